@@ -1,0 +1,33 @@
+"""Whole-slide heatmaps and stain comparison for H&E. Names load on first use."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "classify.classifier": ["Classifier", "load_classifier"],
+    "classify.exports": ["export_heatmap"],
+    "classify.heatmaps": ["Heatmap"],
+    "classify.scan": ["heatmap", "iter_heatmap"],
+    "classify.store": ["load_heatmap"],
+    "cohorts.data": ["load_data"],
+    "core.errors": ["DamagedSlideWarning", "StainShiftError"],
+    "evaluation.tiles": ["evaluate"],
+    "jobs.heatmaps": ["heatmap_cohort"],
+    "methods": ["augmentation"],
+    "samples.generator": ["write_synthetic_slide"],
+    "slides.formats": ["open_slide"],
+    "slides.slide": ["Slide"],
+    "training.supervised": ["train"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'stainshift' has no attribute '{name}'")
+    return getattr(import_module(f"stainshift.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Model folders, inference, heatmaps and their exports."""

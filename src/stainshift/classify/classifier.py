@@ -1,0 +1,107 @@
+"""A patch classifier, loaded from a model folder."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+from torch import nn
+
+from stainshift.classify.catalogue import find_classifier
+from stainshift.classify.engine import Engine
+from stainshift.classify.networks import load_network
+from stainshift.core.devices import choose_device, native_reduced_precision
+from stainshift.core.errors import ModelError, require_choice
+from stainshift.core.model_config import ModelConfig
+from stainshift.slides.formats import SlideLike
+from stainshift.slides.pixels import RGB, resized
+
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+MOST_PROBABILITY_DRIFT = 0.02
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Turns (N, H, W, 3) uint8 patches at the model's scale into (N, classes) probabilities."""
+
+    config: ModelConfig
+    engine: Engine
+
+    def __call__(self, patches: RGB) -> NDArray[np.float32]:
+        patches = np.asarray(patches)
+        if patches.dtype != np.uint8 or patches.ndim != 4 or patches.shape[-1] != 3:
+            raise ModelError(
+                f"Patches must be uint8 of shape (N, H, W, 3), not {patches.dtype} {patches.shape}."
+            )
+        if len(patches) and patches.shape[1:3] != self.config.input_size:
+            patches = np.stack([resized(patch, *self.config.input_size) for patch in patches])
+        logits = self.engine.logits(patches)
+        return np.asarray(expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1))
+
+
+class Classifier:
+    def __init__(self, name: str, config: ModelConfig, network: nn.Module, digest: str) -> None:
+        self.name, self.config, self.network, self.digest = name, config, network, digest
+
+    def __repr__(self) -> str:
+        return f"Classifier({self.name!r}, classes={self.classes})"
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.config.class_names)
+
+    @property
+    def patch_microns(self) -> float:
+        return self.config.patch_size_pixels * self.config.spacing_um_px
+
+    def description(self) -> dict[str, Any]:
+        return {"name": self.name, "sha256": self.digest, "notice": self.config.notice}
+
+    def predictor(
+        self,
+        device: str = "auto",
+        precision: str = "float32",
+        sample: Callable[[], RGB] | None = None,
+    ) -> Predictor:
+        """With precision "auto", 16 bits are used only on hardware made for them, and only if no
+        probability of the `sample` patches moves by more than 0.02."""
+        if require_choice("precision", precision, PRECISIONS) != "auto":
+            engine = Engine(self.name, self.network, self.config, choose_device(device), precision)
+            return Predictor(self.config, engine)
+        exact = self.predictor(device)
+        reduced = native_reduced_precision(exact.engine.device)
+        if not reduced or sample is None or not len(patches := sample()):
+            return exact
+        try:
+            fast = self.predictor(device, reduced)
+            drift = np.abs(fast(patches) - exact(patches)).max()
+        except ModelError:
+            return exact
+        return fast if drift <= MOST_PROBABILITY_DRIFT else exact
+
+    def for_slide(
+        self, slide: SlideLike, device: str = "auto", precision: str = "float32"
+    ) -> Predictor:
+        """A function from this slide's patches to probabilities."""
+        return self.predictor(device, precision)
+
+
+ClassifierLike = Classifier | str | PathLike[str]
+
+
+def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
+    """Load a bundled name, a folder or a Hugging Face repository.
+
+    `trust` allows a model that exists only as TorchScript, which is program code.
+    """
+    if isinstance(model, Classifier):
+        return model
+    files, config = find_classifier(model)
+    network, weights = load_network(files, config, trust)
+    with weights.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return Classifier(files.name, config, network, digest)

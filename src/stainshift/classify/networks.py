@@ -1,0 +1,71 @@
+"""Building a classifier's network, and loading its weights without running any of its code."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from stainshift.core.errors import ModelError, UntrustedModelError, one_line
+from stainshift.core.model_config import ModelConfig
+from stainshift.core.model_folders import WEIGHTS, ModelFiles
+
+TORCHSCRIPT = "torchscript_model.pt"
+
+
+def is_backbone(architecture: str) -> bool:
+    # timm takes "hf-hub:..." as an order to download.
+    return ":" not in architecture and bool(timm.is_model(architecture))
+
+
+def fixed_input_side(architecture: str) -> int | None:
+    """The only input size that this backbone takes, if it is bound to one."""
+    known: Any = timm.models.get_pretrained_cfg(architecture)
+    return int(known.input_size[-1]) if known and known.fixed_input_size else None
+
+
+def create_network(architecture: str, classes: int, pretrained: bool = False) -> nn.Module:
+    if not is_backbone(architecture):
+        raise ModelError(f"'{architecture}' is not the name of a timm backbone.")
+    try:
+        return timm.create_model(architecture, pretrained=pretrained, num_classes=classes)
+    except Exception as cause:  # The hub's client passes on its HTTP library's errors.
+        raise ModelError(f"'{architecture}' cannot be set up: {one_line(cause)}.") from cause
+
+
+def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[nn.Module, Path]:
+    """The network in evaluation mode, and the file that it came from."""
+    problem = f"timm has no '{config.architecture}'"
+    if is_backbone(config.architecture):
+        problem = f"it has no {WEIGHTS} (pickled weights are never loaded)"
+        if weights := files.find(WEIGHTS):
+            network = create_network(config.architecture, config.num_classes)
+            try:
+                network.load_state_dict(load_file(weights))
+                return network.eval(), weights
+            except (RuntimeError, SafetensorError, OSError) as cause:
+                problem = f"{WEIGHTS} does not fit '{config.architecture}': {one_line(cause)}"
+    if not (script := files.find(TORCHSCRIPT)):
+        raise ModelError(f"{files.place} cannot be loaded: {problem}.")
+    if not trust:
+        raise UntrustedModelError(
+            f"{files.place} can only be run from its {TORCHSCRIPT}, which is program code: "
+            f"{problem}. If you trust its source, use --trust."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return torch.jit.load(script, map_location="cpu").eval(), script
+    except (RuntimeError, ValueError) as cause:
+        raise ModelError(f"{script} cannot be loaded: {one_line(cause)}.") from cause
+
+
+def standardised(images: torch.Tensor, config: ModelConfig) -> torch.Tensor:
+    """(N, 3, H, W) images, uint8 or from 0 to 1, as the network expects them."""
+    mean, std = (torch.tensor(v, device=images.device).view(3, 1, 1) for v in config.mean_and_std)
+    top = 255 if images.dtype == torch.uint8 else 1
+    scaled = images.float().sub(mean * top).div_(std * top)
+    return scaled.contiguous(memory_format=torch.channels_last)

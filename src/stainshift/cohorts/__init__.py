@@ -1,0 +1,1 @@
+"""Folders and tables become lists of slides or labelled patches."""

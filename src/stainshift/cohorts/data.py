@@ -1,0 +1,68 @@
+"""DATA: a slide, a folder or a table, as one list of items."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from stainshift.cohorts.folders import read_folder
+from stainshift.cohorts.items import Item
+from stainshift.cohorts.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
+from stainshift.cohorts.tables import read_table
+from stainshift.core.errors import DataError
+
+Data = str | PathLike[str] | Sequence[Item]
+
+
+def load_data(data: Data, mpp: float | None = None, encoding: str | None = None) -> list[Item]:
+    """The items of a slide, folder or table. `mpp` wins over the table's and the files' values."""
+    items = _read(Path(data).absolute(), encoding) if isinstance(data, str | PathLike) else data
+    if not items:
+        raise DataError(f"{data} holds no slides or images.")
+    spellings = {name: _spellings(items, name) for name in ("label", "patient", "site", "tissue")}
+    return [
+        replace(
+            item,
+            mpp=item.mpp if mpp is None else mpp,
+            **{name: usual[getattr(item, name)] for name, usual in spellings.items()},  # type: ignore[arg-type]
+        )
+        for item in items
+    ]
+
+
+def name_key(name: str) -> str:
+    """Names are equal whatever their letter case, spacing and way of encoding accents."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def _read(path: Path, encoding: str | None) -> list[Item]:
+    if not path.exists():
+        raise DataError(f"{path} does not exist.")
+    if path.is_dir():
+        return read_folder(path)
+    if path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES:
+        return read_table(path, encoding)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or .csv.")
+    return [Item(path)]
+
+
+def _spellings(items: Sequence[Item], column: str) -> dict[str | None, str | None]:
+    """Maps each spelling of a name to its most common one."""
+    usual: dict[str, str] = {}
+    counts = Counter(name for item in items if (name := getattr(item, column)))
+    return {None: None, "": None} | {
+        name: usual.setdefault(name_key(name), name) for name, _ in counts.most_common()
+    }
+
+
+def require_labels(items: Sequence[Item]) -> list[str]:
+    for item in items:
+        if item.label is None:
+            raise DataError(
+                f"{item.path} has no label. Put each class in its own sub-folder, "
+                "or fill in the table's 'label' column."
+            )
+    return [str(item.label) for item in items]

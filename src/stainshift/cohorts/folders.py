@@ -1,0 +1,49 @@
+"""Finding the slides or tiles in a folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from stainshift.cohorts.items import Item
+from stainshift.core.errors import DataError
+from stainshift.slides.formats import SUFFIXES, dicom_files, is_zarr
+
+MAX_DEPTH = 32
+
+
+def read_folder(folder: Path) -> list[Item]:
+    """Everything below `folder`. The name of a top sub-folder is the label of what it holds."""
+    items = []
+    for path in _walk(folder, ()):
+        parts = path.relative_to(folder).parts
+        items.append(Item(path, label=parts[0] if len(parts) > 1 else None))
+    return items
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if folder.resolve() in above:
+        return
+    if len(above) > MAX_DEPTH:
+        raise DataError(f"{folder} is more than {MAX_DEPTH} folders deep.")
+    if is_zarr(folder):
+        from stainshift.slides.formats.ome_zarr import is_image
+
+        yield from [folder] if is_image(folder) else []
+        return
+    try:
+        entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+    except OSError as cause:
+        raise DataError(f"{folder} cannot be listed: {cause.strerror}.") from cause
+    if dicom_files(folder):
+        from stainshift.slides.formats.vendor import dicom_slides
+
+        series = dicom_slides(folder)
+        yield from [folder] if len(series) == 1 else series
+    suffixes = {entry.suffix.lower() for entry in entries}
+    for entry in entries:
+        suffix = entry.suffix.lower()
+        if entry.is_dir():
+            if not (entry / "Slidedat.ini").exists():
+                yield from _walk(entry, (*above, folder.resolve()))
+        # A Hamamatsu VMS slide keeps its pixels in JPEG files beside it.
+        elif suffix in SUFFIXES and suffix != ".dcm" and not (suffix == ".jpg" and ".vms" in suffixes):
+            yield entry

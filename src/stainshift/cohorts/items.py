@@ -1,0 +1,39 @@
+"""One image or slide of a cohort, with what is known about it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stainshift.slides.formats import open_slide
+from stainshift.slides.slide import Slide, slide_stem
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    label: str | None = None
+    patient: str | None = None
+    slide: str | None = None
+    site: str | None = None
+    tissue: str | None = None
+    mpp: float | None = None
+    annotations: Path | None = None
+
+    def open(self) -> Slide:
+        return open_slide(self.path, self.mpp)
+
+
+def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[str]:
+    """A file name for each item. Names that would collide, in any case, get a hash of the path."""
+    stems = [slide_stem(item.path) for item in items]
+    uses = Counter(stem.casefold() for stem in [*stems, *reserved])
+    return [
+        stem if uses[stem.casefold()] == 1 else f"{stem}-{_short_hash(item.path)}"
+        for stem, item in zip(stems, items, strict=True)
+    ]
+
+
+def _short_hash(path: Path) -> str:
+    return hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]

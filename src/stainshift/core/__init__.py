@@ -1,0 +1,1 @@
+"""Errors, atomic output, provenance and model metadata."""

@@ -1,0 +1,18 @@
+"""Where the files that ship with the package are."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+BUNDLED = Path(__file__).parent.parent / "bundled"
+
+
+def sample_folder() -> Path:
+    """The installed copy of the repository's `sample_data`."""
+    spec = find_spec("napari_stainshift")
+    assert spec and spec.submodule_search_locations
+    return Path(next(iter(spec.submodule_search_locations))) / "sample_data"
+
+
+def bundled_classifiers() -> dict[str, Path]:
+    folders = [*(BUNDLED / "classifiers").glob("*"), *sorted(sample_folder().glob("models/*"))]
+    return {folder.name: folder for folder in folders}

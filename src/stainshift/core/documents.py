@@ -1,0 +1,39 @@
+"""Reading the JSON documents that describe models and results."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from stainshift.core.errors import StainShiftError, one_line
+
+MAX_DOCUMENT_BYTES = 16 * 2**20
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def read_document(path: Path, schema: type[Document], error: type[StainShiftError]) -> Document:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise error(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MB.")
+        return schema.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as cause:
+        raise error(f"{path} cannot be read: {cause.strerror}.") from cause
+    except UnicodeDecodeError as cause:
+        raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
+    except ValidationError as cause:
+        raise error(f"{path} is not valid: {first_problem(cause)}.") from cause
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    field = ".".join(map(str, problem["loc"]))
+    message = one_line(problem["msg"].removeprefix("Value error, "))
+    return f"{field}: {message}" if field else message
+
+
+def known_version(version: int) -> int:
+    """A validator for the `version` field of every stored format, all of which are at 1."""
+    if version != 1:
+        raise ValueError(f"format version {version} needs a newer StainShift")
+    return version

@@ -1,0 +1,58 @@
+"""Errors that a user can cause. Each message names the file, the cause and, if known, the cure."""
+
+from collections.abc import Collection
+
+
+class StainShiftError(Exception):
+    """Base class of every error that is the input's fault rather than the program's."""
+
+
+class SlideError(StainShiftError):
+    """A slide or image cannot be read."""
+
+
+class UnknownResolutionError(SlideError):
+    """The work needs µm/px, and neither the file nor the caller gave it."""
+
+
+class NoTissueError(StainShiftError):
+    """There is no tissue to work on."""
+
+
+class DataError(StainShiftError):
+    """A table or folder of data cannot be used."""
+
+
+class ModelError(StainShiftError):
+    """A model cannot be loaded or run."""
+
+
+class UntrustedModelError(ModelError):
+    """A model exists only as code, and the user has not said that they trust it."""
+
+
+class OptionError(StainShiftError):
+    """A setting is out of range, or names something unknown."""
+
+
+class OutputError(StainShiftError):
+    """A result cannot be written."""
+
+
+class OutputExistsError(OutputError):
+    """Writing would replace something, and the user has not asked for that."""
+
+
+class DamagedSlideWarning(UserWarning):
+    """Part of a slide cannot be decoded."""
+
+
+def require_choice(kind: str, name: str, choices: Collection[str]) -> str:
+    if name not in choices:
+        raise OptionError(f"Unknown {kind} '{name}'. Choose from: {', '.join(choices)}.")
+    return name
+
+
+def one_line(cause: object) -> str:
+    """Another library's message, fit to stand inside one of ours."""
+    return " ".join(str(cause).split())[:300].rstrip(".")

@@ -1,0 +1,71 @@
+"""Outputs appear whole or not at all, and replace nothing unasked."""
+
+import csv
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from stainshift.core.errors import OutputError, OutputExistsError
+
+# A folder is only ever replaced whole when one of these shows that it is a store or a model.
+_REPLACEABLE_MARKERS = ("zarr.json", "model.safetensors")
+
+
+def require_free(path: Path, overwrite: bool) -> None:
+    """Raise unless `path` may be written. Call it before long work, too."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if path.is_dir() and not any((path / name).exists() for name in _REPLACEABLE_MARKERS):
+        raise OutputError(f"{path} is a folder that holds other files. Choose a new name.")
+    if not overwrite:
+        raise OutputExistsError(f"{path} already exists. Choose another name, or use --overwrite.")
+
+
+@contextmanager
+def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch path of the same name; what is made there becomes `path` on success."""
+    path = path.absolute()
+    try:
+        require_free(path, overwrite)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=".stainshift-", dir=path.parent))
+        try:
+            yield scratch / path.name
+            require_free(path, overwrite)
+            _move_into_place(scratch / path.name, path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise OutputError(f"{path} cannot be written: {error.strerror or error}.") from error
+
+
+def _move_into_place(draft: Path, path: Path) -> None:
+    if not (path.exists() and (path.is_dir() or draft.is_dir())):
+        draft.replace(path)
+        return
+    # A rename cannot replace a folder, so the old one steps aside first.
+    old = path.rename(draft.with_name(f"{draft.name}.old"))
+    try:
+        draft.rename(path)
+    except BaseException:
+        old.rename(path)
+        raise
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, object]], overwrite: bool = False) -> None:
+    """Write a CSV file in which a spreadsheet takes no text for a formula."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    with (
+        atomic_output(path, overwrite) as draft,
+        draft.open("w", newline="", encoding="utf-8") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, columns))
+        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

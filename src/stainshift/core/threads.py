@@ -1,0 +1,83 @@
+"""Running decoders and kernels, which release the GIL, on several cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def core_count() -> int:
+    """The cores that this process may use; `STAINSHIFT_THREADS` sets another number."""
+    if limit := os.environ.get("STAINSHIFT_THREADS"):
+        return max(1, int(limit))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _become_worker() -> None:
+    _thread.is_worker = True
+
+
+@cache
+def _shared_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(core_count(), "stainshift", initializer=_become_worker)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared_pool.cache_clear)
+
+
+def run_all(work: Callable[[Job], object], jobs: Sequence[Job]) -> None:
+    """Do every job, on all cores unless the caller is already one of several workers."""
+    waiting = iter(jobs)
+
+    def drain() -> None:
+        for job in waiting:
+            work(job)
+
+    if len(jobs) < 2 or getattr(_thread, "is_worker", False):
+        drain()
+        return
+    helpers = [_shared_pool().submit(drain) for _ in range(min(core_count(), len(jobs)) - 1)]
+    _thread.is_worker = True
+    try:
+        drain()
+    finally:
+        _thread.is_worker = False
+        # A helper that is still queued behind other work has nothing left to do.
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def map_ahead(
+    work: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    workers: int | None = None,
+    prepare_thread: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Yield results in order, holding only a few at a time. Closing it drops the jobs not begun."""
+
+    def start() -> None:
+        _become_worker()
+        prepare_thread()
+
+    workers = workers or core_count()
+    pool = ThreadPoolExecutor(workers, "stainshift", initializer=start)
+    running: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) >= 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

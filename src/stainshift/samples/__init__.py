@@ -1,0 +1,1 @@
+"""The slide generator and the public downloads."""

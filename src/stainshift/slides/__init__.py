@@ -1,0 +1,1 @@
+"""Every image format behind one Slide; pyramids, tissue, the patch grid and writing."""

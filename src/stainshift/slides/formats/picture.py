@@ -1,0 +1,44 @@
+"""PNG and JPEG files."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from stainshift.core.errors import SlideError, one_line
+from stainshift.slides.formats.resolution import plausible_mpp
+from stainshift.slides.levels import TiledLevel
+from stainshift.slides.pixels import Pixels, from_samples
+from stainshift.slides.slide import Scan
+
+# Pillow warns at half of the size at which it refuses. Large regions are what we are here for.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
+
+
+def scan(path: Path) -> Scan:
+    try:
+        with Image.open(path) as image:
+            size, vendor, dpi = image.size, str(image.format).lower(), image.info.get("dpi")
+    except Image.DecompressionBombError as cause:
+        raise SlideError(
+            f"{path} is over the 178 million pixels allowed for PNG and JPEG, which can only be "
+            "decoded whole. Save it as a tiled TIFF."
+        ) from cause
+    mpp = plausible_mpp(1 / dpi[0], 1 / dpi[1], "inch") if dpi and all(dpi) else None
+    return Scan([TiledLevel(path, size, 1.0, size, lambda _: _decode(path))], vendor, mpp)
+
+
+def _decode(path: Path) -> Pixels:
+    try:
+        with Image.open(path) as image:
+            return from_samples(np.atleast_3d(_samples(image)))
+    except (OSError, SyntaxError) as cause:
+        raise SlideError(f"{path} cannot be decoded: {one_line(cause)}.") from cause
+
+
+def _samples(image: Image.Image) -> Any:
+    if image.mode.startswith("I"):
+        return np.array(image, np.uint16)
+    return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))

@@ -1,0 +1,109 @@
+"""Decoding the tiles and strips of a TIFF file straight from their bytes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
+
+from stainshift.core.errors import SlideError
+from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import Pixels, from_samples
+
+MAX_TILE_PIXELS = 2**29
+_RAW_STRIP_ROWS = 32
+# Tells the decoder that the samples are RGB, not YCbCr. Only the TIFF tags say so.
+_ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+
+
+class TiffTiles:
+    """One level: a single page, or one page for each colour."""
+
+    def __init__(self, path: Path, pages: list[Any]) -> None:
+        page = self._page = pages[0].keyframe
+        self._path = path
+        self.size = int(page.imagewidth), int(page.imagelength)
+        is_planar = page.planarconfig == PLANARCONFIG.SEPARATE
+        planes = page.samplesperpixel if is_planar else 1
+        self._samples = page.samplesperpixel // planes
+        self._offsets = np.array([each.dataoffsets for each in pages], np.int64)
+        self._lengths = np.array([each.databytecounts for each in pages], np.int64)
+        self._offsets = self._offsets.reshape(len(pages) * planes, -1)
+        self._lengths = self._lengths.reshape(self._offsets.shape)
+        self._raw_dtype = None
+        if page.is_tiled:
+            self.tile_size = int(page.tilewidth), int(page.tilelength)
+        elif page.is_final and page.photometric != PHOTOMETRIC.YCBCR:
+            self._cut_raw_strips()
+        else:
+            self.tile_size = self.size[0], min(int(page.rowsperstrip), self.size[1])
+        self._columns = -(-self.size[0] // self.tile_size[0])
+        self._check_layout()
+        self._decode = page.decode
+        self._jpeg_head = self._find_jpeg_head()
+        self._palette = page.colormap.T if page.photometric == PHOTOMETRIC.PALETTE else None
+
+    def _cut_raw_strips(self) -> None:
+        """Uncompressed rows can be read from anywhere, even if the file is one huge strip."""
+        width, height = self.size
+        self._raw_dtype = self._page.dtype.newbyteorder(self._page.parent.byteorder)
+        row_bytes = width * self._samples * self._raw_dtype.itemsize
+        tops = np.arange(0, height, _RAW_STRIP_ROWS)
+        self._offsets = self._offsets[:, :1] + tops * row_bytes
+        lengths = np.minimum(_RAW_STRIP_ROWS, height - tops) * row_bytes
+        self._lengths = np.broadcast_to(lengths, self._offsets.shape)
+        self.tile_size = width, _RAW_STRIP_ROWS
+
+    def _check_layout(self) -> None:
+        if self.tile_size[0] * self.tile_size[1] > MAX_TILE_PIXELS:
+            raise SlideError(f"{self._path} is one huge compressed block. Save it as a tiled TIFF.")
+        if self._offsets.shape[1] < self._columns * -(-self.size[1] // self.tile_size[1]):
+            raise SlideError(f"{self._path} lists fewer tiles than its size needs.")
+        if self._lengths.max() > self._page.parent.filehandle.size and self._raw_dtype is None:
+            raise SlideError(f"{self._path} lists a tile that is larger than the file.")
+
+    def _find_jpeg_head(self) -> bytes | None:
+        """What goes before a tile's bytes to make a whole JPEG, if it is a plain colour one."""
+        page = self._page
+        if (page.compression, self._samples, page.bitspersample) != (COMPRESSION.JPEG, 3, 8):
+            return None
+        marker = _ADOBE_RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
+        return b"\xff\xd8" + marker + bytes(page.jpegtables or b"")[2:-2]
+
+    def decode(self, tile: Box) -> Pixels | None:
+        index = tile.y // self.tile_size[1] * self._columns + tile.x // self.tile_size[0]
+        planes = []
+        for plane in range(len(self._offsets)):
+            length = self._lengths.item(plane, index)
+            if not length:
+                return None
+            data = self._read(self._offsets.item(plane, index), length)
+            planes.append(self._decode_plane(data, index))
+        samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
+        if self._palette is not None:
+            samples = self._palette[samples[..., 0]]
+        elif self._page.photometric == PHOTOMETRIC.MINISWHITE:
+            samples = ~samples
+        return from_samples(samples)
+
+    def _read(self, offset: int, length: int) -> bytes:
+        # A file opened for each read has no position to share between threads or forks.
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                file.seek(offset)
+                data = file.read(length)
+        except OSError as cause:
+            raise SlideError(f"{self._path} can no longer be read: {cause.strerror}.") from cause
+        if len(data) < length:
+            raise ValueError("the file is cut short")
+        return data
+
+    def _decode_plane(self, data: bytes, index: int) -> NDArray[Any]:
+        if self._raw_dtype is not None:
+            return np.frombuffer(data, self._raw_dtype).reshape(-1, self.size[0], self._samples)
+        if self._jpeg_head is not None:
+            # Unlike tifffile's decoder, this one raises on corrupt data instead of inventing pixels.
+            return np.asarray(simplejpeg.decode_jpeg(self._jpeg_head + data[2:], strict=True))
+        return np.asarray(self._decode(data, index, jpegtables=self._page.jpegtables)[0][0])

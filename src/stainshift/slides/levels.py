@@ -1,0 +1,172 @@
+"""One resolution of a slide: stored as tiles, or computed from a finer one."""
+
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
+
+import numpy as np
+
+from stainshift.core.errors import DamagedSlideWarning, StainShiftError, one_line
+from stainshift.core.threads import run_all
+from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
+
+_CACHE_BYTES = 32 * 2**20
+# Strips are as wide as the slide, so their cache must hold a screen's height of them.
+_CACHED_ROWS = 1280
+_BLOCK_SIDE = 1024
+KEPT_SIDE = 4096
+
+
+class Level(ABC):
+    """Boxes are in this level's own pixels. `downsample` is level-0 pixels per pixel here."""
+
+    is_striped = False
+
+    def __init__(self, width: int, height: int, downsample: float) -> None:
+        self.width, self.height, self.downsample = width, height, downsample
+        self.extent = Box(0, 0, width, height)
+
+    def __repr__(self) -> str:
+        return f"Level({self.width} x {self.height}, downsample {self.downsample:g})"
+
+    def read(self, box: Box) -> Pixels:
+        """New pixels that the caller may change. What lies outside the level is unscanned."""
+        inside = box.overlap(self.extent)
+        if inside == box and not box.is_empty:
+            return self._read_inside(box)
+        outside = Pixels.gap(UNSCANNED, box.height, box.width)
+        assert outside.gaps is not None
+        rgb, gaps = outside.rgb.copy(), outside.gaps.copy()
+        if not inside.is_empty:
+            pixels = self._read_inside(inside)
+            rgb[inside.within(box)] = pixels.rgb
+            gaps[inside.within(box)] = 0 if pixels.gaps is None else pixels.gaps
+        return Pixels(rgb, gaps)
+
+    @abstractmethod
+    def _read_inside(self, box: Box) -> Pixels: ...
+
+
+def assemble(box: Box, parts: list[Box], read_part: Callable[[Box], Pixels]) -> Pixels:
+    """Read the parts, which together cover `box`, on all cores."""
+    rgb = np.empty((box.height, box.width, 3), np.uint8)
+    with_gaps = []
+
+    def place(part: Box) -> None:
+        piece = read_part(part)
+        rgb[part.within(box)] = piece.rgb
+        if piece.gaps is not None:
+            with_gaps.append((part, piece.gaps))
+
+    run_all(place, parts)
+    if not with_gaps:
+        return Pixels(rgb)
+    gaps = np.zeros(rgb.shape[:2], np.uint8)
+    for part, part_gaps in with_gaps:
+        gaps[part.within(box)] = part_gaps
+    return Pixels(rgb, gaps)
+
+
+class TiledLevel(Level):
+    """A stored level. Every read is cut from the same tiles, so all reads agree."""
+
+    def __init__(
+        self,
+        name: object,
+        size: tuple[int, int],
+        downsample: float,
+        tile_size: tuple[int, int],
+        decode: Callable[[Box], Pixels | None],
+    ) -> None:
+        """`decode` is given a tile's box, cut to the level, and returns None if it is unscanned."""
+        super().__init__(*size, downsample)
+        self.damaged: set[Box] = set()
+        self._name = name
+        self._tile_width, self._tile_height = tile_size
+        self._decode = decode
+        self.is_striped = self._tile_width >= self.width
+        tile_bytes = 3 * self._tile_width * self._tile_height
+        count = max(2, _CACHE_BYTES // tile_bytes, self.is_striped * _CACHED_ROWS // tile_size[1])
+        self._cached_tile = lru_cache(count)(self._load_tile)
+        # Threads must not each decode their own copy of a huge tile.
+        self._one_at_a_time: AbstractContextManager[object] = (
+            threading.Lock() if tile_bytes > _CACHE_BYTES else nullcontext()
+        )
+
+    def _read_inside(self, box: Box) -> Pixels:
+        if box == self._tile_at(box):
+            tile = self._load_tile(box)
+            if tile.gaps is None and tile.rgb.flags.c_contiguous and tile.rgb.flags.writeable:
+                return tile
+            return assemble(box, [box], lambda _: tile)
+        return assemble(box, list(box.split(self._tile_width, self._tile_height)), self._cut)
+
+    def _tile_at(self, box: Box) -> Box:
+        x, y = box.x - box.x % self._tile_width, box.y - box.y % self._tile_height
+        width, height = self._tile_width, self._tile_height
+        return Box(x, y, min(width, self.width - x), min(height, self.height - y))
+
+    def _cut(self, part: Box) -> Pixels:
+        tile = self._tile_at(part)
+        with self._one_at_a_time:
+            return self._cached_tile(tile)[part.within(tile)]
+
+    def _load_tile(self, tile: Box) -> Pixels:
+        try:
+            pixels = self._decode(tile) or Pixels.gap(UNSCANNED, tile.height, tile.width)
+            if pixels.rgb.shape[0] < tile.height or pixels.rgb.shape[1] < tile.width:
+                raise ValueError("the tile is too small")
+            return pixels[tile.within(tile)]
+        except (StainShiftError, MemoryError):
+            raise
+        except Exception as cause:  # Each codec raises its own kind.
+            self._report(tile.scaled(self.downsample), cause)
+            return Pixels.gap(DAMAGED, tile.height, tile.width)
+
+    def _report(self, area: Box, cause: Exception) -> None:
+        is_first = not self.damaged
+        self.damaged.add(area)
+        if is_first:
+            warnings.warn(
+                f"{self._name} is damaged at x={area.x}, y={area.y} ({one_line(cause)}). "
+                "Damaged areas are shown grey and get no prediction.",
+                DamagedSlideWarning,
+                stacklevel=2,
+            )
+
+
+class ReducedLevel(Level):
+    """Block means of a finer level, computed on demand in bounded memory."""
+
+    def __init__(self, finer: Level, factor: int) -> None:
+        width, height = -(-finer.width // factor), -(-finer.height // factor)
+        super().__init__(width, height, finer.downsample * factor)
+        self._finer, self._factor = finer, factor
+        side = max(1, _BLOCK_SIDE // factor)
+        self._block = (width, max(1, side // 8)) if finer.is_striped else (side, side)
+
+    def _read_inside(self, box: Box) -> Pixels:
+        return assemble(box, list(box.split(*self._block)), self._reduce)
+
+    def _reduce(self, part: Box) -> Pixels:
+        fine = part.scaled(self._factor).overlap(self._finer.extent)
+        return self._finer.read(fine).reduced(self._factor)
+
+
+class KeptLevel(Level):
+    """A small level that is costly to compute: it is read whole on first use, and kept."""
+
+    def __init__(self, level: Level) -> None:
+        super().__init__(level.width, level.height, level.downsample)
+        self._level = level
+        self._pixels: Pixels | None = None
+        self._lock = threading.Lock()
+
+    def _read_inside(self, box: Box) -> Pixels:
+        with self._lock:
+            whole = self._pixels = self._pixels or self._level.read(self.extent)
+        return assemble(box, [box], lambda _: whole[box.within(self.extent)])

@@ -1,0 +1,81 @@
+"""RGB pixels, and which of them the scanner did not deliver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stainshift.core.errors import SlideError
+
+RGB = NDArray[np.uint8]
+
+UNSCANNED, DAMAGED = 1, 2
+# Damage is grey, so that nobody takes it for a hole in the tissue.
+_GAP_GREY = {UNSCANNED: 255, DAMAGED: 190}
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """`gaps` holds 0, UNSCANNED or DAMAGED for each pixel; None means that all are 0."""
+
+    rgb: RGB
+    gaps: NDArray[np.uint8] | None = None
+
+    @classmethod
+    def gap(cls, kind: int, height: int, width: int) -> "Pixels":
+        """A read-only gap that takes no memory."""
+        return cls(
+            np.broadcast_to(np.uint8(_GAP_GREY[kind]), (height, width, 3)),
+            np.broadcast_to(np.uint8(kind), (height, width)),
+        )
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.gaps is not None and bool((self.gaps == DAMAGED).any())
+
+    def __getitem__(self, window: tuple[slice, slice]) -> "Pixels":
+        return Pixels(self.rgb[window], None if self.gaps is None else self.gaps[window])
+
+    def reduced(self, factor: int) -> "Pixels":
+        """The mean of each `factor` x `factor` block. A block with any gap is a gap."""
+        gaps = self.gaps
+        if gaps is not None:
+            for axis in (0, 1):
+                gaps = np.maximum.reduceat(gaps, np.arange(0, gaps.shape[axis], factor), axis)
+        return Pixels(np.asarray(Image.fromarray(self.rgb).reduce(factor)), gaps)
+
+
+def from_samples(samples: NDArray[Any]) -> Pixels:
+    """Decoded 8- or 16-bit (H, W, C) samples: grey or RGB, either with alpha."""
+    if samples.dtype.itemsize == 2:
+        samples = (samples >> 8).astype(np.uint8)
+    gaps = None
+    if samples.shape[-1] in (2, 4):
+        samples, alpha = samples[..., :-1], samples[..., -1:]
+        if alpha.min(initial=255) < 255:
+            ink = (255 - samples).astype(np.uint16) * alpha
+            samples = (255 - (ink + 127) // 255).astype(np.uint8)
+            gaps = (alpha[..., 0] == 0).astype(np.uint8)
+    if samples.shape[-1] == 1:
+        samples = samples.repeat(3, axis=-1)
+    return Pixels(samples, gaps)
+
+
+def require_brightfield(name: object, dtype: np.dtype[Any] | None, channels: int) -> None:
+    if dtype is None or dtype.kind != "u" or dtype.itemsize > 2 or channels > 4:
+        raise SlideError(
+            f"{name} has {channels} channel(s) of {dtype}. "
+            "Only grey or RGB images of 8 or 16 bits can be read."
+        )
+
+
+def resized(
+    rgb: RGB, height: int, width: int, window: tuple[float, float, float, float] | None = None
+) -> RGB:
+    """Antialiased bilinear resampling, as torchvision does it, of (left, top, right, bottom)."""
+    if rgb.shape[:2] == (height, width) and window in (None, (0, 0, width, height)):
+        return rgb
+    image = Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR, window)
+    return np.asarray(image)

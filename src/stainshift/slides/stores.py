@@ -1,0 +1,153 @@
+"""The files that take a pyramid's tiles, in any order and from any thread."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+import tifffile
+
+from stainshift.core.provenance import software
+from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import RGB
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: int
+    height: int
+    mpp: float | None
+    tile: int
+
+    @property
+    def extents(self) -> list[Box]:
+        """Each level is half of the one before, rounded up, down to a single tile."""
+        boxes = [Box(0, 0, self.width, self.height)]
+        while max(boxes[-1].width, boxes[-1].height) > self.tile:
+            boxes.append(Box(0, 0, -(-boxes[-1].width // 2), -(-boxes[-1].height // 2)))
+        return boxes
+
+
+class TiffStore:
+    """TIFF wants one level after the other, so encoded tiles wait in a scratch file."""
+
+    def __init__(self, path: Path, layout: Layout, quality: int | None) -> None:
+        self._path, self._layout, self._quality = path, layout, quality
+        self._spool = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._places = [
+            np.zeros((-(-box.height // layout.tile), -(-box.width // layout.tile), 2), np.int64)
+            for box in layout.extents
+        ]
+
+    def put(self, level: int, box: Box, rgb: RGB) -> None:
+        side = self._layout.tile
+        if rgb.shape[:2] != (side, side):
+            rgb = np.pad(rgb, ((0, side - box.height), (0, side - box.width), (0, 0)), "edge")
+        rgb = np.ascontiguousarray(rgb)
+        if self._quality is None:
+            data = bytes(imagecodecs.deflate_encode(imagecodecs.delta_encode(rgb, axis=1), level=3))
+        else:
+            data = simplejpeg.encode_jpeg(rgb, self._quality, colorsubsampling=self._chroma[0])
+        with self._lock:
+            self._places[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
+            self._spool.write(data)
+
+    @property
+    def _chroma(self) -> tuple[str, tuple[int, int]]:
+        """At high quality, colour keeps its full resolution."""
+        return ("444", (1, 1)) if (self._quality or 100) >= 90 else ("420", (2, 2))
+
+    def _encoded(self, level: int) -> Iterator[bytes]:
+        for offset, length in self._places[level].reshape(-1, 2):
+            self._spool.seek(offset)
+            yield self._spool.read(length)
+
+    def commit(self) -> None:
+        layout = self._layout
+        is_ome = self._path.stem.lower().endswith(".ome")
+        codec: dict[str, Any] = {"compression": "zlib", "predictor": True, "photometric": "rgb"}
+        if self._quality is not None:
+            codec = {"compression": "jpeg", "photometric": "ycbcr", "subsampling": self._chroma[1]}
+        with tifffile.TiffWriter(self._path, bigtiff=True, ome=is_ome) as tiff:
+            for level, box in enumerate(layout.extents):
+                options: dict[str, Any] = {"metadata": None, "subfiletype": int(level > 0)}
+                if layout.mpp:
+                    per_cm = 1e4 / (layout.mpp * 2**level)
+                    options |= {"resolution": (per_cm, per_cm), "resolutionunit": "CENTIMETER"}
+                if is_ome and not level:
+                    sizes = dict.fromkeys(["PhysicalSizeX", "PhysicalSizeY"], layout.mpp)
+                    options["metadata"] = {"axes": "YXS", **(sizes if layout.mpp else {})}
+                    options["subifds"] = len(layout.extents) - 1
+                tiff.write(
+                    self._encoded(level),
+                    shape=(box.height, box.width, 3),
+                    dtype=np.uint8,
+                    tile=(layout.tile, layout.tile),
+                    software=software(),
+                    **codec,
+                    **options,
+                )
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+class ZarrStore:
+    def __init__(self, path: Path, layout: Layout) -> None:
+        import zarr
+
+        group = zarr.create_group(path, attributes={"ome": _ome_metadata(layout)})
+        self._arrays = [
+            group.create_array(
+                str(level),
+                shape=(3, box.height, box.width),
+                chunks=(3, layout.tile, layout.tile),
+                dtype="uint8",
+                fill_value=255,
+                dimension_names=["c", "y", "x"],
+            )
+            for level, box in enumerate(layout.extents)
+        ]
+
+    def put(self, level: int, box: Box, rgb: RGB) -> None:
+        self._arrays[level][:, box.y : box.bottom, box.x : box.right] = np.moveaxis(rgb, -1, 0)
+
+    def commit(self) -> None:
+        """Every tile is already in place."""
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+def _ome_metadata(layout: Layout) -> dict[str, Any]:
+    from yaozarrs import v05
+
+    unit = {"unit": "micrometer"} if layout.mpp else {}
+    steps = [(layout.mpp or 1.0) * 2**level for level in range(len(layout.extents))]
+    window = {"min": 0, "max": 255, "start": 0, "end": 255}
+    colours = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
+    multiscale = {
+        "axes": [
+            {"name": "c", "type": "channel"},
+            *({"name": name, "type": "space", **unit} for name in "yx"),
+        ],
+        "datasets": [
+            {
+                "path": str(level),
+                "coordinateTransformations": [{"type": "scale", "scale": [1.0, step, step]}],
+            }
+            for level, step in enumerate(steps)
+        ],
+    }
+    channels = [
+        {"label": label, "color": colour, "window": window, "active": True}
+        for label, colour in colours.items()
+    ]
+    image = v05.Image.model_validate({"multiscales": [multiscale], "omero": {"channels": channels}})
+    return image.model_dump(mode="json", exclude_none=True)

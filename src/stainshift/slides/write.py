@@ -1,0 +1,92 @@
+"""Streaming a level to a pyramidal TIFF, OME-TIFF or OME-Zarr, in bounded memory."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from stainshift.core.errors import OutputError
+from stainshift.core.output import atomic_output
+from stainshift.core.progress import Progress
+from stainshift.core.threads import map_ahead
+from stainshift.slides.geometry import Box
+from stainshift.slides.levels import Level
+from stainshift.slides.pixels import RGB, Pixels
+from stainshift.slides.stores import Layout, TiffStore, ZarrStore
+
+# Each worker turns one block into the tiles of this many levels above the first.
+_BLOCK_LEVELS = 2
+
+
+class Store(Protocol):
+    def put(self, level: int, box: Box, rgb: RGB) -> None: ...
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
+
+
+def write_pyramid(
+    source: Level,
+    path: Path,
+    mpp: float | None,
+    *,
+    quality: int | None = 95,
+    overwrite: bool = False,
+) -> Iterator[Progress[Path]]:
+    """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless."""
+    is_zarr = path.suffix.lower() == ".zarr"
+    if not is_zarr and path.suffix.lower() not in (".tif", ".tiff"):
+        raise OutputError(f"{path}: a slide is written as .tiff, .ome.tiff or .ome.zarr.")
+    layout = Layout(source.width, source.height, mpp, 512 if is_zarr else 256)
+    side = layout.tile << _BLOCK_LEVELS
+    total = -(-source.width // side) * -(-source.height // side)
+    with atomic_output(path, overwrite) as draft:
+        store = ZarrStore(draft, layout) if is_zarr else TiffStore(draft, layout, quality)
+        builder = _Builder(source, layout, store)
+        with (
+            closing(store),
+            closing(map_ahead(builder.write_block, source.extent.split(side, side))) as blocks,
+        ):
+            for done, (box, rgb) in enumerate(blocks):
+                builder.pass_up(_BLOCK_LEVELS, box, rgb)
+                yield Progress("Writing", done, total, path)
+            store.commit()
+    yield Progress("Writing", total, total, path)
+
+
+class _Builder:
+    def __init__(self, source: Level, layout: Layout, store: Store) -> None:
+        self._source, self._store, self._tile = source, store, layout.tile
+        self._extents = layout.extents
+        self._unfinished: dict[tuple[int, Box], RGB] = {}
+
+    def write_block(self, box: Box) -> tuple[Box, RGB]:
+        rgb = self._source.read(box).rgb
+        for level in range(min(_BLOCK_LEVELS + 1, len(self._extents))):
+            if level:
+                box, rgb = _halve(box, rgb)
+            for tile in box.split(self._tile, self._tile):
+                self._store.put(level, tile, rgb[tile.within(box)])
+        return box, rgb
+
+    def pass_up(self, level: int, box: Box, rgb: RGB) -> None:
+        """Add a finished tile to its parent. Tiles come row by row, so the last quarter ends it."""
+        if level + 1 >= len(self._extents):
+            return
+        box, rgb = _halve(box, rgb)
+        side = self._tile
+        parent = Box(box.x // side * side, box.y // side * side, side, side)
+        parent = parent.overlap(self._extents[level + 1])
+        key = level + 1, parent
+        empty = np.empty((parent.height, parent.width, 3), np.uint8)
+        self._unfinished.setdefault(key, empty)[box.within(parent)] = rgb
+        if (box.right, box.bottom) == (parent.right, parent.bottom):
+            whole = self._unfinished.pop(key)
+            self._store.put(level + 1, parent, whole)
+            self.pass_up(level + 1, parent, whole)
+
+
+def _halve(box: Box, rgb: RGB) -> tuple[Box, RGB]:
+    half = Pixels(rgb).reduced(2).rgb
+    return Box(box.x // 2, box.y // 2, half.shape[1], half.shape[0]), half

@@ -1,0 +1,1 @@
+"""Stain maps, their estimation, and augmentations."""

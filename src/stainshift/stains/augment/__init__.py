@@ -1,0 +1,1 @@
+"""Seeded, batched torch augmentations."""

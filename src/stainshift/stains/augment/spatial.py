@@ -1,0 +1,42 @@
+"""Augmentations that move pixels or mix neighbours."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stainshift.stains.augment.draws import Draws
+
+
+def flip_and_turn(images: Tensor, draws: Draws) -> Tensor:
+    """One of the eight symmetries of a square, or of the four that keep an oblong's shape."""
+    images = torch.where(draws.chance(0.5), images.flip(-1), images)
+    images = torch.where(draws.chance(0.5), images.flip(-2), images)
+    if images.shape[-1] != images.shape[-2]:
+        return images
+    return torch.where(draws.chance(0.5), images.transpose(-1, -2), images)
+
+
+def zoom_and_shift(images: Tensor, draws: Draws) -> Tensor:
+    """Zoom by 0.8 to 1.25 and shift by up to a tenth, mirroring at the edges."""
+    zoom = draws.log_uniform(0.8, 1.25, (1, 1)) * torch.eye(2, device=images.device)
+    affine = torch.cat([zoom, draws.uniform(-0.2, 0.2, (2, 1))], dim=2)
+    grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+def _smooth(images: Tensor, side_weight: Tensor) -> Tensor:
+    """A separable 3x3 filter (w, 1 - 2w, w) with one weight per image."""
+    padded = functional.pad(images, (1, 1, 1, 1), mode="reflect")
+    rows = padded[..., 1:-1].lerp((padded[..., :-2] + padded[..., 2:]) / 2, 2 * side_weight)
+    return rows[..., 1:-1, :].lerp((rows[..., :-2, :] + rows[..., 2:, :]) / 2, 2 * side_weight)
+
+
+def gaussian_blur(images: Tensor, draws: Draws) -> Tensor:
+    """A 3x3 Gaussian with sigma between 0.1 and 2."""
+    side = torch.exp(-0.5 / draws.uniform(0.1, 2) ** 2)
+    return _smooth(images, side / (1 + 2 * side))
+
+
+def refocus(images: Tensor, draws: Draws) -> Tensor:
+    """Soften or sharpen, as scanners differ."""
+    return _smooth(images, draws.uniform(-0.25, 0.33)).clamp(0, 1)

@@ -1,0 +1,12 @@
+"""Textbook stain colours."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def unit_rows(rows: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True), np.float64)
+
+
+# Optical density in red, green and blue of haematoxylin, eosin and DAB (Ruifrok and Johnston 2001).
+HED = unit_rows(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]))

@@ -1,0 +1,37 @@
+"""Model cards."""
+
+import re
+
+from stainshift.core.model_config import ModelConfig
+
+
+def as_text(text: str) -> str:
+    """A user's words, with nothing that Markdown or HTML would act on."""
+    return re.sub(r"([\\`*_\[\]<>|#&])", r"\\\1", " ".join(text.split()))
+
+
+def classifier_card(name: str, config: ModelConfig) -> str:
+    facts = config.context.training
+    settings = facts["settings"]
+    start = "its published pretrained weights" if settings["pretrained"] else "random weights"
+    patients = f" from {facts['patients']} patients" if facts["patients"] else ""
+    lines = [
+        f"# {as_text(name)}",
+        "",
+        f"**{as_text(config.notice)}**",
+        "",
+        f"Classifies H&E patches of {config.patch_size_pixels} px at {config.spacing_um_px:g} "
+        f"µm/px, resized to {config.input_size[0]} px.",
+        "",
+        "## Training",
+        "",
+        f"`{settings['arch']}`, starting from {start}: {settings['steps']} steps of "
+        f"{settings['batch_size']} class-balanced tiles, `{settings['augment']}` augmentation, "
+        f"seed {settings['seed']}, on {sum(facts['tiles'].values())} tiles{patients}. "
+        f"Made with {facts['software']}.",
+        "",
+        "| Class | Tiles |",
+        "|---|---|",
+        *(f"| {as_text(label)} | {count} |" for label, count in facts["tiles"].items()),
+    ]
+    return "\n".join(lines) + "\n"
