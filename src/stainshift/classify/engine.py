@@ -28,18 +28,25 @@ _BATCH_PIXELS = {"cpu": 8 * 224**2, "gpu": 128 * 224**2}
 
 class Engine:
     def __init__(
-        self, name: str, network: nn.Module, config: ModelConfig, device: torch.device, precision: str
+        self,
+        name: str,
+        network: nn.Module,
+        config: ModelConfig,
+        device: torch.device,
+        precision: str,
     ) -> None:
         self.device, self.precision = device, precision
         self._name, self._config = name, config
         self._dtype = getattr(torch, precision)
         height, width = config.input_size
         budget = _BATCH_PIXELS["cpu" if device.type == "cpu" else "gpu"]
-        self.batch_size = min(max(1, budget // (height * width)), 32 if device.type == "cpu" else 256)
+        self.batch_size = min(
+            max(1, budget // (height * width)), 32 if device.type == "cpu" else 256
+        )
         self._turn = threading.Lock()
         probe = torch.randn(1, 3, height, width, generator=torch.Generator().manual_seed(0))
         try:
-            network = streamlined(network, probe)
+            network = streamlined(network, probe, (device.type, precision) == ("cpu", "float32"))
         except (RuntimeError, AssertionError) as cause:
             raise self._failure(cause) from cause
         self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

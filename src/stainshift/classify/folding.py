@@ -4,15 +4,21 @@ import copy
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from stainshift.classify.backbones import timm
 
-def streamlined(network: nn.Module, probe: Tensor) -> nn.Module:
+_LEAST_WINOGRAD_CHANNELS = 64
+# Transformed weights are four times as large. Wider layers would cost more than they save.
+_MOST_WINOGRAD_WEIGHTS = 512 * 512
+
+
+def streamlined(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn.Module:
     """A copy with batch norms folded into their convolutions, if that leaves its answers alone.
 
-    Which layer feeds which is seen by running `probe`, so any backbone will do.
+    Which layer feeds which is seen by running `probe`, so any backbone will do. `winograd`
+    binds the copy to float32 on a CPU.
     """
     if isinstance(network, torch.jit.ScriptModule):
         return copy.deepcopy(network)
@@ -21,9 +27,24 @@ def streamlined(network: nn.Module, probe: Tensor) -> nn.Module:
         expected, pairs = _trace_pairs(folded, probe)
         for convolution, name in pairs:
             _fold(folded, convolution, name)
+        for name, module in list(folded.named_modules()):
+            if winograd and _suits_winograd(module):
+                from stainshift.classify.winograd import WinogradConv
+
+                folded.set_submodule(name, WinogradConv(module))
         # A skip connection that leaves between a convolution and its norm would be changed.
         is_same = torch.allclose(folded(probe), expected, rtol=1e-3, atol=1e-3)
     return folded if is_same else copy.deepcopy(network)
+
+
+def _suits_winograd(module: nn.Module) -> bool:
+    return (
+        type(module) is nn.Conv2d
+        and (module.kernel_size, module.stride, module.padding) == ((3, 3), (1, 1), (1, 1))
+        and (module.dilation, module.groups, module.padding_mode) == ((1, 1), 1, "zeros")
+        and min(module.in_channels, module.out_channels) >= _LEAST_WINOGRAD_CHANNELS
+        and module.in_channels * module.out_channels <= _MOST_WINOGRAD_WEIGHTS
+    )
 
 
 def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[nn.Conv2d, str]]]:
@@ -39,7 +60,7 @@ def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[
             pairs[names[norm]] = last[0]
 
     hooks = [m.register_forward_hook(remember) for m in names if isinstance(m, nn.Conv2d)]
-    norms = [m for m in names if type(m) in (nn.BatchNorm2d, BatchNormAct2d)]
+    norms = [m for m in names if type(m) in (nn.BatchNorm2d, timm.layers.BatchNormAct2d)]
     hooks += [norm.register_forward_pre_hook(match) for norm in norms]
     output = network(probe)
     for hook in hooks:

@@ -4,12 +4,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
+from stainshift.classify.backbones import timm
 from stainshift.core.errors import ModelError, UntrustedModelError, one_line
 from stainshift.core.model_config import ModelConfig
 from stainshift.core.model_folders import WEIGHTS, ModelFiles
@@ -43,7 +43,8 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
     if is_backbone(config.architecture):
         problem = f"it has no {WEIGHTS} (pickled weights are never loaded)"
         if weights := files.find(WEIGHTS):
-            network = create_network(config.architecture, config.num_classes)
+            with torch.random.fork_rng([]):
+                network = create_network(config.architecture, config.num_classes)
             try:
                 network.load_state_dict(load_file(weights))
                 return network.eval(), weights

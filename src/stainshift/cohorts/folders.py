@@ -45,5 +45,9 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             if not (entry / "Slidedat.ini").exists():
                 yield from _walk(entry, (*above, folder.resolve()))
         # A Hamamatsu VMS slide keeps its pixels in JPEG files beside it.
-        elif suffix in SUFFIXES and suffix != ".dcm" and not (suffix == ".jpg" and ".vms" in suffixes):
+        elif (
+            suffix in SUFFIXES
+            and suffix != ".dcm"
+            and not (suffix == ".jpg" and ".vms" in suffixes)
+        ):
             yield entry

@@ -24,15 +24,15 @@ def read_sheet(path: Path, column: str, encoding: str | None = None) -> list[Row
     """The header, which is the first row with a cell named `column`, and the rows below it."""
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     try:
-        readings = _worksheets(path) if is_workbook else _text_readings(path, encoding)
+        readings = _worksheets(path) if is_workbook else [_text_rows(path, column, encoding)]
         found = [rows for reading in readings if (rows := _from_header(path, reading, column))]
     except (csv.Error, OSError, zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as cause:
         raise DataError(f"{path} cannot be read as a table: {one_line(cause)}.") from cause
     if not found:
         raise DataError(f"{path} has no column named '{column}'.")
-    if is_workbook and len(found) > 1:
+    if len(found) > 1:
         raise DataError(f"{path} has several sheets with a '{column}' column. Keep only one.")
-    return max(found, key=lambda rows: len(rows[0][1]))
+    return found[0]
 
 
 def _from_header(path: Path, reading: Iterable[list[str]], column: str) -> list[Row]:
@@ -51,7 +51,7 @@ def _require_size(path: Path, size: int) -> None:
         raise DataError(f"{path} holds more than the limit of {MAX_BYTES >> 20} MB.")
 
 
-def _text_readings(path: Path, encoding: str | None) -> Iterator[Iterable[list[str]]]:
+def _text_rows(path: Path, column: str, encoding: str | None) -> Iterable[list[str]]:
     _require_size(path, path.stat().st_size)
     try:
         text = path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
@@ -60,8 +60,17 @@ def _text_readings(path: Path, encoding: str | None) -> Iterator[Iterable[list[s
             f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding "
             "with --encoding, such as cp1252 or utf-16."
         ) from cause
-    for separator in ",;\t":
-        yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    top = list(itertools.islice(io.StringIO(text), _HEADER_SEARCH_ROWS))
+
+    def header_width(separator: str) -> int:
+        rows = _from_header(
+            path, csv.reader(top, delimiter=separator, skipinitialspace=True), column
+        )
+        return len(rows[0][1]) if rows else 0
+
+    separator = max(",;\t", key=header_width)
+    # Strict, because an unclosed quote would otherwise swallow the rows below it.
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:

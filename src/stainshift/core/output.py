@@ -3,7 +3,7 @@
 import csv
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +21,14 @@ def require_free(path: Path, overwrite: bool) -> None:
         raise OutputError(f"{path} is a folder that holds other files. Choose a new name.")
     if not overwrite:
         raise OutputExistsError(f"{path} already exists. Choose another name, or use --overwrite.")
+
+
+def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Asking to overwrite results is never asking to overwrite the data."""
+    sources = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in sources:
+            raise OutputError(f"{path} is one of the inputs. Choose another place for the results.")
 
 
 @contextmanager

@@ -25,7 +25,9 @@ def iter_evaluate(
     def score(start: int) -> NDArray[np.intp]:
         batch = items[start : start + size]
         tiles = [read_tile(item, model.patch_microns, model.config.input_size) for item in batch]
-        return Scores.of(names, truth[start : start + size], calls(predict(np.stack(tiles)))).confusion
+        return Scores.of(
+            names, truth[start : start + size], calls(predict(np.stack(tiles)))
+        ).confusion
 
     confusion = np.zeros((len(names), len(names)), np.int64)
     for counts in predict.engine.map(score, range(0, len(items), size)):

@@ -1,5 +1,7 @@
 """Telling glass, stain and pen by colour."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ PURE_WHITE: White = (255.0, 255.0, 255.0)
 # The least optical density by which green must exceed the weakest channel.
 _FAINTEST_STAIN = 0.022
 _FAINTEST_INK = 0.15
+_GLASS_BLOCK = 4
 
 
 def density_table(white: White) -> NDArray[np.float32]:
@@ -39,20 +42,30 @@ def classify_colours(rgb: RGB, white: White) -> NDArray[np.uint8]:
 
 
 def find_white(rgb: RGB, is_scanned: NDArray[np.bool_] | None = None) -> White | None:
-    """The colour of the glass: what is bright, nearly grey and smooth. None if none is in sight."""
-    rows = slice(None, None, max(1, rgb.shape[0] * rgb.shape[1] // 250_000))
-    here, beside = rgb[rows, :-1].astype(np.int16), rgb[rows, 1:]
-    red, green, blue = np.moveaxis(here, -1, 0)
-    darkest = np.minimum(np.minimum(red, green), blue)
-    tint = np.maximum(np.maximum(red, green), blue) - darkest
-    is_glass = (darkest > 170) & (tint < 16) & (np.abs(green - beside[..., 1]) <= 2)
+    """The colour of the glass, or None if none is in sight.
+
+    Glass is the brightest thing on a slide, nearly grey, and smooth. Pale tissue can have the
+    colour of tinted glass, so the more tint there is, the smoother it must be.
+    """
+    step = _GLASS_BLOCK * max(
+        1, round(math.sqrt(rgb.shape[0] * rgb.shape[1] / 10_000) / _GLASS_BLOCK)
+    )
+    tops, lefts = (np.arange(0, side - _GLASS_BLOCK + 1, step) for side in rgb.shape[:2])
+    inner_y, inner_x = np.indices((_GLASS_BLOCK, _GLASS_BLOCK)).reshape(2, -1, 1)
+    is_bright = rgb[np.ix_(tops, lefts)][..., 1] > 170
     if is_scanned is not None:
-        is_glass &= is_scanned[rows, :-1]
+        is_bright &= is_scanned[np.ix_(tops, lefts)]
+    rows, columns = np.nonzero(is_bright)
+    blocks = rgb[tops[rows] + inner_y, lefts[columns] + inner_x]
+    red, green, blue = colours = blocks.mean(axis=0, dtype=np.float32).T
+    tint = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+    is_glass = (tint < 16) & (np.ptp(blocks[..., 1], axis=0) <= np.where(tint < 8, 10, 3))
     # Scanners and converters fill skipped areas with pure white, which hides the real glass.
-    is_real = is_glass & (darkest < 255)
-    for glass in (here[is_real], here[is_glass]):
-        if len(glass) >= max(16, 0.01 * is_glass.size):
-            brighter = glass[glass[:, 1] >= np.percentile(glass[:, 1], 40)]
-            red_level, green_level, blue_level = np.median(brighter, axis=0).tolist()
-            return red_level, green_level, blue_level
+    for among in (green < 254.5, green > 0):
+        if (is_glass & among).sum() >= max(2, 0.01 * is_bright.size):
+            brightest = np.percentile(green[among], 95)
+            glass = colours[:, is_glass & among & (green >= brightest - 6)]
+            if glass.size:
+                red_level, green_level, blue_level = np.median(glass, axis=1).round().tolist()
+                return red_level, green_level, blue_level
     return None

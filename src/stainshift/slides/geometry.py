@@ -1,7 +1,10 @@
 """Rectangles of whole pixels."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 
 class Box(NamedTuple):
@@ -35,6 +38,11 @@ class Box(NamedTuple):
     def scaled(self, factor: float) -> "Box":
         x, y = round(self.x * factor), round(self.y * factor)
         return Box(x, y, round(self.right * factor) - x, round(self.bottom * factor) - y)
+
+    def polygon(self) -> "Geometry":
+        import shapely
+
+        return shapely.box(self.x, self.y, self.right, self.bottom)
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """The rows and columns that this box takes in an array that covers `outer`."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 25_000_000
 SMALLEST_STRIDE = 0.1
-_LEAST_TISSUE = 0.15
+_LEAST_TISSUE = 0.25
 _MOST_INK = 0.25
 
 Cells = NDArray[np.intp]  # shape (N, 2): row, column
@@ -84,7 +84,7 @@ class PatchGrid:
         return cells[:, ::-1] * self.stride
 
     def centres(self, cells: Cells) -> NDArray[np.float64]:
-        return self.corners(cells) + self.patch / 2
+        return self.corners(cells).astype(np.float64) + self.patch / 2
 
     def cell_at(self, x: float, y: float) -> tuple[int, int] | None:
         left, top, right, bottom = self.cell_extent

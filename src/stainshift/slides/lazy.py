@@ -58,7 +58,7 @@ class LevelArray(da.Array):
 
     def __getitem__(self, key: Any) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        rows, columns, channels, *rest = (*parts, *[slice(None)] * (3 - len(parts)))
+        rows, columns, channels, *rest = list(parts) + [slice(None)] * (3 - len(parts))
         is_crop = all(isinstance(part, slice) and part.step in (None, 1) for part in parts)
         if is_crop and not rest and channels == slice(None) and self._is_plain():
             return _as_array(self._window.part(rows, columns))

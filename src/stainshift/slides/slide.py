@@ -11,7 +11,7 @@ from stainshift.core.errors import OptionError, SlideError, UnknownResolutionErr
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, TiledLevel
 from stainshift.slides.pixels import RGB
-from stainshift.slides.pyramid import complete_pyramid
+from stainshift.slides.pyramid import OVERVIEW_SIDE, complete_pyramid
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -43,7 +43,7 @@ class Slide:
         self.width, self.height = self.levels[0].width, self.levels[0].height
         if max(self.width, self.height) > MAX_SIDE:
             raise SlideError(
-                f"{path} claims {self.width} x {self.height} pixels; the limit is {MAX_SIDE} a side."
+                f"{path} claims {self.width} x {self.height} pixels; {MAX_SIDE} is the limit."
             )
         self.mpp = scan.mpp if mpp is None else float(mpp)
         self.vendor = scan.vendor
@@ -68,11 +68,25 @@ class Slide:
         tiled = [level for level in self.levels if isinstance(level, TiledLevel)]
         return sorted({area for level in tiled for area in level.damaged.copy()})
 
+    @property
+    def overview_index(self) -> int:
+        """The place in `pyramid` of the finest level that is small enough to show whole."""
+        sides = [max(level.width, level.height) for level in self.pyramid]
+        return next(index for index, side in enumerate(sides) if side <= OVERVIEW_SIDE)
+
     @cached_property
     def tissue(self) -> "Tissue":
         from stainshift.slides.tissue import find_tissue
 
         return find_tissue(self)
+
+    def at_mpp(self, mpp: float | None) -> "Slide":
+        """The same slide, with `mpp` in place of its own value."""
+        if mpp in (None, self.mpp):
+            return self
+        other = Slide(self.path, Scan(self.levels, self.vendor, bounds=self.bounds), mpp)
+        other.pyramid = self.pyramid
+        return other
 
     def require_mpp(self) -> float:
         if self.mpp is None:
@@ -95,7 +109,8 @@ class Slide:
 
     def thumbnail(self) -> RGB:
         """The whole slide, at most 1024 pixels a side."""
-        return self.pyramid[-1].read(self.pyramid[-1].extent).rgb
+        level = self.pyramid[self.overview_index]
+        return level.read(level.extent).rgb
 
     def to_dask(self) -> "list[da.Array]":
         """One lazy (height, width, 3) array per level of `pyramid`, finest first."""

@@ -48,6 +48,4 @@ def open_slide(path: str | PathLike[str], mpp: float | None = None) -> Slide:
 
 
 def as_slide(slide: SlideLike, mpp: float | None = None) -> Slide:
-    if not isinstance(slide, Slide):
-        return open_slide(slide, mpp)
-    return slide if mpp in (None, slide.mpp) else open_slide(slide.path, mpp)
+    return slide.at_mpp(mpp) if isinstance(slide, Slide) else open_slide(slide, mpp)

@@ -51,8 +51,9 @@ def scan(path: Path) -> Scan:
         )
         for array in arrays
     ]
-    scale = np.array(image.datasets[0].scale_transform.scale)
-    for transform in image.coordinateTransformations or []:
+    scale = np.ones(len(image.axes))
+    transforms = image.datasets[0].coordinateTransformations
+    for transform in [*transforms, *(image.coordinateTransformations or [])]:
         scale = scale * getattr(transform, "scale", 1)
     return Scan(levels, "ome-zarr", plausible_mpp(scale[-1], scale[-2], image.axes[-1].unit))
 

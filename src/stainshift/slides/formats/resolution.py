@@ -17,7 +17,9 @@ MICRONS_PER_UNIT = {
 def plausible_mpp(x: object, y: object, unit: str | None = "µm") -> float | None:
     """µm per pixel from a pixel's width and height in `unit`, or None if they cannot be meant."""
     try:
-        sides = [float(str(side).replace(",", ".")) * MICRONS_PER_UNIT[unit or ""] for side in (x, y)]
+        sides = [
+            float(str(side).replace(",", ".")) * MICRONS_PER_UNIT[unit or ""] for side in (x, y)
+        ]
     except (KeyError, ValueError):
         return None
     low, high = _PLAUSIBLE_MPP

@@ -104,6 +104,6 @@ class TiffTiles:
         if self._raw_dtype is not None:
             return np.frombuffer(data, self._raw_dtype).reshape(-1, self.size[0], self._samples)
         if self._jpeg_head is not None:
-            # Unlike tifffile's decoder, this one raises on corrupt data instead of inventing pixels.
+            # Unlike tifffile's decoder, this one raises on corrupt data and invents no pixels.
             return np.asarray(simplejpeg.decode_jpeg(self._jpeg_head + data[2:], strict=True))
         return np.asarray(self._decode(data, index, jpegtables=self._page.jpegtables)[0][0])

@@ -70,7 +70,7 @@ def scan(path: Path) -> Scan:
         for index, (size, step) in enumerate(sizes)
     ]
     bounds = [
-        int(facts.get(f"openslide.bounds-{name}", default))
+        int(facts.get(f"openslide.bounds-{name}") or default)
         for name, default in levels[0].extent._asdict().items()
     ]
     mpp = plausible_mpp(facts.get("openslide.mpp-x"), facts.get("openslide.mpp-y"))
@@ -80,4 +80,6 @@ def scan(path: Path) -> Scan:
 def _tile_size(facts: dict[str, str], level: int) -> tuple[int, int]:
     width = int(facts.get(f"openslide.level[{level}].tile-width", 0))
     height = int(facts.get(f"openslide.level[{level}].tile-height", 0))
-    return (width, height) if 128 <= min(width, height) <= max(width, height) <= 1024 else (512, 512)
+    return (
+        (width, height) if 128 <= min(width, height) <= max(width, height) <= 1024 else (512, 512)
+    )

@@ -1,0 +1,120 @@
+"""Running a classifier over a slide."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap
+from stainshift.classify.schedule import Focus, batches
+from stainshift.core.errors import ModelError, NoTissueError, SlideError
+from stainshift.core.progress import Progress, finish
+from stainshift.core.provenance import provenance
+from stainshift.slides.formats import SlideLike, as_slide
+from stainshift.slides.grid import Cells, PatchGrid
+from stainshift.slides.patches import read_patch
+from stainshift.slides.pixels import RGB
+from stainshift.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+_PRECISION_SAMPLE = 64
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    """`area` is a shapely geometry in level-0 pixels; `stride` is a share of a patch's side."""
+
+    area: "Geometry | None" = None
+    stride: float = 1.0
+    precision: str = "auto"
+    device: str = "auto"
+
+
+def iter_heatmap(
+    slide: Slide,
+    model: Classifier,
+    settings: ScanSettings | None = None,
+    focus: Focus = lambda: None,
+) -> Generator[Progress[Heatmap], None, None]:
+    """Yield the one heatmap as it fills. `focus` returns the level-0 box to score first."""
+    settings = settings or ScanSettings()
+    grid = PatchGrid.on(slide, model.patch_microns, settings.stride)
+    cells = _cells_to_score(slide, grid, settings.area)
+
+    def read(batch: Cells) -> tuple[NDArray[np.bool_], RGB]:
+        size, detail = model.config.input_size, model.config.patch_size_pixels
+        patches = [read_patch(slide, grid.box(*cell), detail, size) for cell in batch]
+        whole = [patch for patch in patches if patch is not None]
+        is_whole = np.array([patch is not None for patch in patches])
+        return is_whole, np.array(whole, np.uint8).reshape(-1, *size, 3)
+
+    def score(batch: Cells) -> tuple[Cells, Cells, NDArray[np.float32]]:
+        is_whole, patches = read(batch)
+        return batch[is_whole], batch[~is_whole], predict(patches)
+
+    sample = np.random.default_rng(0).permutation(cells)[:_PRECISION_SAMPLE]
+    predict = model.predictor(settings.device, settings.precision, lambda: read(sample)[1])
+    facts = provenance(
+        slide=slide.path.name,
+        model=model.description(),
+        precision=predict.engine.precision,
+        device=predict.engine.device.type,
+        stride=settings.stride,
+        area="whole slide" if settings.area is None else settings.area.wkt,
+    )
+    result = _empty_heatmap(slide, model, grid, settings, facts)
+    result.status[tuple(cells.T)] = PENDING
+    done = 0
+    yield Progress("Scoring", done, len(cells), result)
+    jobs = batches(cells, grid, predict.engine.batch_size, focus)
+    with closing(predict.engine.map(score, jobs)) as scored:
+        for whole, damaged, probabilities in scored:
+            if not np.isfinite(probabilities).all():
+                raise ModelError(f"{model.name} gives NaN in {predict.engine.precision}.")
+            result.probabilities[tuple(whole.T)] = probabilities
+            result.status[tuple(whole.T)] = SCORED
+            result.status[tuple(damaged.T)] = DAMAGED
+            done += len(whole) + len(damaged)
+            yield Progress("Scoring", done, len(cells), result)
+    if not result.count(SCORED):
+        raise SlideError(f"{slide.path} is damaged wherever there may be tissue.")
+
+
+def heatmap(
+    slide: SlideLike, model: ClassifierLike, *, mpp: float | None = None, **settings: Any
+) -> Heatmap:
+    """Score every tissue patch of a slide. `settings` are `ScanSettings`' fields."""
+    return finish(
+        iter_heatmap(as_slide(slide, mpp), load_classifier(model), ScanSettings(**settings))
+    )
+
+
+def _cells_to_score(slide: Slide, grid: PatchGrid, area: "Geometry | None") -> Cells:
+    cells = grid.tissue_cells(slide.tissue)
+    if not len(cells):
+        raise NoTissueError(f"{slide.path} has no tissue: nothing on it has the colours of H&E.")
+    if area is not None and not len(cells := cells[grid.inside(cells, area)]):
+        raise NoTissueError(
+            f"{slide.path} has no tissue in the chosen area, or the area is smaller than a patch."
+        )
+    return cells
+
+
+def _empty_heatmap(
+    slide: Slide, model: Classifier, grid: PatchGrid, settings: ScanSettings, facts: dict[str, Any]
+) -> Heatmap:
+    return Heatmap(
+        grid,
+        model.classes,
+        probabilities=np.full((*grid.shape, len(model.classes)), np.nan, np.float32),
+        status=np.zeros(grid.shape, np.uint8),
+        bounds=slide.bounds,
+        votes=model.config.context.label_level == "slide" and settings.area is None,
+        provenance=facts,
+    )

@@ -1,0 +1,150 @@
+"""3 x 3 convolutions with a quarter of the multiplications, for float32 on a CPU.
+
+This is F(4 x 4, 3 x 3) of Lavin and Gray, "Fast algorithms for convolutional neural networks"
+(2016): each 6 x 6 input tile is transformed, multiplied by the transformed weights, and turned
+into 4 x 4 outputs. Channels are the innermost loop throughout, so the kernels vectorise.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_TILES_AT_ONCE = 128
+
+_WEIGHT_TRANSFORM = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+_TWO, _FOUR, _FIVE, _EIGHT = (np.float32(value) for value in (2, 4, 5, 8))
+
+_kernel = numba.njit(cache=True, nogil=True, fastmath=True)
+
+
+@_kernel
+def _spread(d: Any, out: Any) -> None:
+    """Six rows in, six out."""
+    for c in range(len(d[0])):
+        even, odd = d[4][c] - _FOUR * d[2][c], d[3][c] - _FOUR * d[1][c]
+        out[0][c] = _FOUR * d[0][c] - _FIVE * d[2][c] + d[4][c]
+        out[1][c] = even + odd
+        out[2][c] = even - odd
+    for c in range(len(d[0])):
+        even, odd = d[4][c] - d[2][c], _TWO * (d[3][c] - d[1][c])
+        out[3][c] = even + odd
+        out[4][c] = even - odd
+        out[5][c] = _FOUR * d[1][c] - _FIVE * d[3][c] + d[5][c]
+
+
+@_kernel
+def _gather(m: Any, out: Any) -> None:
+    """Six rows in, four out."""
+    for c in range(len(m[0])):
+        near, far = m[1][c] + m[2][c], m[3][c] + m[4][c]
+        out[0][c] = m[0][c] + near + far
+        out[2][c] = near + _FOUR * far
+    for c in range(len(m[0])):
+        near, far = m[1][c] - m[2][c], m[3][c] - m[4][c]
+        out[1][c] = near + _TWO * far
+        out[3][c] = near + _EIGHT * far + m[5][c]
+
+
+@_kernel
+def _transform_inputs(images: Any, tiles: Any) -> None:
+    """(N, H, W, C) to (36, tiles, C)."""
+    count, height, width, channels = images.shape
+    down, across = (height + 3) // 4, (width + 3) // 4
+    band = np.zeros((6, (4 * across + 2) * channels), np.float32)
+    blank = np.zeros(width * channels, np.float32)
+    rows = images.reshape(count, height, width * channels)
+    start, end = channels, (width + 1) * channels
+    for n in range(count):
+        for row in range(down):
+            y = 4 * row - 1
+            _spread(
+                (
+                    rows[n, y] if y >= 0 else blank,
+                    rows[n, y + 1],
+                    rows[n, y + 2] if y + 2 < height else blank,
+                    rows[n, y + 3] if y + 3 < height else blank,
+                    rows[n, y + 4] if y + 4 < height else blank,
+                    rows[n, y + 5] if y + 5 < height else blank,
+                ),
+                (
+                    band[0, start:end], band[1, start:end], band[2, start:end],
+                    band[3, start:end], band[4, start:end], band[5, start:end],
+                ),
+            )  # fmt: skip
+            for i in range(6):
+                b, t = band[i].reshape(-1, channels), tiles[6 * i : 6 * i + 6]
+                for column in range(across):
+                    x, k = 4 * column, (n * down + row) * across + column
+                    _spread(
+                        (b[x], b[x + 1], b[x + 2], b[x + 3], b[x + 4], b[x + 5]),
+                        (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                    )
+
+
+@_kernel
+def _transform_outputs(tiles: Any, bias: Any, images: Any) -> None:
+    """(36, tiles, C) to (N, H, W, C)."""
+    count, height, width, channels = images.shape
+    down, across = (height + 3) // 4, (width + 3) // 4
+    band = np.empty((6, 4 * across, channels), np.float32)
+    flat, spare = band.reshape(6, -1), np.empty(width * channels, np.float32)
+    rows, end = images.reshape(count, height, width * channels), width * channels
+    for n in range(count):
+        for row in range(down):
+            for i in range(6):
+                b, t = band[i], tiles[6 * i : 6 * i + 6]
+                for column in range(across):
+                    x, k = 4 * column, (n * down + row) * across + column
+                    if i == 1:  # This one product enters all sixteen outputs with weight 1.
+                        for c in range(channels):
+                            t[1, k, c] += bias[c]
+                    _gather(
+                        (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                        (b[x], b[x + 1], b[x + 2], b[x + 3]),
+                    )
+            y = 4 * row
+            _gather(
+                (
+                    flat[0, :end],
+                    flat[1, :end],
+                    flat[2, :end],
+                    flat[3, :end],
+                    flat[4, :end],
+                    flat[5, :end],
+                ),
+                (
+                    rows[n, y],
+                    rows[n, y + 1] if y + 1 < height else spare,
+                    rows[n, y + 2] if y + 2 < height else spare,
+                    rows[n, y + 3] if y + 3 < height else spare,
+                ),
+            )
+
+
+class WinogradConv(nn.Module):
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        g = torch.from_numpy(_WEIGHT_TRANSFORM).float()
+        weights = torch.kron(g, g) @ convolution.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
+        self._weights = weights.view(36, convolution.in_channels, convolution.out_channels)
+        bias = (
+            torch.zeros(convolution.out_channels) if convolution.bias is None else convolution.bias
+        )
+        self._bias = bias.detach().numpy()
+
+    def forward(self, images: Tensor) -> Tensor:
+        inputs = images.permute(0, 2, 3, 1).contiguous()
+        count, height, width, channels = inputs.shape
+        outputs = torch.empty(count, height, width, len(self._bias))
+        per_image = -(-height // 4) * -(-width // 4)
+        step = max(1, _TILES_AT_ONCE // per_image)
+        for some, into in zip(inputs.split(step), outputs.split(step), strict=True):
+            tiles = torch.empty(36, len(some) * per_image, channels)
+            _transform_inputs(some.numpy(), tiles.numpy())
+            _transform_outputs(torch.bmm(tiles, self._weights).numpy(), self._bias, into.numpy())
+        return outputs.permute(0, 3, 1, 2)

@@ -1,0 +1,107 @@
+"""Heatmaps for every slide of a cohort."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.classify.exports import export_heatmap, export_paths
+from stainshift.classify.heatmaps import DAMAGED, SCORED, Heatmap
+from stainshift.classify.scan import ScanSettings, iter_heatmap
+from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.items import output_stems
+from stainshift.core.errors import NoTissueError, SlideError, require_choice
+from stainshift.core.output import require_free, require_not_input, write_table
+from stainshift.core.progress import Progress, finish
+
+SUMMARY = "slides"
+
+Row = dict[str, Any]
+
+
+def iter_cohort_heatmaps(
+    data: Data,
+    model: Classifier,
+    out: Path,
+    settings: ScanSettings,
+    *,
+    mpp: float | None = None,
+    encoding: str | None = None,
+    shown_class: str | None = None,
+    overwrite: bool = False,
+) -> Iterator[Progress[list[Row]]]:
+    """The result is the rows of `slides.csv` so far. A bad slide does not stop the others."""
+    items = load_data(data, mpp, encoding)
+    stems = output_stems(items, reserved=[SUMMARY])
+    summary = out / f"{SUMMARY}.csv"
+    outputs = [summary, *(path for stem in stems for path in export_paths(out, stem))]
+    table = [Path(data)] if isinstance(data, str | PathLike) else []
+    require_not_input(outputs, [*table, *(item.path for item in items)])
+    replace_summary = overwrite or _lists_only_failures(summary)
+    require_free(summary, replace_summary)
+    for path in outputs[1:]:
+        require_free(path, overwrite)
+    if shown_class:
+        require_choice("class", shown_class, model.classes)
+    rows: list[Row] = []
+    for number, (item, stem) in enumerate(zip(items, stems, strict=True), 1):
+        stage = stem if len(items) == 1 else f"{stem} ({number} of {len(items)})"
+        row: Row = {"path": str(item.path), "stem": stem, "status": "done", "error": None}
+        try:
+            slide = item.open()
+            for step in iter_heatmap(slide, model, settings):
+                yield Progress(stage, step.done, step.total, rows)
+            export_heatmap(
+                step.result, out, slide, stem=stem, shown_class=shown_class, overwrite=overwrite
+            )
+            # The first slide decides, so that all slides of a run are comparable.
+            settings = replace(settings, precision=step.result.provenance["precision"])
+            row |= _findings(step.result)
+        except (SlideError, NoTissueError) as error:
+            row |= {"status": "failed", "error": str(error)}
+        rows.append(row)
+    write_table(summary, rows, replace_summary)
+    yield Progress(stage, 1, 1, rows)
+
+
+def heatmap_cohort(
+    data: Data,
+    model: ClassifierLike,
+    out: str | PathLike[str],
+    *,
+    mpp: float | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> list[Row]:
+    """Export a heatmap for each slide of `data`, and return the rows of `slides.csv`."""
+    scan = ScanSettings(**settings)
+    return finish(
+        iter_cohort_heatmaps(
+            data, load_classifier(model), Path(out), scan, mpp=mpp, overwrite=overwrite
+        )
+    )
+
+
+def _lists_only_failures(summary: Path) -> bool:
+    """Such a list holds no result, and must not stand in the way of the corrected run."""
+    if not summary.is_file():
+        return False
+    with summary.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = csv.DictReader(file)
+        is_ours = rows.fieldnames == ["path", "stem", "status", "error"]
+        return is_ours and all(row["status"] == "failed" for row in rows)
+
+
+def _findings(heatmap: Heatmap) -> Row:
+    areas = {f"mm2_{name}": round(area, 6) for name, area in heatmap.class_areas().items()}
+    return {
+        "mpp": heatmap.grid.mpp,
+        "precision": heatmap.provenance["precision"],
+        "patches": heatmap.count(SCORED),
+        "damaged_patches": heatmap.count(DAMAGED),
+        **({"vote": heatmap.vote()} if heatmap.votes else {}),
+        **areas,
+    }
