@@ -1,0 +1,56 @@
+"""window.py SMALL HUGE MEDIUM MODEL: first picture, worst stall while panning, and heatmap rate."""
+
+import itertools
+import json
+import sys
+import time
+from pathlib import Path
+
+import napari
+from qtpy.QtCore import QEventLoop, QTimer
+
+from stainshift.gui import slide_layers
+from stainshift.slides.geometry import Box
+
+small, huge, medium, model = map(Path, sys.argv[1:])
+viewer = napari.Viewer()
+viewer.window.resize(1920, 1080)
+_, widget = viewer.window.add_plugin_dock_widget("napari-stainshift", "Heatmap")
+
+
+def wait(is_ready, every_ms=5):
+    """Returns the longest time for which the window did not answer."""
+    loop, timer, ticks = QEventLoop(), QTimer(interval=every_ms), [time.perf_counter()]
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), is_ready() and loop.quit()))
+    timer.start()
+    loop.exec()
+    timer.stop()
+    return max(after - before for before, after in itertools.pairwise(ticks))
+
+
+def first_picture(path):
+    start = time.perf_counter()
+    (layer,) = viewer.open(path, plugin="napari-stainshift")
+    viewer.fit_to_view(layers=[layer])
+    wait(lambda: layer.loaded)
+    assert viewer.screenshot(flash=False)[..., :3].std() > 10
+    return time.perf_counter() - start
+
+
+wait(lambda: True, 500)
+results = {"first_small": first_picture(small), "first_huge": first_picture(huge), "stall": 0}
+for step in range(20):
+    slide_layers.look_at(viewer, viewer.layers[-1], Box(4700 * step, 4100 * step, 1000, 1000))
+    until = time.perf_counter() + 0.3
+    results["stall"] = max(results["stall"], wait(lambda until=until: time.perf_counter() > until))
+
+first_picture(medium)
+widget.models.choose(model)
+wait(lambda: not widget.models.tasks.is_busy)
+widget.run()
+results["loading_stall"] = wait(lambda: widget.tasks.bar.value() > 32)
+start, first = time.perf_counter(), widget.tasks.bar.value()
+results["scoring_stall"] = wait(lambda: not widget.tasks.is_busy, 20)
+results["rate"] = (widget.tasks.bar.maximum() - first) / (time.perf_counter() - start)
+viewer.close()
+print(json.dumps(results))

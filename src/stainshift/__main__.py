@@ -1,0 +1,3 @@
+from stainshift.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Commands that work on slides."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from stainshift.cli import options
+from stainshift.cli.progress import with_bar
+
+
+def info(
+    slide: Annotated[Path, Argument(metavar="SLIDE")],
+    as_json: options.Json = False,
+    mpp: options.Mpp = None,
+) -> None:
+    """Print a slide's size, resolution, levels and vendor."""
+    from stainshift.slides.formats import open_slide
+
+    facts = open_slide(slide, mpp).info()
+    if as_json:
+        echo(json.dumps(facts))
+        return
+    facts["mpp"] = facts["mpp"] or "not recorded"
+    facts["downsamples"] = ", ".join(f"{step:g}" for step in facts["downsamples"])
+    facts["bounds"] = "{width} x {height} at x={x}, y={y}".format(**facts["bounds"])
+    for name, value in facts.items():
+        echo(f"{name:<12} {value}")
+
+
+def heatmap(
+    data: options.Data,
+    model: Annotated[str, Option(help=options.MODEL_HELP)],
+    out: Annotated[Path, Option(help="Folder for the results.")],
+    mpp: options.Mpp = None,
+    shown_class: Annotated[
+        str | None, Option("--class", help="The class whose probability the picture shows.")
+    ] = None,
+    region: Annotated[
+        tuple[int, int, int, int] | None,
+        Option(metavar="X Y WIDTH HEIGHT", help="Score only this area, in level-0 pixels."),
+    ] = None,
+    stride: Annotated[float, Option(help="Step between patches, as a share of a patch.")] = 1.0,
+    precision: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+    device: options.Device = "auto",
+    encoding: options.Encoding = None,
+    trust: options.Trust = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score every tissue patch, and write CSV, GeoJSON, PNG and zarr for each slide."""
+    from stainshift.classify.classifier import load_classifier
+    from stainshift.classify.scan import ScanSettings
+    from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+    from stainshift.slides.geometry import Box
+
+    settings = ScanSettings(Box(*region).polygon() if region else None, stride, precision, device)
+    classifier = load_classifier(model, trust)
+    rows = with_bar(
+        iter_cohort_heatmaps(
+            data,
+            classifier,
+            out,
+            settings,
+            mpp=mpp,
+            encoding=encoding,
+            shown_class=shown_class,
+            overwrite=overwrite,
+        )
+    )
+    errors = [row["error"] for row in rows if row["error"]]
+    for error in errors:
+        echo(f"Error: {error}", err=True)
+    if done := len(rows) - len(errors):
+        echo(f"Wrote {done} of {len(rows)} heatmaps to {out}. {classifier.config.notice}")
+    if errors:
+        raise Exit(1)

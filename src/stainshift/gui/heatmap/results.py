@@ -1,0 +1,106 @@
+"""What a heatmap says: legend, areas, values under the cursor, hot spots and the vote."""
+
+from typing import Any
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
+
+from stainshift.classify.heatmaps import DAMAGED, PENDING, Heatmap, HotSpot
+from stainshift.classify.palette import class_colours
+from stainshift.gui.heatmap.overlay import Look
+from stainshift.gui.parts import Note, column, swatch
+
+_LEGEND_ROWS = 8
+_SPOT_ROWS = 3
+_ROW_STYLE = "QAbstractItemView::item { padding: 0; margin: 0; height: 17px }"
+
+
+class Results(QWidget):
+    spot_chosen = Signal(object)
+    class_chosen = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._spots: list[HotSpot] = []
+        self.legend = QTreeWidget(rootIsDecorated=False, styleSheet=_ROW_STYLE)
+        self.legend.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
+        self.legend.setHeaderLabels(["Class", "mm²", "Share", "At cursor"])
+        header = self.legend.header()
+        header.setStyleSheet("QHeaderView::section { padding: 1px 4px }")
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.legend.itemClicked.connect(self._choose_class)
+        self.summary, self.spots_title = Note(), Note()
+        self.spots = QListWidget(styleSheet=_ROW_STYLE)
+        self.spots.setFixedHeight(17 * _SPOT_ROWS + 6)
+        self.spots.currentRowChanged.connect(self._choose_spot)
+        self.spots.itemClicked.connect(lambda _: self._choose_spot(self.spots.currentRow()))
+        self.setLayout(column(self.legend, self.summary, self.spots_title, self.spots))
+
+    def show_heatmap(self, heatmap: Heatmap, look: Look) -> None:
+        self._show_areas(heatmap.class_areas())
+        self.summary.say(" ".join(_remarks(heatmap, is_running=look.preview)))
+        name = look.name or heatmap.shown_class
+        self._show_spots(heatmap, None if look.preview else name, look.threshold or 0.5)
+
+    def show_cursor(self, values: dict[str, float] | None) -> None:
+        for index in range(self.legend.topLevelItemCount()):
+            item = self.legend.topLevelItem(index)
+            value = (values or {}).get(item.text(0))
+            item.setText(3, "–" if value is None else f"{100 * value:.0f} %")
+
+    def _show_areas(self, areas: dict[str, float]) -> None:
+        count = self.legend.topLevelItemCount()
+        if [self.legend.topLevelItem(i).text(0) for i in range(count)] != list(areas):
+            self._list_classes(list(areas))
+        total = sum(areas.values()) or 1
+        for index, area in enumerate(areas.values()):
+            self.legend.topLevelItem(index).setText(
+                1, f"{area:.2f}" if total > 5 else f"{area:.3f}"
+            )
+            self.legend.topLevelItem(index).setText(2, f"{100 * area / total:.0f} %")
+
+    def _list_classes(self, names: list[str]) -> None:
+        self.legend.clear()
+        for name, colour in zip(names, class_colours(names), strict=True):
+            item = QTreeWidgetItem(self.legend, [name, "", "", "–"])
+            item.setIcon(0, swatch(colour))
+            for number in (1, 2, 3):
+                item.setTextAlignment(number, Qt.AlignmentFlag.AlignRight)
+        rows = self.legend.sizeHintForRow(0) * min(len(names), _LEGEND_ROWS)
+        self.legend.setFixedHeight(rows + self.legend.header().sizeHint().height() + 6)
+
+    def _show_spots(self, heatmap: Heatmap, name: str | None, threshold: float) -> None:
+        self.spots.clear()
+        self._spots = heatmap.hot_spots(name, threshold) if name else []
+        title = f"Hot spots of {name} (click to go there)"
+        none = f"No patch reaches {100 * threshold:.0f} % for {name}."
+        self.spots_title.say((title if self._spots else none) if name else "")
+        self.spots.setVisible(bool(self._spots))
+        for number, spot in enumerate(self._spots, 1):
+            peak = f"{100 * spot.probability:.0f} %"
+            self.spots.addItem(f"{number}.  {spot.area_mm2:.3f} mm², up to {peak}")
+
+    def _choose_spot(self, index: int) -> None:
+        if 0 <= index < len(self._spots):
+            self.spot_chosen.emit(self._spots[index])
+
+    def _choose_class(self, item: Any, _: int) -> None:
+        self.class_chosen.emit(item.text(0))
+
+
+def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
+    remarks = []
+    if left := heatmap.count(PENDING):
+        unfinished = f"Unfinished: {left} patches were not scored."
+        remarks.append(
+            "Preview: coarse areas are still being refined." if is_running else unfinished
+        )
+    elif heatmap.votes:
+        remarks.append(f"Majority vote for the slide: {heatmap.vote() or 'a tie'}.")
+    if damaged := heatmap.count(DAMAGED):
+        remarks.append(
+            f"{damaged} patches lie in damaged parts of the file and have no prediction."
+        )
+    return remarks

@@ -1,0 +1,94 @@
+"""Choosing a classifier."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
+
+from stainshift.classify.catalogue import WSINFER_ZOO, find_classifier
+from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.model_config import ModelConfig
+from stainshift.gui.parts import Note, choice, column, form, row
+from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.samples.cohort import DEMO_MODEL, is_sample
+from stainshift.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from stainshift.classify.classifier import Classifier
+
+
+class ModelPicker(QWidget):
+    """`trust` is left for the owner to place among its advanced options."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._models: list[tuple[str | Path, ModelConfig]] = []
+        self._is_users_choice = False
+        self.box, self.notice, self.tasks = choice(), Note(), TaskBar(interval_ms=20)
+        self.trust = QCheckBox("Trust this model’s code")
+        self.trust.setToolTip("A TorchScript model is a program. Run one only if you trust it.")
+        other = QPushButton("Other")
+        other.setMenu(menu := QMenu(other))
+        menu.addAction("From a folder…", self._browse)
+        menu.addAction("From Hugging Face…", self._ask_name)
+        self.setLayout(column(form({"Model": row(self.box, other)}), self.notice, self.tasks))
+        for name in bundled_classifiers():
+            self._list(name, find_classifier(name)[1])
+        self.box.currentIndexChanged.connect(self._announce)
+        self.box.activated.connect(self._remember_choice)
+        self._announce()
+
+    @property
+    def config(self) -> ModelConfig:
+        return self._models[self.box.currentIndex()][1]
+
+    def loader(self) -> Callable[[], "Classifier"]:
+        """Loads the present choice. Call it off the main thread, since it imports torch."""
+        model, trust = self._models[self.box.currentIndex()][0], self.trust.isChecked()
+
+        def load() -> "Classifier":
+            from stainshift.classify.classifier import load_classifier
+
+            return load_classifier(model, trust)
+
+        return load
+
+    def choose(self, model: str | Path) -> None:
+        def select(config: ModelConfig) -> None:
+            self._remember_choice()
+            self.box.setCurrentIndex(self._list(model, config))
+
+        work = single_step("Reading", lambda: find_classifier(model)[1])
+        self.tasks.start("Reading the model", work, select)
+
+    def suggest_for(self, slide: Slide | None) -> None:
+        """Until the user picks a model, the samples get theirs and real slides get the first."""
+        if slide and not self._is_users_choice:
+            self.box.setCurrentIndex(self.box.findText(DEMO_MODEL) if is_sample(slide.path) else 0)
+
+    def _list(self, model: str | Path, config: ModelConfig) -> int:
+        self._models.append((model, config))
+        self.box.addItem(model.name if isinstance(model, Path) else model)
+        return len(self._models) - 1
+
+    def _remember_choice(self, *_: object) -> None:
+        self._is_users_choice = True
+
+    def _announce(self, *_: object) -> None:
+        self.trust.setChecked(False)
+        self.notice.say(self.config.notice)
+        self.changed.emit()
+
+    def _browse(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
+            self.choose(Path(name))
+
+    def _ask_name(self) -> None:
+        question = "A WSInfer model, or any owner/name. It will be downloaded."
+        name, accepted = QInputDialog.getItem(self, "Hugging Face", question, WSINFER_ZOO)
+        if accepted and name.strip():
+            self.choose(name.strip())

@@ -1,0 +1,181 @@
+"""Small pieces that every widget is built from."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QMessageBox,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+DOCK_WIDTH = 330
+
+
+class Note(QLabel):
+    """Wrapped plain text that takes no room when empty. Users' names never become markup."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        # A long path must not widen the dock.
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+        policy.setHeightForWidth(True)
+        self.setSizePolicy(policy)
+        self.is_error = False
+        self.setText(text)
+        if not text:
+            self.hide()
+
+    def say(self, text: str, is_error: bool = False) -> None:
+        if is_error != self.is_error:
+            self.setStyleSheet("background: #8c1d18; color: white; padding: 4px" * is_error)
+        self.is_error = is_error
+        self.setText(text)
+        self.setVisible(bool(text))
+
+
+class Slider(QWidget):
+    """A slider over whole percent, with its value beside it. `value` is a share."""
+
+    def __init__(self, value: float, low: float = 0, high: float = 1, tip: str = "") -> None:
+        super().__init__()
+        self.slider, self._label = QSlider(Qt.Orientation.Horizontal), QLabel()
+        self.slider.setRange(round(100 * low), round(100 * high))
+        self.changed = self.slider.valueChanged
+        self.changed.connect(self._show)
+        self._label.setMinimumWidth(38)
+        self._label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.setLayout(_line(self.slider, self._label))
+        self.setToolTip(tip)
+        self.value = value
+        self._show()
+
+    @property
+    def value(self) -> float:
+        return float(self.slider.value() / 100)
+
+    @value.setter
+    def value(self, share: float) -> None:
+        self.slider.setValue(round(100 * share))
+
+    def _show(self, *_: object) -> None:
+        self._label.setText(f"{self.slider.value()} %")
+
+
+class Dock(QScrollArea):
+    """The frame of a widget: it scrolls sooner than clip a control on a small screen."""
+
+    def fill(self, *parts: QWidget) -> None:
+        layout = column(*parts)
+        layout.setContentsMargins(6, 4, 6, 4)
+        layout.addStretch(1)
+        content = QWidget()
+        content.setLayout(layout)
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(DOCK_WIDTH)
+
+    def sizeHint(self) -> QSize:
+        return QSize(DOCK_WIDTH, 2000)
+
+
+def column(*parts: QWidget) -> QVBoxLayout:
+    layout = QVBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        layout.addWidget(part)
+    return layout
+
+
+def _line(first: QWidget, *others: QWidget) -> QHBoxLayout:
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    layout.addWidget(first, 1)
+    for part in others:
+        layout.addWidget(part)
+    return layout
+
+
+def row(first: QWidget, *others: QWidget) -> QWidget:
+    """The first part takes the spare width."""
+    widget = QWidget()
+    widget.setLayout(_line(first, *others))
+    return widget
+
+
+def form(fields: dict[str, QWidget]) -> QWidget:
+    widget = QWidget()
+    layout = QFormLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(4)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for text, field in fields.items():
+        label = QLabel(text)
+        label.setMinimumWidth(72)
+        layout.addRow(label, field)
+    return widget
+
+
+def folded(title: str, *parts: QWidget) -> QCollapsible:
+    box = QCollapsible(title, expandedIcon=QIcon(), collapsedIcon=QIcon())
+    box.toggled.connect(lambda is_open: box.setText(f"{'▾' if is_open else '▸'} {title}"))
+    box.setText(f"▸ {title}")
+    box.setDuration(0)
+    for layout in (box.layout(), box.content().layout()):
+        layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        box.addWidget(part)
+    box.collapse(animate=False)
+    return box
+
+
+def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
+    """Pairs of what is shown and what `currentData` returns."""
+    box = QComboBox()
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(6)
+    box.setToolTip(tip)
+    for text, value in options:
+        box.addItem(text, value)
+    return box
+
+
+def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tip)
+    widget.clicked.connect(lambda *_: action())
+    return widget
+
+
+def swatch(colour: str) -> QIcon:
+    square = QPixmap(12, 12)
+    square.fill(QColor(colour))
+    return QIcon(square)
+
+
+def confirm(parent: QWidget, question: str) -> bool:
+    answers = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "StainShift", question, parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setStandardButtons(answers.Yes | answers.No)
+    box.setDefaultButton(answers.No)
+    return bool(box.exec() == answers.Yes)

@@ -1,0 +1,77 @@
+"""What napari calls for File > Open and for a dropped file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+from napari.qt.threading import create_worker
+from napari.utils.notifications import show_info
+
+from stainshift.gui import workarounds
+from stainshift.gui.slide_layers import SLIDE_KEY, LayerData, prepare_viewer, slide_layer_data
+from stainshift.slides.formats import SUFFIXES, dicom_files, is_zarr, open_slide
+from stainshift.slides.pixels import Pixels
+from stainshift.slides.slide import Slide
+
+# Reading a coarsest stored level larger than this would freeze the window.
+_QUICK_PIXELS = 25_000_000
+
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+    return read_layers if all(map(_is_ours, _as_paths(path))) else None
+
+
+def read_layers(path: str | list[str]) -> list[LayerData]:
+    viewer = napari.current_viewer()
+    if viewer is not None:
+        prepare_viewer(viewer)
+    return [_read(each, viewer) for each in _as_paths(path)]
+
+
+def is_saved_heatmap(path: Path) -> bool:
+    return (path / "probabilities" / "zarr.json").is_file()
+
+
+def _as_paths(path: str | list[str]) -> list[Path]:
+    return [Path(each) for each in (path if isinstance(path, list) else [path])]
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_dir():
+        return path.suffix.lower() in SUFFIXES
+    if is_zarr(path):
+        from stainshift.slides.formats.ome_zarr import is_image
+
+        return is_saved_heatmap(path) or is_image(path)
+    return bool(dicom_files(path))
+
+
+def _read(path: Path, viewer: Any) -> LayerData:
+    if is_saved_heatmap(path):
+        from stainshift.classify.store import load_heatmap
+        from stainshift.gui.heatmap.overlay import heatmap_layer_data
+
+        return heatmap_layer_data(load_heatmap(path))
+    slide = open_slide(path)
+    levels, options, kind = slide_layer_data(slide)
+    if viewer is not None and slide.levels[-1].width * slide.levels[-1].height > _QUICK_PIXELS:
+        levels.append(_stand_in(slide, viewer))
+    return levels, options, kind
+
+
+def _stand_in(slide: Slide, viewer: Any) -> Any:
+    """napari reads the coarsest level at once, so it gets a blank one that fills in later."""
+    top = slide.pyramid[slide.overview_index]
+    blank = np.full((-(-top.height // 2), -(-top.width // 2), 3), 225, np.uint8)
+
+    def fill(overview: Any) -> None:
+        blank[:] = Pixels(overview).reduced(2).rgb
+        for layer in viewer.layers:
+            if SLIDE_KEY in layer.metadata and layer.data[-1] is blank:
+                workarounds.refresh_pixels(layer)
+
+    show_info(f"{slide.name} has no overview of its own. Building one takes a moment.")
+    create_worker(slide.thumbnail, _connect={"returned": fill})
+    return blank

@@ -1,0 +1,137 @@
+"""Slides as napari layers, and the way between a layer's world and level-0 pixels."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Image, Shapes
+
+from stainshift.core.errors import OptionError
+from stainshift.gui import workarounds
+from stainshift.slides.formats import open_slide
+from stainshift.slides.geometry import Box
+from stainshift.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+SLIDE_KEY = "stainshift.slide"
+BACKDROP_KEY = "stainshift.backdrop"
+# The path of an overlay's slide or, for one that was saved, only its file name.
+OWNER_KEY = "stainshift.owner"
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+def prepare_viewer(viewer: Any) -> None:
+    workarounds.slice_off_the_main_thread()
+    viewer.canvas.overlays.scale_bar.visible = True
+    viewer.canvas.overlays.scale_bar.box = True
+    if hasattr(viewer, "window"):
+        workarounds.Backdrops.install(viewer, BACKDROP_KEY)
+
+
+def placement(slide: Slide) -> dict[str, Any]:
+    return {"scale": (slide.mpp or 1.0,) * 2, "units": ("um" if slide.mpp else "pixel",) * 2}
+
+
+def slide_layer_data(slide: Slide) -> LayerData:
+    options = {
+        "name": slide.name,
+        "rgb": True,
+        "multiscale": True,
+        "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+        "cache": False,
+        "metadata": {SLIDE_KEY: slide, BACKDROP_KEY: True},
+    }
+    return slide.to_dask()[: slide.overview_index + 1], options | placement(slide), "image"
+
+
+def open_for_viewing(path: Path, mpp: float | None = None) -> Slide:
+    """Also reads the overview, which napari would otherwise wait for on the main thread."""
+    slide = open_slide(path, mpp)
+    slide.thumbnail()
+    return slide
+
+
+def add_slide(viewer: Any, slide: Slide) -> Image:
+    prepare_viewer(viewer)
+    data, options, _ = slide_layer_data(slide)
+    layer = viewer.add_image(data, **options)
+    viewer.fit_to_view(layers=[layer])
+    return layer
+
+
+def slide_of(layer: Any) -> Slide | None:
+    slide: Slide | None = layer.metadata.get(SLIDE_KEY)
+    return slide
+
+
+def belongs_to(overlay: Any, slide: Slide) -> bool:
+    return overlay.metadata.get(OWNER_KEY) in (slide.path, slide.path.name)
+
+
+def set_resolution(layer: Image, mpp: float) -> None:
+    slide = layer.metadata[SLIDE_KEY] = layer.metadata[SLIDE_KEY].at_mpp(mpp)
+    for name, value in placement(slide).items():
+        setattr(layer, name, value)
+
+
+def _to_pixels(layer: Image, world: Any) -> Any:
+    """(y, x) world points as (x, y) in level-0 pixels. In napari, an index is a centre."""
+    return np.array([layer.world_to_data(point) for point in world])[:, ::-1] + 0.5
+
+
+def view_box(viewer: Any, layer: Image) -> Box:
+    corners = _to_pixels(layer, workarounds.visible_corners(viewer))
+    (x, y), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
+    return Box(int(x), int(y), int(right - x), int(bottom - y))
+
+
+def look_at(viewer: Any, layer: Image, box: Box) -> None:
+    corners = np.array([[box.y, box.x], [box.bottom, box.right]]) - 0.5
+    start, end = (np.array(layer.data_to_world(corner)) for corner in corners)
+    viewer.scene.camera.center = tuple((start + end) / 2)
+    pane = np.array(viewer.canvas.viewbox_size(viewer.layers))
+    viewer.scene.camera.zoom = float((pane / abs(end - start)).min())
+
+
+def start_drawing(viewer: Any, layer: Image) -> None:
+    """Select a shapes layer, or add one, with the lasso in hand."""
+    shapes = next(
+        (each for each in viewer.layers if isinstance(each, Shapes) and each.visible), None
+    )
+    if shapes is None:
+        shapes = viewer.add_shapes(
+            name="Drawn area",
+            scale=layer.scale,
+            units=layer.units,
+            face_color="transparent",
+            edge_color="#00b050",
+            edge_width=max(1, 3 / viewer.scene.camera.zoom / layer.scale[0]),
+        )
+    viewer.layers.selection.active = shapes
+    shapes.mode = "add_polygon_lasso"
+
+
+def drawn_area(viewer: Any, layer: Image) -> "Geometry":
+    """The closed shapes of all visible shapes layers, in the slide's level-0 pixels."""
+    import shapely
+
+    polygons = []
+    for shapes in (each for each in viewer.layers if isinstance(each, Shapes) and each.visible):
+        for vertices, kind in zip(shapes.data, shapes.shape_type, strict=True):
+            if kind not in ("line", "path") and len(vertices) > 2:
+                points = _to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
+                outline = _ellipse_in(points) if kind == "ellipse" else points
+                polygons.append(shapely.make_valid(shapely.Polygon(outline), method="structure"))
+    if not polygons:
+        raise OptionError("Nothing is drawn yet. Outline an area on the slide first.")
+    return shapely.union_all(polygons)
+
+
+def _ellipse_in(corners: Any) -> Any:
+    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
+    across, down = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
+    return corners.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * down

@@ -1,0 +1,99 @@
+"""Choosing among the open slides, opening another, and giving a missing resolution."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QWidget
+
+from stainshift.gui import slide_layers
+from stainshift.gui.parts import button, choice, column, form, row
+from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.slides.formats import SUFFIXES, is_zarr
+from stainshift.slides.slide import Slide
+
+
+class SlidePicker(QWidget):
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._layers: list[Any] = []
+        self.tasks = TaskBar(interval_ms=20)
+        self.box = choice()
+        self.box.setPlaceholderText("No slide is open")
+        self.box.activated.connect(self._bring_forward)
+        self.resolution = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.05, suffix=" µm/px")
+        self.resolution.setSpecialValueText("Not recorded: enter µm/px")
+        self.resolution.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")
+        self.resolution.setKeyboardTracking(False)
+        self.resolution.valueChanged.connect(self._apply_resolution)
+        self.open_button = button("Open…", self._browse)
+        fields = {"Slide": row(self.box, self.open_button), "Resolution": self.resolution}
+        self.setLayout(column(form(fields), self.tasks))
+        viewer.layers.events.inserted.connect(self._list_layers)
+        viewer.layers.events.removed.connect(self._list_layers)
+        self._list_layers()
+
+    @property
+    def layer(self) -> Any:
+        return self._layers[self.box.currentIndex()] if self._layers else None
+
+    @property
+    def slide(self) -> Slide | None:
+        return None if self.layer is None else slide_layers.slide_of(self.layer)
+
+    def open(self, path: Path) -> None:
+        work = single_step("Opening", lambda: slide_layers.open_for_viewing(path))
+        self.tasks.start(f"Opening {path.name}", work, self._add)
+
+    def _browse(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in SUFFIXES)
+        kinds = f"Slides and images ({patterns});;OME-Zarr (zarr.json .zattrs);;All files (*)"
+        folder = str(self.slide.path.parent) if self.slide else ""
+        if name := QFileDialog.getOpenFileName(self, "Open a slide", folder, kinds)[0]:
+            self.open(Path(name).parent if is_zarr(Path(name).parent) else Path(name))
+
+    def _add(self, slide: Slide) -> None:
+        slide_layers.add_slide(self._viewer, slide)
+
+    def _list_layers(self, event: Any = None) -> None:
+        layers = [layer for layer in self._viewer.layers if slide_layers.slide_of(layer)]
+        if event is not None and layers == self._layers:
+            return
+        added = [layer for layer in layers if layer not in self._layers]
+        current = added[-1] if added else self.layer
+        self._layers = layers
+        self.box.clear()
+        self.box.addItems([layer.name for layer in layers])
+        self.box.setCurrentIndex(layers.index(current) if current in layers else len(layers) - 1)
+        if event is not None and layers:
+            self._bring_forward()
+        else:
+            self._show_resolution()
+
+    def _bring_forward(self, *_: object) -> None:
+        """Slides share one origin, so only one at a time can be seen, and only its overlays fit."""
+        assert self.slide
+        for layer in self._viewer.layers:
+            if layer in self._layers:
+                layer.visible = layer is self.layer
+            elif slide_layers.OWNER_KEY in layer.metadata:
+                layer.visible = slide_layers.belongs_to(layer, self.slide)
+        self._show_resolution()
+
+    def _show_resolution(self) -> None:
+        self.resolution.setEnabled(self.slide is not None)
+        self.resolution.setSpecialValueText("Not recorded: enter µm/px" if self.slide else " ")
+        self.resolution.blockSignals(True)
+        self.resolution.setValue((self.slide and self.slide.mpp) or 0)
+        self.resolution.blockSignals(False)
+        self.changed.emit()
+
+    def _apply_resolution(self, mpp: float) -> None:
+        if mpp and self.layer is not None:
+            view = slide_layers.view_box(self._viewer, self.layer)
+            slide_layers.set_resolution(self.layer, mpp)
+            slide_layers.look_at(self._viewer, self.layer, view)
+        self._show_resolution()

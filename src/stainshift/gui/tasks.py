@@ -1,0 +1,150 @@
+"""Running long work beside the window, with progress, time left and cancel."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Any, TypeVar, cast
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
+
+from stainshift.core.errors import StainShiftError, one_line
+from stainshift.core.progress import Progress
+from stainshift.gui.parts import Note, column, row
+
+T = TypeVar("T")
+Work = Callable[[], Iterator[Progress[T]]]
+
+# A message's cure, as the command words it and as a widget offers it.
+_CURES = {
+    r"with --mpp": "in the Resolution box",
+    r"use --trust": "tick “Trust this model’s code” under More options",
+}
+
+
+def explain(error: Exception) -> str:
+    if not isinstance(error, StainShiftError):
+        logging.getLogger("stainshift").error("Unexpected failure", exc_info=error)
+        return f"Something went wrong: {type(error).__name__}: {one_line(error)}."
+    message = str(error)
+    for in_command, in_widget in _CURES.items():
+        message = re.sub(in_command, in_widget, message)
+    return message
+
+
+def single_step(stage: str, call: Callable[[], T]) -> Work[T]:
+    def work() -> Iterator[Progress[T]]:
+        yield Progress(stage, 0, 0, call())
+
+    return work
+
+
+class _Task:
+    """The worker only sets fields, which the window polls. So it never touches a dead widget."""
+
+    def __init__(self, work: Work[Any]) -> None:
+        self.latest: Progress[Any] | None = None
+        self.error: Exception | None = None
+        self.stop = threading.Event()
+        self.thread = threading.Thread(target=self._run, args=(work,), name="stainshift-task")
+        self.thread.start()
+
+    def _run(self, work: Work[Any]) -> None:
+        try:
+            with closing(cast(Generator[Progress[Any], None, None], work())) as steps:
+                for self.latest in steps:
+                    if self.stop.is_set() or not threading.main_thread().is_alive():
+                        return
+        except Exception as error:
+            self.error = error
+
+
+class TaskBar(QWidget):
+    """Runs one piece of work at a time. It shows nothing when idle, except the last message."""
+
+    busy_changed = Signal(bool)
+
+    def __init__(self, interval_ms: int = 200) -> None:
+        super().__init__()
+        self.bar, self.cancel_button, self.note = QProgressBar(), QPushButton("Cancel"), Note()
+        self._running = row(self.bar, self.cancel_button)
+        self._running.hide()
+        self.setLayout(column(self._running, self.note))
+        self.cancel_button.clicked.connect(self.cancel)
+        self._task: _Task | None = None
+        self._timer = QTimer(self, interval=interval_ms)
+        self._timer.timeout.connect(self._poll)
+        self._on_end: Callable[[], object] = lambda: None
+        self._seen: Progress[Any] | None = None
+        stops = self._stops = [threading.Event()]
+        self.destroyed.connect(lambda: stops[0].set())
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task is not None
+
+    def start(
+        self,
+        stage: str,
+        work: Work[T],
+        on_done: Callable[[T], object] = lambda _: None,
+        on_step: Callable[[T], object] = lambda _: None,
+        on_end: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Replaces any work under way. `on_end` is called however this work ends."""
+        if self._task:
+            self._task.stop.set()
+            self._on_end()
+        self._on_done, self._on_step, self._on_end = on_done, on_step, on_end
+        self._task, self._seen = _Task(work), None
+        self._stops[0] = self._task.stop
+        self._began: tuple[str, float, int] | None = None
+        self.bar.setRange(0, 0)
+        self.note.say(f"{stage}…")
+        self._running.show()
+        self._timer.start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        if self._task:
+            self._task.stop.set()
+            self.note.say("Stopping…")
+
+    def fail(self, error: Exception) -> None:
+        self.note.say(explain(error), is_error=True)
+
+    def _poll(self) -> None:
+        if (task := self._task) is None:
+            return
+        is_over, step = not task.thread.is_alive(), task.latest
+        if step is not None and step is not self._seen and not task.stop.is_set():
+            self._seen = step
+            self._show(step)
+            self._on_step(step.result)
+        if not is_over or task is not self._task:
+            return
+        self._task = None
+        self._timer.stop()
+        self._running.hide()
+        self.note.say("Cancelled." if task.stop.is_set() else "")
+        self._on_end()
+        self.busy_changed.emit(False)
+        if task.error and not task.stop.is_set():
+            self.fail(task.error)
+        elif step is not None and not task.stop.is_set():
+            self._on_done(step.result)
+
+    def _show(self, step: Progress[Any]) -> None:
+        self.bar.setRange(0, step.total)
+        self.bar.setValue(step.done)
+        if self._began is None or self._began[0] != step.stage:
+            self._began = step.stage, time.monotonic(), step.done
+        _, since, first = self._began
+        left = ""
+        if step.done > first:
+            seconds = (time.monotonic() - since) / (step.done - first) * (step.total - step.done)
+            left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{max(1, seconds):.0f} s"
+        self.note.say(f"{step.stage}: about {left} left" if left else f"{step.stage}…")

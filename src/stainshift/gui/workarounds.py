@@ -1,0 +1,95 @@
+"""Everything that relies on napari's internals. Each has a test that shows it is still needed."""
+
+from typing import Any
+
+import numpy as np
+from napari.settings import get_settings
+from vispy.scene.visuals import Image as ImageNode
+from vispy.visuals.transforms import MatrixTransform
+
+
+def unwrapped(viewer: Any) -> Any:
+    """napari gives plugins a proxy, whose layers are not identical to the real ones."""
+    return getattr(viewer, "__wrapped__", viewer)
+
+
+def slice_off_the_main_thread() -> None:
+    """Turn on async slicing for this process, without writing it to the user's saved settings."""
+    settings = get_settings()
+    if not settings.experimental.async_:
+        settings.env_settings.setdefault("experimental", {})["async_"] = True
+        settings.experimental.async_ = True
+
+
+def refresh_pixels(layer: Any) -> None:
+    """Redraw after a pyramid's pixels changed. `refresh` alone keeps the old coarsest level, and
+    assigning `data` shows black meanwhile."""
+    layer._reset_thumbnail_level_data()
+    layer.refresh(extent=False)
+
+
+def visible_corners(viewer: Any) -> Any:
+    """World coordinates of the top left and bottom right of what a pane shows."""
+    size = viewer.canvas.viewbox_size(viewer.layers)
+    return np.array([viewer.canvas_to_world(corner, (0, 0)) for corner in ((0, 0), size)])
+
+
+class Backdrops:
+    """Draws a layer's coarsest level beneath it, so that areas still loading are never black.
+
+    A second layer would do the same, but would take a grid cell and clutter the layer list.
+    """
+
+    @classmethod
+    def install(cls, viewer: Any, marker: str) -> None:
+        """For every layer of this viewer, now or later, that has `marker` in its metadata."""
+        canvas = viewer.window._qt_viewer.canvas
+        if not hasattr(canvas, "_stainshift_backdrops"):
+            canvas._stainshift_backdrops = cls(canvas, marker)
+
+    def __init__(self, canvas: Any, marker: str) -> None:
+        self._visuals, self._marker = canvas.layer_to_visual, marker
+        self._nodes: dict[Any, Any] = {}
+        self._shown: dict[Any, Any] = {}
+        canvas._scene_canvas.events.draw.connect(self._follow_layers, position="first")
+        canvas.viewer.layers.events.removed.connect(self._drop)
+
+    def _drop(self, event: Any) -> None:
+        if event.value in self._nodes:
+            self._nodes.pop(event.value).parent = None
+            del self._shown[event.value]
+
+    def _follow_layers(self, _: Any) -> None:
+        for layer, visual in self._visuals.items():
+            if self._marker in layer.metadata and layer.multiscale:
+                self._follow(layer, visual.node)
+
+    def _follow(self, layer: Any, front: Any) -> None:
+        if layer not in self._nodes:
+            self._nodes[layer] = ImageNode(interpolation="linear", texture_format="auto")
+            self._nodes[layer].transform = MatrixTransform()
+            self._nodes[layer].set_gl_state(depth_test=False, blend=False)
+            self._shown[layer] = None
+        node, piece = self._nodes[layer], layer._slice
+        is_plain = layer.opacity == 1 and list(piece.slice_input.displayed) == [0, 1]
+        # Each of these setters asks for another draw, so only real changes are made.
+        wanted = {
+            "visible": bool(front.visible and is_plain and not piece.empty),
+            "parent": front.parent,
+            "order": front.order - 0.5,
+        }
+        for name, value in wanted.items():
+            if getattr(node, name) != value:
+                setattr(node, name, value)
+        if not node.visible:
+            return
+        if self._shown[layer] is not piece:
+            self._shown[layer] = piece
+            node.set_data(piece.thumbnail.raw)
+        tile = piece.tile_to_data
+        to_tile = np.eye(4)
+        to_tile[[1, 0], [1, 0]] = layer.downsample_factors[-1] / tile.scale
+        to_tile[3, [1, 0]] = -tile.translate / tile.scale
+        matrix = to_tile @ front.transform.matrix
+        if not np.array_equal(matrix, node.transform.matrix):
+            node.transform.matrix = matrix

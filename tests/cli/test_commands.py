@@ -1,0 +1,82 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from support import PINK, filled, modules_after, run_command, write_script_model, write_tiff
+
+
+@pytest.fixture
+def model(tmp_path):
+    return "--model", write_script_model(tmp_path / "zoo"), "--trust"
+
+
+def test_info(command, spotted):
+    facts = json.loads(command("info", spotted, "--json")[1])
+    expected = {"width": 330, "height": 270, "mpp": 1.0, "levels": 1, "vendor": "generic-tiff"}
+    assert facts.items() >= expected.items()
+
+
+def test_help_imports_nothing_heavy():
+    assert not modules_after("import stainshift.cli.main") & {
+        "torch",
+        "numpy",
+        "napari",
+        "pydantic",
+    }
+
+
+def test_an_error_is_one_line_that_names_the_file(tmp_path):
+    (tmp_path / "broken.svs").write_text("not a slide")
+    done = run_command("info", tmp_path / "broken.svs")
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1 and "broken.svs" in done.stderr
+
+
+def test_a_bad_slide_does_not_stop_the_others(tmp_path, command, spotted, model):
+    for folder in ("a", "b"):
+        (tmp_path / "in" / folder).mkdir(parents=True)
+        shutil.copy(spotted, tmp_path / "in" / folder)
+    (tmp_path / "in" / "=broken.svs").write_text("no")
+    code, printed = command("heatmap", tmp_path / "in", *model, "--out", tmp_path / "out")
+    assert code == 1 and "=broken.svs" in printed and "2 of 3" in printed
+    rows = pd.read_csv(tmp_path / "out" / "slides.csv")
+    assert rows.status.tolist() == ["failed", "done", "done"]
+    assert rows.stem[0] == "'=broken" and "vote" not in rows
+    assert rows.mm2_purple[1] == pytest.approx(0.032**2)
+    assert len(list((tmp_path / "out").glob("spotted-*"))) == 8
+
+
+def test_resolution_is_asked_for_and_results_are_replaced_only_on_request(tmp_path, command, model):
+    slide = write_tiff(tmp_path / "a.tiff", filled(99, 99, PINK), mpp=None)
+    run = "heatmap", slide, *model, "--out", tmp_path / "out"
+    assert "--mpp" in command(*run)[1]
+    assert command(*run, "--mpp", 1)[0] == 0
+    assert "--overwrite" in command(*run, "--mpp", 2)[1]
+    assert len(pd.read_csv(tmp_path / "out" / "a.csv")) == 9
+    assert command(*run, "--mpp", 1, "--overwrite", "--region", 0, 0, 64, 32)[0] == 0
+    assert len(pd.read_csv(tmp_path / "out" / "a.csv")) == 2
+
+
+def test_an_input_is_never_overwritten(tmp_path, command, model):
+    Image.fromarray(filled(99, 99, PINK)).save(tmp_path / "a.png")
+    run = "heatmap", tmp_path / "a.png", *model, "--out", tmp_path, "--mpp", 1, "--overwrite"
+    assert "one of the inputs" in command(*run)[1]
+    assert Image.open(tmp_path / "a.png").size == (99, 99)
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed")
+def test_the_demo_without_a_display_writes_a_heatmap_and_a_screenshot(tmp_path):
+    headless = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    done = run_command("demo", cwd=tmp_path, env=headless, timeout=240)
+    assert done.returncode == 0, done.stdout + done.stderr
+    out = tmp_path / "stainshift-demo"
+    assert str(out) in done.stdout
+    assert len(pd.read_csv(out / "synthetic-1.csv")) > 500
+    red, green, blue = np.moveaxis(
+        np.asarray(Image.open(out / "screenshot.png")).astype(int), -1, 0
+    )
+    assert ((red > green + 90) & (red > blue + 50)).mean() > 0.01

@@ -1,0 +1,231 @@
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openslide
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+from support import (
+    PINK,
+    REAL,
+    corrupt_tile,
+    filled,
+    modules_after,
+    needs_real_data,
+    noise,
+    write_tiff,
+)
+
+from stainshift import DamagedSlideWarning, StainShiftError, open_slide
+from stainshift.slides.formats import vendor
+from stainshift.slides.geometry import Box
+from stainshift.slides.slide import Slide
+
+RGB = noise(300, 410)
+GREY = RGB[..., :1].repeat(3, axis=-1)
+PLANES = np.moveaxis(RGB, -1, 0)
+
+
+def whole(slide, level=0):
+    return slide.read(0, 0, slide.levels[level].width, slide.levels[level].height, level)
+
+
+def through_openslide(path):
+    return Slide(path, vendor.scan(path))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "expected"),
+    [
+        (RGB, {"tile": (128, 64), "compression": "lzw", "predictor": True}, RGB),
+        (RGB, {"rowsperstrip": 7, "compression": "zlib"}, RGB),
+        (RGB, {"rowsperstrip": 300}, RGB),
+        (PLANES, {"photometric": "rgb", "planarconfig": "separate", "tile": (64, 64)}, RGB),
+        (PLANES, {"photometric": "rgb", "planarconfig": "separate"}, RGB),
+        (PLANES, {"photometric": "minisblack", "ome": True, "metadata": {"axes": "CYX"}}, RGB),
+        (RGB.astype(np.uint16) * 257, {"photometric": "rgb", "byteorder": ">"}, RGB),
+        (np.dstack([RGB, np.full(RGB.shape[:2], 255, np.uint8)]), {"photometric": "rgb"}, RGB),
+        (RGB[..., 0], {}, GREY),
+        (~RGB[..., 0], {"photometric": "miniswhite"}, GREY),
+        (RGB[..., 0], {"colormap": np.tile(np.arange(256, dtype=np.uint16) * 257, (3, 1))}, GREY),
+    ],
+)
+def test_tiff_layouts_give_the_same_pixels(tmp_path, data, options, expected):
+    tifffile.imwrite(tmp_path / "a.TIF", data, **options)
+    slide = open_slide(tmp_path / "a.TIF")
+    assert np.array_equal(whole(slide), expected)
+    assert np.array_equal(slide.read(100, 90, 200, 150), expected[90:240, 100:300])
+
+
+@pytest.mark.parametrize("colours", [{}, {"compressionargs": {"outcolorspace": "rgb"}}])
+def test_jpeg_pyramid_matches_openslide(tmp_path, colours):
+    path = write_tiff(tmp_path / "a.tiff", noise(512, 640), levels=3, compression="jpeg", **colours)
+    ours, theirs = open_slide(path), openslide.OpenSlide(path)
+    assert len(ours.levels) == 3
+    for level, size in enumerate(theirs.level_dimensions):
+        expected = np.asarray(theirs.read_region((0, 0), level, size))[..., :3]
+        assert np.array_equal(whole(ours, level), expected)
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "mpp"), [("cmu-1-small-region.svs", 0.499), ("tcga-cr-7395-01a-01-ts1.svs", None)]
+)
+def test_real_slides_match_openslide_and_chunks_match_the_whole(name, mpp):
+    ours, theirs = open_slide(REAL / "slides" / name), openslide.OpenSlide(REAL / "slides" / name)
+    assert (ours.mpp, ours.vendor, len(ours.levels)) == (mpp, "aperio", theirs.level_count)
+    level = theirs.level_count - 1
+    expected = np.asarray(theirs.read_region((0, 0), level, theirs.level_dimensions[level]))[
+        ..., :3
+    ]
+    assert np.array_equal(whole(ours, level), expected)
+    x, y = (round(value * ours.levels[level].downsample) for value in (1001, 903))
+    assert np.array_equal(ours.read(x, y, 300, 200, level), expected[903:1103, 1001:1301])
+
+
+@needs_real_data
+def test_dicom_opens_by_folder_or_by_any_file():
+    folder = REAL / "slides" / "cmu-1-small-region-dicom"
+    svs = open_slide(REAL / "slides" / "cmu-1-small-region.svs").read(900, 900, 300, 300)
+    for path in (folder, *folder.iterdir()):
+        slide = open_slide(path)
+        assert (slide.vendor, slide.width, slide.mpp) == ("dicom", 2220, 0.499)
+        assert np.abs(slide.read(900, 900, 300, 300).astype(int) - svs).mean() < 8
+
+
+def test_ome_zarr_version_4_with_five_axes_and_an_unwritten_chunk(tmp_path):
+    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+    scale = [{"type": "scale", "scale": [1, 1, 1, 250, 250]}]
+    image = {
+        "version": "0.4",
+        "axes": axes,
+        "datasets": [{"path": "0", "coordinateTransformations": scale}],
+    }
+    group = zarr.create_group(
+        tmp_path / "a.zarr", zarr_format=2, attributes={"multiscales": [image]}
+    )
+    array = group.create_array(
+        "0", shape=(1, 3, 1, 300, 410), chunks=(1, 1, 1, 100, 100), dtype="u1"
+    )
+    array[0, :, 0, 100:] = PLANES[:, 100:]
+    slide = open_slide(tmp_path / "a.zarr")
+    assert slide.mpp == 0.25
+    assert np.array_equal(whole(slide)[100:], RGB[100:])
+    assert (whole(slide)[:100] == 255).all()
+
+
+def test_transparent_png_is_glass(tmp_path):
+    rgba = np.dstack([RGB, np.full(RGB.shape[:2], 255, np.uint8)])
+    rgba[:50] = 0
+    Image.fromarray(rgba).save(tmp_path / "a.png")
+    pixels = whole(open_slide(tmp_path / "a.png"))
+    assert (pixels[:50] == 255).all()
+    assert np.array_equal(pixels[50:], RGB[50:])
+
+
+@pytest.mark.parametrize("opener", [open_slide, through_openslide])
+def test_missing_tiles_and_the_outside_are_glass(tmp_path, opener):
+    tile = filled(128, 128, PINK)
+    options = {"shape": (256, 256, 3), "dtype": "u1", "tile": (128, 128), "compression": "zlib"}
+    tifffile.imwrite(tmp_path / "a.tiff", iter([tile, None, tile, tile]), **options)
+    slide = opener(tmp_path / "a.tiff")
+    pixels = slide.read(-10, 0, 300, 128)
+    assert (pixels[:, 10:138] == PINK).all()
+    assert (pixels[:, :10] == 255).all() and (pixels[:, 138:] == 255).all()
+    assert not slide.tissue.mask[:20, -20:].any()
+
+
+@pytest.mark.parametrize("opener", [open_slide, through_openslide])
+@pytest.mark.parametrize("compression", ["jpeg", "zlib"])
+def test_one_corrupt_tile_is_reported_and_the_others_still_read(tmp_path, opener, compression):
+    path = write_tiff(tmp_path / "a.tiff", noise(384, 384) // 4, compression=compression)
+    before = whole(open_slide(path))
+    corrupt_tile(path, 4)
+    slide = opener(path)
+    with pytest.warns(DamagedSlideWarning, match=r"a\.tiff is damaged at x=128, y=128"):
+        after = whole(slide)
+    assert slide.damaged == [Box(128, 128, 128, 128)]
+    before[128:256, 128:256] = 190
+    assert np.array_equal(after, before)
+    assert np.array_equal(slide.read(256, 256, 128, 128), before[256:, 256:])
+
+
+@pytest.mark.parametrize("dpi", [72, 96, 300, 2400])
+def test_a_printers_resolution_is_no_resolution(tmp_path, dpi):
+    tifffile.imwrite(tmp_path / "a.tiff", RGB, resolution=(dpi, dpi), resolutionunit="INCH")
+    Image.fromarray(RGB).save(tmp_path / "a.jpg", dpi=(dpi, dpi))
+    assert open_slide(tmp_path / "a.tiff").mpp is open_slide(tmp_path / "a.jpg").mpp is None
+
+
+def test_the_given_resolution_wins(tmp_path):
+    path = write_tiff(tmp_path / "a.tiff", RGB, mpp=0.25)
+    assert (open_slide(path).mpp, open_slide(path, mpp=0.5).mpp) == (0.25, 0.5)
+    for wrong in (0, -1, float("nan")):
+        with pytest.raises(StainShiftError, match="positive"):
+            open_slide(path, mpp=wrong)
+
+
+def test_an_icc_profile_changes_no_pixel(tmp_path):
+    from PIL import ImageCms
+
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+    slide = open_slide(write_tiff(tmp_path / "a.tiff", RGB, iccprofile=profile))
+    assert np.array_equal(slide.thumbnail(), RGB)
+
+
+@pytest.mark.parametrize("name", ["a.svs", "a.png", "a.ndpi", "a.dcm", "a.docx"])
+@pytest.mark.parametrize("content", [b"", b"II*\x00\x08\x00\x00\x00", b"hello world"])
+def test_a_broken_file_is_refused_by_name(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(StainShiftError, match=name):
+        open_slide(tmp_path / name)
+
+
+@pytest.mark.parametrize("data", [RGB / 255, np.zeros((6, 40, 40), np.uint8)])
+def test_float_and_fluorescence_images_are_refused(tmp_path, data):
+    axes = "YXS" if data.shape[-1] == 3 else "CYX"
+    tifffile.imwrite(tmp_path / "a.ome.tiff", data, metadata={"axes": axes})
+    with pytest.raises(StainShiftError, match="grey or RGB"):
+        open_slide(tmp_path / "a.ome.tiff")
+
+
+def _send_pixels(slide, queue):
+    queue.put(whole(slide))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("opener", [open_slide, through_openslide])
+def test_a_used_slide_works_from_threads_and_after_fork(tmp_path, opener):
+    slide = opener(write_tiff(tmp_path / "a.tiff", RGB))
+    with ThreadPoolExecutor(4) as pool:
+        tops = list(pool.map(lambda _: slide.read(0, 0, 410, 200), range(8)))
+    assert all(np.array_equal(top, RGB[:200]) for top in tops)
+    context = multiprocessing.get_context("fork")
+    queue = context.Queue()
+    context.Process(target=_send_pixels, args=(slide, queue), daemon=True).start()
+    assert np.array_equal(queue.get(timeout=30), RGB)
+
+
+def test_a_slide_and_its_arrays_can_be_sent_to_a_new_process(tmp_path):
+    slide = open_slide(write_tiff(tmp_path / "a.tiff", RGB), mpp=0.3)
+    assert pickle.loads(pickle.dumps(slide)).mpp == 0.3
+    assert np.array_equal(slide.to_dask()[0].compute(scheduler="processes"), RGB)
+
+
+def test_changing_what_was_read_changes_no_later_read(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png")
+    for slide in (open_slide(tmp_path / "a.png"), open_slide(write_tiff(tmp_path / "a.tif", RGB))):
+        for side in (128, 50, 300):
+            slide.read(0, 0, side, side)[:] = 0
+        assert np.array_equal(whole(slide), RGB)
+
+
+def test_reading_imports_neither_torch_nor_qt(tmp_path):
+    path = write_tiff(tmp_path / "a.tiff", RGB)
+    loaded = modules_after(f"stainshift.open_slide({str(path)!r}).read(0, 0, 9, 9)")
+    assert "tifffile" in loaded
+    assert not loaded & {"torch", "napari", "qtpy", "dask"}

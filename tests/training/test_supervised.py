@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import PINK, PURPLE, REAL, filled, needs_real_data, write_tiff
+
+import stainshift
+from stainshift.core.bundled import bundled_classifiers
+
+QUICK = {"arch": "test_resnet", "pretrained": False, "mpp": 0.5, "batch_size": 8}
+
+
+@pytest.fixture
+def tiles(tmp_path):
+    for label, colour in (("Pink", PINK), ("purple", PURPLE)):
+        (tmp_path / "tiles" / label).mkdir(parents=True)
+        for grain in range(6):
+            Image.fromarray(filled(40, 40, colour, grain)).save(
+                tmp_path / "tiles" / label / f"{grain}.png"
+            )
+    return tmp_path / "tiles"
+
+
+def test_train_then_evaluate_by_command(tmp_path, tiles, command):
+    options = "--arch test_resnet --no-pretrained --augment geometric --steps 40 --tissue toy"
+    assert command("train", tiles, "--out", tmp_path / "m", "--mpp", 0.5, *options.split())[0] == 0
+    assert "For toy tissue only" in (tmp_path / "m" / "README.md").read_text()
+    (tiles / "Pink").rename(tiles / "PINK")
+    (tiles / "purple" / "0.png").rename(tiles / "PINK" / "mislabelled.png")
+    _, printed = command("evaluate", tmp_path / "m", tiles, "--mpp", 0.5, "--json")
+    assert json.loads(printed)["confusion"] == [[6, 1], [0, 5]]
+    assert json.loads(printed)["balanced_accuracy"] == pytest.approx((6 / 7 + 1) / 2)
+
+
+def test_the_seed_alone_decides_the_weights(tmp_path, tiles):
+    state = torch.get_rng_state()
+    a, b, c = (
+        stainshift.train(tiles, tmp_path / name, seed=seed, steps=3, device="cpu", **QUICK).digest
+        for name, seed in (("a", 0), ("b", 0), ("c", 1))
+    )
+    assert a == b != c
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_bad_training_input_fails_before_any_work(tmp_path, tiles):
+    for data, options, message in (
+        (tiles, QUICK | {"mpp": None}, "--mpp"),
+        (tiles / "Pink", QUICK, "no label"),
+        (tiles, QUICK | {"arch": "resnet19"}, "timm"),
+        (tiles, QUICK | {"augment": "wild"}, "Choose from"),
+    ):
+        with pytest.raises(stainshift.StainShiftError, match=message):
+            stainshift.train(data, tmp_path / "m", **options)
+    with pytest.raises(stainshift.StainShiftError, match="other files"):
+        stainshift.train(tiles, tiles, overwrite=True, **QUICK)
+    with pytest.raises(stainshift.StainShiftError, match="labelled 'Pink', but demo knows only"):
+        stainshift.evaluate("demo", tiles, mpp=2)
+
+
+def test_the_bundled_model_is_small_and_says_what_it_is_for():
+    folder = bundled_classifiers()["colon-tissue"]
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= 12_000_000
+    notice = stainshift.load_classifier("colon-tissue").config.notice
+    assert "colon" in notice and "research only" in notice
+    assert notice in (folder / "README.md").read_text()
+
+
+@needs_real_data
+def test_the_heatmap_of_a_held_out_patient_matches_their_labels_in_place(tmp_path):
+    classes = ["adipose", "lymphocytes", "mucosa", "tumour"]
+    items = [i for i in stainshift.load_data(REAL / "kather2016/tiles.csv") if i.label in classes]
+    others = [item for item in items if item.patient != "s05"]
+    model = stainshift.train(others, tmp_path / "m", steps=100, input_size=96)
+
+    held_out = [item for item in items if item.patient == "s05"]
+    chosen = np.random.default_rng(0).choice(len(held_out), (11, 17), replace=False)
+    rows = [np.hstack([np.asarray(Image.open(held_out[i].path)) for i in row]) for row in chosen]
+    stitched = np.pad(np.vstack(rows), ((300, 77), (450, 31), (0, 0)), constant_values=245)
+    path = write_tiff(tmp_path / "s05.tiff", stitched, mpp=0.495, levels=2, compression="jpeg")
+
+    table = stainshift.heatmap(path, model).to_dataframe()
+    calls = table.filter(like="prob_").idxmax(axis=1).str.removeprefix("prob_")
+    called = dict(
+        zip(zip(table.miny // 150 - 2, table.minx // 150 - 3, strict=True), calls, strict=True)
+    )
+    assert set(called) <= set(np.ndindex(chosen.shape))
+    is_right = [called.get(place) == held_out[i].label for place, i in np.ndenumerate(chosen)]
+    assert np.mean(is_right) > 0.85
