@@ -9,6 +9,9 @@ contributions:
     - id: napari-stainshift.heatmap
       title: Heatmap
       python_name: stainshift.gui.heatmap.widget:HeatmapWidget
+    - id: napari-stainshift.compare
+      title: Compare stains
+      python_name: stainshift.gui.compare.widget:CompareWidget
     - id: napari-stainshift.sample_lab_a
       title: Synthetic glands, lab A
       python_name: stainshift.gui.samples:lab_a
@@ -34,6 +37,8 @@ contributions:
   widgets:
     - command: napari-stainshift.heatmap
       display_name: Heatmap
+    - command: napari-stainshift.compare
+      display_name: Compare stains
   sample_data:
     - key: lab-a
       command: napari-stainshift.sample_lab_a

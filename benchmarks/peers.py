@@ -49,19 +49,21 @@ def probe(environment, script, *arguments, variables=None):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def command_seconds(*arguments, repeats=1):
-    """The median wall time of a `stainshift` command, start-up included."""
+def command_cost(*arguments, repeats=1):
+    """The median wall time of a `stainshift` command, start-up included, and its peak memory."""
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
         command = [sys.executable, "-m", "stainshift", *map(str, arguments)]
-        subprocess.run(command, check=True, capture_output=True)
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+        if status:
+            raise RuntimeError(f"{command} failed")
+    return f"{statistics.median(seconds):.2f} s, {usage.ru_maxrss / 1e6:.2f} GB"
 
 
 def report(what, ours, peer="", ratio=None):
-    print(f"| {what} | {ours} | {peer} | {f'{ratio:.1f}x' if ratio else ''} |", flush=True)
+    print(f"| {what} | {ours} | {peer} | {f'{ratio:.3g}x' if ratio else ''} |", flush=True)
 
 
 def run_parts(*parts):

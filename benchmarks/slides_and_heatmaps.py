@@ -6,7 +6,7 @@ xvfb-run -a -s "-screen 0 1920x1200x24" python benchmarks/slides_and_heatmaps.py
 import tempfile
 
 import inputs
-from peers import command_seconds, probe, report, run_parts
+from peers import command_cost, probe, report, run_parts
 
 
 def reading():
@@ -48,13 +48,15 @@ def window():
 
 
 def commands():
-    report("stainshift --help", f"{command_seconds('--help', repeats=5):.2f} s")
-    seconds = command_seconds("info", inputs.slide(100_000, 100_000), repeats=5)
-    report("stainshift info, 100,000 px", f"{seconds:.2f} s")
+    report("stainshift --help", command_cost("--help", repeats=5))
+    report(
+        "stainshift info, 100,000 px",
+        command_cost("info", inputs.slide(100_000, 100_000), repeats=5),
+    )
     for side in (2048, 19430):
         with tempfile.TemporaryDirectory() as out:
             run = "heatmap", inputs.slide(side, side), "--model", "colon-tissue", "--out", out
-            report(f"stainshift heatmap, colon-tissue, {side} px", f"{command_seconds(*run):.1f} s")
+            report(f"stainshift heatmap, colon-tissue, {side} px", command_cost(*run))
 
 
 if __name__ == "__main__":

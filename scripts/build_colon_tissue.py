@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import stainshift
-from stainshift.classify.saving import save_classifier
 from stainshift.core.bundled import BUNDLED
+from stainshift.core.saving import save_model
 from stainshift.evaluation.metrics import Scores
 from stainshift.training.cards import classifier_card
 
@@ -64,7 +64,8 @@ def main(table, work):
     card = classifier_card("colon-tissue", model.config)
     card += CARD_END.format(scores=scores, folds=FOLDS, recalls=recalls)
     folder = BUNDLED / "classifiers" / "colon-tissue"
-    save_classifier(folder, model.config, model.network, card, compact=True, overwrite=True)
+    save_model(folder, model.config, model.network, card, compact=True, overwrite=True)
+    stainshift.update_context(folder, items, overwrite=True)
 
 
 if __name__ == "__main__":

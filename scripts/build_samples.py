@@ -13,9 +13,9 @@ import shapely
 from PIL import Image
 
 import stainshift
-from stainshift.classify.saving import save_classifier
 from stainshift.cohorts.items import Item
 from stainshift.core.output import write_table
+from stainshift.core.saving import save_model
 from stainshift.samples.anatomy import CLASSES, GLASS, MAP_MPP, grow_specimen
 from stainshift.samples.generator import LABS
 from stainshift.training.cards import classifier_card
@@ -94,7 +94,7 @@ def write_models(scratch):
         )
         card = classifier_card(name, model.config)
         card += f"\nEvery tile is synthetic, and stained like: {', '.join(labs)}.\n"
-        save_classifier(
+        save_model(
             FOLDER / "models" / name,
             model.config,
             model.network,

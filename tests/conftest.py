@@ -1,10 +1,14 @@
 import sys
 
+import published
 import pytest
+import torch
 from hypothesis import settings
 from support import PINK, PURPLE, filled, write_tiff
 
 from stainshift.cli.main import main
+from stainshift.samples.anatomy import grow_specimen
+from stainshift.samples.generator import LABS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -30,3 +34,21 @@ def command(monkeypatch, capsys):
         return (1, f"{printed}{code}\n") if isinstance(code, str) else (code or 0, printed)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def labs():
+    """One synthetic specimen, as each lab stains it. The arrays are read-only."""
+    stains = grow_specimen(900, 700, 1.0, 5, 0.4).stains
+    images = {name: lab.stain(stains) for name, lab in LABS.items()}
+    for image in images.values():
+        image.flags.writeable = False
+    return images
+
+
+@pytest.fixture(scope="session")
+def published_file(tmp_path_factory):
+    """A narrow model with random weights, in the layout of the authors' file."""
+    path = tmp_path_factory.mktemp("gan") / "gan_weights.pth"
+    torch.save(published.random_weights(width=16) | {"ep": 3, "dis1_opt": {"state": {}}}, path)
+    return path

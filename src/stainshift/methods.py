@@ -1,26 +1,132 @@
-"""The one place where the names of augmentations resolve."""
+"""The one place where the names of restaining methods and augmentations resolve.
 
-from typing import TYPE_CHECKING
+The commands read the names for their help, so nothing heavy is imported until it is used.
+"""
 
-from stainshift.core.errors import require_choice
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from stainshift.core.errors import OptionError, require_choice
 
 if TYPE_CHECKING:
+    from stainshift.stains.augment.draws import Step
     from stainshift.stains.augment.pipeline import Augmentation
+    from stainshift.stains.maps import StainMap
+    from stainshift.stains.restainer import Restainer
 
-AUGMENTATIONS = ("none", "geometric", "stain-strong")
+NORMALISERS = {
+    "macenko": "Macenko",
+    "spcn": "SPCN",
+    "reinhard": "Reinhard",
+    "staintools-macenko": "Macenko (staintools)",
+    "staintools-vahadane": "SPCN (staintools)",
+}
+RESTAINERS = (*NORMALISERS, "histaugan")
+COLOUR_AUGMENTATIONS = {
+    "stain-strong": "Strong stain",
+    "macenko-jitter": "Macenko jitter",
+    "spcn-jitter": "SPCN jitter",
+    "hsv-light": "HSV, light",
+    "hsv-strong": "HSV, strong",
+    "hed-light": "HED, light",
+    "hed-strong": "HED, strong",
+    "liu": "Liu’s colour",
+}
+AUGMENTATIONS = {
+    "none": "None",
+    "geometric": "Geometric",
+    **COLOUR_AUGMENTATIONS,
+    "histaugan": "HistAuGAN, one domain",
+    "histaugan-mix": "HistAuGAN, between domains",
+}
+SHIFT_AUGMENTATIONS = ("hsv-strong", "hed-light", "histaugan", "histaugan-mix")
+_SHORT_NAMES = {"hsv": "hsv-strong", "hed": "hed-light"}
 
 
-def augmentation(name: str, seed: int = 0) -> "Augmentation":
-    """A seeded, batched torch transform."""
-    from stainshift.stains.augment import density, spatial
-    from stainshift.stains.augment.pipeline import Augmentation
+def fitter(method: str, **options: Any) -> "Callable[[Any], Restainer]":
+    """For many sources: the options are checked, and the reference or model is loaded, once.
+    With histaugan, a `reference` is an image whose style is taken."""
+    if require_choice("method", method, RESTAINERS) != "histaugan":
+        return _normaliser(method, **options)
+    from stainshift.histaugan.model import load_histaugan
 
-    steps = {
-        "none": [],
-        "geometric": [spatial.flip_and_turn],
-        "stain-strong": [
-            *(spatial.flip_and_turn, spatial.zoom_and_shift),
-            *(density.another_lab, spatial.refocus),
-        ],
+    gan = options.pop("gan", None)
+    model = load_histaugan(gan) if gan else load_histaugan()
+    return model.fitter(like=options.pop("reference", None), **options)
+
+
+def _normaliser(
+    method: str, *, reference: Any = None, white: Any = None, **dose: Any
+) -> "Callable[[Any], StainMap]":
+    import numpy as np
+
+    from stainshift.stains.matching import Dose, match
+    from stainshift.stains.references import as_reference, as_sample
+
+    require_choice("method", method, NORMALISERS)
+    if reference is None:
+        raise OptionError(f"The {method} method needs a --reference.")
+    if white is not None:
+        white = tuple(np.resize(white, 3).astype(float).round().tolist())
+        if not all(1 <= level <= 255 for level in white):
+            raise OptionError(f"The white point must be from 1 to 255, not {white}.")
+    amounts, target = Dose(**dose), as_reference(reference, white)
+    _ = target.lab if method == "reinhard" else target.stains(method)
+    return lambda source: match(as_sample(source, white), target, method, amounts)
+
+
+def fit_stain(source: Any, reference: Any, method: str = "macenko", **options: Any) -> "StainMap":
+    """Fit once on `source`, and return the map that gives it the look of `reference`.
+
+    Each is a Slide, a path or an array; `reference` may also be a stain profile or a model.
+    The options are `strength`, `haematoxylin`, `eosin`, `only`, and `white`: one value or three,
+    in place of the colour of the glass found in each.
+    """
+    return _normaliser(method, reference=reference, **options)(source)
+
+
+def colour_steps(name: str) -> "list[Step]":
+    """The part of an augmentation that maps colour to colour."""
+    from stainshift.stains.augment import colour, density, two_stains
+    from stainshift.stains.augment.draws import sometimes
+
+    def hsv(spread: float) -> "list[Step]":
+        shift = partial(colour.hue_and_saturation, spread, spread)
+        return [sometimes(0.5, colour.brightness_and_contrast), sometimes(0.5, shift)]
+
+    steps: dict[str, list[Step]] = {
+        "stain-strong": [density.another_lab],
+        "macenko-jitter": [partial(two_stains.jitter, "macenko")],
+        "spcn-jitter": [partial(two_stains.jitter, "spcn")],
+        "hsv-light": hsv(0.1),
+        "hsv-strong": hsv(0.5),
+        "hed-light": [partial(density.hed, 0.05)],
+        "hed-strong": [partial(density.hed, 0.2)],
+        "liu": [colour.liu],
     }
-    return Augmentation(steps[require_choice("augmentation", name, AUGMENTATIONS)], seed)
+    return steps[require_choice("augmentation", name, steps)]
+
+
+def augmentation(
+    name: str, seed: int = 0, *, geometric: bool = True, gan: Any = None, probability: float = 0.5
+) -> "Augmentation":
+    """A seeded, batched torch transform. With `geometric` off, no pixel moves. `gan` picks a
+    HistAuGAN, and `probability` is the share of the images that it restyles."""
+    from stainshift.stains.augment import spatial
+    from stainshift.stains.augment.draws import sometimes
+    from stainshift.stains.augment.pipeline import Augmentation
+
+    name = require_choice("augmentation", _SHORT_NAMES.get(name, name), AUGMENTATIONS)
+    steps: list[Step] = [spatial.flip_and_turn] * (geometric and name != "none")
+    steps += [spatial.zoom_and_shift] * (geometric and name == "stain-strong")
+    steps += [sometimes(0.25, spatial.gaussian_blur)] * name.startswith("hsv")
+    steps += colour_steps(name) if name in COLOUR_AUGMENTATIONS else []
+    steps += [spatial.refocus] * (name == "stain-strong")
+    if name.startswith("histaugan"):
+        from stainshift.histaugan.model import load_histaugan
+        from stainshift.histaugan.transform import RandomStyle
+
+        model = load_histaugan(gan) if gan else load_histaugan()
+        steps.append(RandomStyle(model.config, model.translator, probability, name.endswith("mix")))
+    return Augmentation(steps, seed)

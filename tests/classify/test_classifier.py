@@ -16,7 +16,7 @@ from torchvision import transforms
 from stainshift import StainShiftError, load_classifier
 from stainshift.classify import classifier
 from stainshift.classify.folding import streamlined
-from stainshift.classify.winograd import WinogradConv
+from stainshift.core.winograd import WinogradConv
 
 MEAN, STD = [0.72, 0.57, 0.68], [0.11, 0.15, 0.11]
 PATCHES = np.stack([noise(100, 100, seed) // (seed + 1) for seed in range(5)])
@@ -74,8 +74,9 @@ def test_folding_removes_the_norms_unless_that_would_change_the_answer():
 @given(st.integers(1, 40), st.integers(1, 13), st.integers(1, 13), st.booleans())
 def test_winograd_equals_the_direct_convolution(count, height, width, has_bias):
     torch.manual_seed(0)
+    padding = "reflect" if count % 2 and min(height, width) > 1 else "zeros"
     direct, images = (
-        nn.Conv2d(9, 17, 3, padding=1, bias=has_bias),
+        nn.Conv2d(9, 17, 3, padding=1, bias=has_bias, padding_mode=padding),
         torch.randn(count, 9, height, width),
     )
     assert torch.allclose(WinogradConv(direct)(images), direct(images), atol=1e-4)
@@ -158,7 +159,7 @@ def test_reduced_precision_needs_the_hardware_and_the_check(monkeypatch, hardwar
 
     monkeypatch.setattr(classifier, "native_reduced_precision", lambda _: hardware)
     sample = filled(32, 32, (red, 0, 0))[None]
-    predict = darkness_model(Touchy()).predictor("cpu", "auto", lambda: sample)
+    predict = darkness_model(Touchy()).predictor("cpu", "auto", sample=lambda: sample)
     assert predict.engine.precision == chosen
 
 

@@ -1,7 +1,7 @@
 """A patch classifier, loaded from a model folder."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from torch import nn
 
-from stainshift.classify.catalogue import find_classifier
 from stainshift.classify.engine import Engine
 from stainshift.classify.networks import load_network
+from stainshift.classify.normalisation import Normalise, fit_restainers
+from stainshift.core.catalogue import find_classifier
 from stainshift.core.devices import choose_device, native_reduced_precision
 from stainshift.core.errors import ModelError, require_choice
 from stainshift.core.model_config import ModelConfig
@@ -26,10 +27,14 @@ MOST_PROBABILITY_DRIFT = 0.02
 
 @dataclass(frozen=True)
 class Predictor:
-    """Turns (N, H, W, 3) uint8 patches at the model's scale into (N, classes) probabilities."""
+    """Turns (N, H, W, 3) uint8 patches at the model's scale into (N, classes) probabilities.
+
+    With `restainers`, the logits of each one's version of a patch are averaged (Ren et al. 2019).
+    """
 
     config: ModelConfig
     engine: Engine
+    restainers: Sequence[Callable[[RGB], RGB]] = ()
 
     def __call__(self, patches: RGB) -> NDArray[np.float32]:
         patches = np.asarray(patches)
@@ -39,13 +44,15 @@ class Predictor:
             )
         if len(patches) and patches.shape[1:3] != self.config.input_size:
             patches = np.stack([resized(patch, *self.config.input_size) for patch in patches])
-        logits = self.engine.logits(patches)
+        versions = [restain(patches) for restain in self.restainers] or [patches]
+        logits = np.mean([self.engine.logits(version) for version in versions], axis=0)
         return np.asarray(expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
 
 class Classifier:
     def __init__(self, name: str, config: ModelConfig, network: nn.Module, digest: str) -> None:
         self.name, self.config, self.network, self.digest = name, config, network, digest
+        self._engines: dict[tuple[str, str], Engine] = {}
 
     def __repr__(self) -> str:
         return f"Classifier({self.name!r}, classes={self.classes})"
@@ -65,29 +72,37 @@ class Classifier:
         self,
         device: str = "auto",
         precision: str = "float32",
+        restainers: Sequence[Callable[[RGB], RGB]] = (),
         sample: Callable[[], RGB] | None = None,
     ) -> Predictor:
         """With precision "auto", 16 bits are used only on hardware made for them, and only if no
         probability of the `sample` patches moves by more than 0.02."""
         if require_choice("precision", precision, PRECISIONS) != "auto":
-            engine = Engine(self.name, self.network, self.config, choose_device(device), precision)
-            return Predictor(self.config, engine)
-        exact = self.predictor(device)
+            if (device, precision) not in self._engines:
+                self._engines[device, precision] = Engine(
+                    self.name, self.network, self.config, choose_device(device), precision
+                )
+            return Predictor(self.config, self._engines[device, precision], restainers)
+        exact = self.predictor(device, "float32", restainers)
         reduced = native_reduced_precision(exact.engine.device)
         if not reduced or sample is None or not len(patches := sample()):
             return exact
         try:
-            fast = self.predictor(device, reduced)
+            fast = self.predictor(device, reduced, restainers)
             drift = np.abs(fast(patches) - exact(patches)).max()
         except ModelError:
             return exact
         return fast if drift <= MOST_PROBABILITY_DRIFT else exact
 
     def for_slide(
-        self, slide: SlideLike, device: str = "auto", precision: str = "float32"
+        self,
+        slide: SlideLike,
+        normalise: Normalise = None,
+        device: str = "auto",
+        precision: str = "float32",
     ) -> Predictor:
-        """A function from this slide's patches to probabilities."""
-        return self.predictor(device, precision)
+        """A function from this slide's patches to probabilities, with any stain maps fitted."""
+        return self.predictor(device, precision, fit_restainers(normalise, slide, self))
 
 
 ClassifierLike = Classifier | str | PathLike[str]

@@ -8,10 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from stainshift.classify.backbones import timm
-
-_LEAST_WINOGRAD_CHANNELS = 64
-# Transformed weights are four times as large. Wider layers would cost more than they save.
-_MOST_WINOGRAD_WEIGHTS = 512 * 512
+from stainshift.core.winograd import use_winograd
 
 
 def streamlined(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn.Module:
@@ -27,24 +24,11 @@ def streamlined(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn
         expected, pairs = _trace_pairs(folded, probe)
         for convolution, name in pairs:
             _fold(folded, convolution, name)
-        for name, module in list(folded.named_modules()):
-            if winograd and _suits_winograd(module):
-                from stainshift.classify.winograd import WinogradConv
-
-                folded.set_submodule(name, WinogradConv(module))
+        if winograd:
+            use_winograd(folded)
         # A skip connection that leaves between a convolution and its norm would be changed.
         is_same = torch.allclose(folded(probe), expected, rtol=1e-3, atol=1e-3)
     return folded if is_same else copy.deepcopy(network)
-
-
-def _suits_winograd(module: nn.Module) -> bool:
-    return (
-        type(module) is nn.Conv2d
-        and (module.kernel_size, module.stride, module.padding) == ((3, 3), (1, 1), (1, 1))
-        and (module.dilation, module.groups, module.padding_mode) == ((1, 1), 1, "zeros")
-        and min(module.in_channels, module.out_channels) >= _LEAST_WINOGRAD_CHANNELS
-        and module.in_channels * module.out_channels <= _MOST_WINOGRAD_WEIGHTS
-    )
 
 
 def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[nn.Conv2d, str]]]:

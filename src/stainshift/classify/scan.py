@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap
+from stainshift.classify.normalisation import Normalise, describe, fit_restainers, resolved
 from stainshift.classify.schedule import Focus, batches
 from stainshift.core.errors import ModelError, NoTissueError, SlideError
 from stainshift.core.progress import Progress, finish
@@ -19,6 +20,7 @@ from stainshift.slides.grid import Cells, PatchGrid
 from stainshift.slides.patches import read_patch
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide
+from stainshift.stains.restainer import RestainedSlide, Restainer
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -28,12 +30,48 @@ _PRECISION_SAMPLE = 64
 
 @dataclass(frozen=True)
 class ScanSettings:
-    """`area` is a shapely geometry in level-0 pixels; `stride` is a share of a patch's side."""
+    """`area` is a shapely geometry in level-0 pixels; `stride` is a share of a patch's side.
+    `normalise` is a method's name, a `Normalisation`, or a restainer fitted to the slide."""
 
     area: "Geometry | None" = None
     stride: float = 1.0
     precision: str = "auto"
     device: str = "auto"
+    normalise: Normalise = None
+
+
+class PatchReader:
+    """A slide's tissue patches as one model needs them."""
+
+    def __init__(
+        self, slide: Slide, model: Classifier, stride: float = 1.0, through: Restainer | None = None
+    ) -> None:
+        """`through` is a restainer that needs context, and so must act before patches are cut."""
+        self.grid = PatchGrid.on(slide, model.patch_microns, stride)
+        self._slide, self._config = slide, model.config
+        self._seen = RestainedSlide(slide, through) if through else slide
+        self._detail = self.grid.patch if through else model.config.patch_size_pixels
+
+    def cells(self, area: "Geometry | None") -> Cells:
+        path, cells = self._slide.path, self.grid.tissue_cells(self._slide.tissue)
+        if not len(cells):
+            raise NoTissueError(f"{path} has no tissue: nothing on it has the colours of H&E.")
+        if area is not None and not len(cells := cells[self.grid.inside(cells, area)]):
+            raise NoTissueError(
+                f"{path} has no tissue in the chosen area, or the area is smaller than a patch."
+            )
+        return cells
+
+    def read(self, cells: Cells) -> tuple[NDArray[np.bool_], RGB]:
+        """Which of the patches are undamaged, and those."""
+        size, detail = self._config.input_size, self._detail
+        patches = [read_patch(self._seen, self.grid.box(*cell), detail, size) for cell in cells]
+        whole = [patch for patch in patches if patch is not None]
+        is_whole = np.array([patch is not None for patch in patches])
+        return is_whole, np.array(whole, np.uint8).reshape(-1, *size, 3)
+
+    def sample(self, cells: Cells, count: int) -> RGB:
+        return self.read(np.random.default_rng(0).permutation(cells)[:count])[1]
 
 
 def iter_heatmap(
@@ -44,28 +82,28 @@ def iter_heatmap(
 ) -> Generator[Progress[Heatmap], None, None]:
     """Yield the one heatmap as it fills. `focus` returns the level-0 box to score first."""
     settings = settings or ScanSettings()
-    grid = PatchGrid.on(slide, model.patch_microns, settings.stride)
-    cells = _cells_to_score(slide, grid, settings.area)
-
-    def read(batch: Cells) -> tuple[NDArray[np.bool_], RGB]:
-        size, detail = model.config.input_size, model.config.patch_size_pixels
-        patches = [read_patch(slide, grid.box(*cell), detail, size) for cell in batch]
-        whole = [patch for patch in patches if patch is not None]
-        is_whole = np.array([patch is not None for patch in patches])
-        return is_whole, np.array(whole, np.uint8).reshape(-1, *size, 3)
+    normalise = resolved(settings.normalise, model)
+    through = normalise if isinstance(normalise, Restainer) and not normalise.is_pointwise else None
+    reader = PatchReader(slide, model, settings.stride, through)
+    grid, cells = reader.grid, reader.cells(settings.area)
 
     def score(batch: Cells) -> tuple[Cells, Cells, NDArray[np.float32]]:
-        is_whole, patches = read(batch)
+        is_whole, patches = reader.read(batch)
         return batch[is_whole], batch[~is_whole], predict(patches)
 
-    sample = np.random.default_rng(0).permutation(cells)[:_PRECISION_SAMPLE]
-    predict = model.predictor(settings.device, settings.precision, lambda: read(sample)[1])
+    predict = model.predictor(
+        settings.device,
+        settings.precision,
+        [] if through else fit_restainers(normalise, slide, model),
+        sample=lambda: reader.sample(cells, _PRECISION_SAMPLE),
+    )
     facts = provenance(
         slide=slide.path.name,
         model=model.description(),
         precision=predict.engine.precision,
         device=predict.engine.device.type,
         stride=settings.stride,
+        normalise=describe(normalise),
         area="whole slide" if settings.area is None else settings.area.wkt,
     )
     result = _empty_heatmap(slide, model, grid, settings, facts)
@@ -93,17 +131,6 @@ def heatmap(
     return finish(
         iter_heatmap(as_slide(slide, mpp), load_classifier(model), ScanSettings(**settings))
     )
-
-
-def _cells_to_score(slide: Slide, grid: PatchGrid, area: "Geometry | None") -> Cells:
-    cells = grid.tissue_cells(slide.tissue)
-    if not len(cells):
-        raise NoTissueError(f"{slide.path} has no tissue: nothing on it has the colours of H&E.")
-    if area is not None and not len(cells := cells[grid.inside(cells, area)]):
-        raise NoTissueError(
-            f"{slide.path} has no tissue in the chosen area, or the area is smaller than a patch."
-        )
-    return cells
 
 
 def _empty_heatmap(

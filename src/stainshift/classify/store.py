@@ -9,9 +9,8 @@ import zarr
 from pydantic import BaseModel
 
 from stainshift.classify.heatmaps import Heatmap
-from stainshift.core.documents import read_document
+from stainshift.core.documents import Version, read_document
 from stainshift.core.errors import DataError, one_line
-from stainshift.core.model_config import Version
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import MAX_CELLS, PatchGrid
 
@@ -34,10 +33,6 @@ class _Attributes(BaseModel):
 
 class _Group(BaseModel):
     attributes: _Attributes
-
-
-def is_heatmap_store(path: Path) -> bool:
-    return all((path / name / "zarr.json").is_file() for name in ("", "probabilities", "status"))
 
 
 def write_store(heatmap: Heatmap, path: Path) -> None:

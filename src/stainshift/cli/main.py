@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from stainshift.cli import models, slides, windows
+from stainshift.cli import gans, models, slides, stains, windows
 from stainshift.core.errors import DamagedSlideWarning, StainShiftError
 
 app = typer.Typer(
@@ -18,7 +18,9 @@ app = typer.Typer(
 )
 for command in (
     *(windows.demo, windows.view, slides.info, slides.heatmap),
-    *(models.train, models.evaluate),
+    *(stains.compare, stains.restain, stains.profile),
+    *(models.train, models.evaluate, models.context),
+    *(gans.train_gan, gans.gallery, gans.shift),
 ):
     app.command()(command)
 

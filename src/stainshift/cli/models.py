@@ -17,6 +17,7 @@ def train(
     out: Annotated[Path, Option(help="Folder for the model.")],
     arch: Annotated[str, Option(help="Any timm backbone.")] = TrainSettings.arch,
     augment: Annotated[str, Option(help=", ".join(AUGMENTATIONS) + ".")] = TrainSettings.augment,
+    gan: options.Gan = "camelyon17",
     mpp: options.Mpp = None,
     seed: options.Seed = 0,
     steps: Annotated[int | None, Option(help="Default: six passes, in 300 to 3000 steps.")] = None,
@@ -31,7 +32,9 @@ def train(
     from stainshift.cohorts.data import load_data
 
     items = load_data(data, mpp, encoding)
-    settings = TrainSettings(arch, augment, seed, steps, input_size, pretrained, tissue, device)
+    settings = TrainSettings(
+        arch, augment, seed, steps, input_size, pretrained, tissue, device, gan
+    )
 
     from stainshift.training.supervised import iter_train
 
@@ -64,3 +67,16 @@ def evaluate(
     echo(f"Recall, over {len(items)} tiles:")
     for name, recall in scores.recall.items():
         echo(f"  {recall:.3f}  {name}")
+
+
+def context(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model's folder.")],
+    data: options.Data,
+    encoding: options.Encoding = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Record the stain of a model's training data in its config.json."""
+    from stainshift.training.context import update_context
+
+    update_context(model, data, encoding=encoding, overwrite=overwrite)
+    echo(f"Updated {model}.")

@@ -37,11 +37,19 @@ def heatmap(
     shown_class: Annotated[
         str | None, Option("--class", help="The class whose probability the picture shows.")
     ] = None,
-    region: Annotated[
-        tuple[int, int, int, int] | None,
-        Option(metavar="X Y WIDTH HEIGHT", help="Score only this area, in level-0 pixels."),
-    ] = None,
+    region: options.Region = None,
     stride: Annotated[float, Option(help="Step between patches, as a share of a patch.")] = 1.0,
+    normalise: Annotated[
+        str | None, Option(metavar="METHOD", help="Restain first: macenko, spcn or reinhard.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None,
+        Option(metavar="REF", help="Default: the model's training data. Several are averaged."),
+    ] = None,
+    ensemble: Annotated[
+        int | None, Option(metavar="N", help="Average over N slides drawn from the reference.")
+    ] = None,
+    seed: options.Seed = 0,
     precision: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     device: options.Device = "auto",
     encoding: options.Encoding = None,
@@ -50,11 +58,16 @@ def heatmap(
 ) -> None:
     """Score every tissue patch, and write CSV, GeoJSON, PNG and zarr for each slide."""
     from stainshift.classify.classifier import load_classifier
+    from stainshift.classify.normalisation import Normalisation
     from stainshift.classify.scan import ScanSettings
     from stainshift.jobs.heatmaps import iter_cohort_heatmaps
     from stainshift.slides.geometry import Box
 
-    settings = ScanSettings(Box(*region).polygon() if region else None, stride, precision, device)
+    stains = None
+    if normalise or reference or ensemble is not None:
+        stains = Normalisation(normalise or "macenko", reference or (), ensemble, seed)
+    area = Box(*region).polygon() if region else None
+    settings = ScanSettings(area, stride, precision, device, stains)
     classifier = load_classifier(model, trust)
     rows = with_bar(
         iter_cohort_heatmaps(

@@ -11,11 +11,12 @@ MAX_DEPTH = 32
 
 
 def read_folder(folder: Path) -> list[Item]:
-    """Everything below `folder`. The name of a top sub-folder is the label of what it holds."""
+    """Everything below `folder`. The name of a top sub-folder is its items' label, or lab."""
     items = []
     for path in _walk(folder, ()):
         parts = path.relative_to(folder).parts
-        items.append(Item(path, label=parts[0] if len(parts) > 1 else None))
+        name = parts[0] if len(parts) > 1 else None
+        items.append(Item(path, label=name, folder=name))
     return items
 
 

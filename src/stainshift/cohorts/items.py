@@ -20,6 +20,7 @@ class Item:
     tissue: str | None = None
     mpp: float | None = None
     annotations: Path | None = None
+    folder: str | None = None  # the top sub-folder that it was found in
 
     def open(self) -> Slide:
         return open_slide(self.path, self.mpp)
@@ -30,10 +31,10 @@ def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[st
     stems = [slide_stem(item.path) for item in items]
     uses = Counter(stem.casefold() for stem in [*stems, *reserved])
     return [
-        stem if uses[stem.casefold()] == 1 else f"{stem}-{_short_hash(item.path)}"
+        stem if uses[stem.casefold()] == 1 else f"{stem}-{path_hash(item.path)}"
         for stem, item in zip(stems, items, strict=True)
     ]
 
 
-def _short_hash(path: Path) -> str:
+def path_hash(path: Path) -> str:
     return hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]

@@ -10,7 +10,7 @@ from stainshift.cohorts.items import Item
 from stainshift.cohorts.sheets import read_sheet
 from stainshift.core.errors import DataError
 
-COLUMNS = [field.name for field in fields(Item)]
+COLUMNS = [field.name for field in fields(Item) if field.name != "folder"]
 # What R, pandas and Excel write for an empty cell. "none" is left alone, since it can be a label.
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 

@@ -13,6 +13,14 @@ def sample_folder() -> Path:
     return Path(next(iter(spec.submodule_search_locations))) / "sample_data"
 
 
+def bundled_gans() -> dict[str, Path]:
+    return {folder.name: folder for folder in sorted(BUNDLED.glob("gans/*"))}
+
+
+def bundled_profiles() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("profiles/*.json"))}
+
+
 def bundled_classifiers() -> dict[str, Path]:
     folders = [*(BUNDLED / "classifiers").glob("*"), *sorted(sample_folder().glob("models/*"))]
     return {folder.name: folder for folder in folders}

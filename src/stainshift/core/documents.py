@@ -1,11 +1,12 @@
-"""Reading the JSON documents that describe models and results."""
+"""Reading and writing the JSON documents that describe models and results."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from stainshift.core.errors import StainShiftError, one_line
+from stainshift.core.output import atomic_output
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 
@@ -25,6 +26,14 @@ def read_document(path: Path, schema: type[Document], error: type[StainShiftErro
         raise error(f"{path} is not valid: {first_problem(cause)}.") from cause
 
 
+def write_document(path: Path, document: BaseModel, overwrite: bool = False) -> None:
+    with atomic_output(path, overwrite) as draft:
+        text = document.model_dump_json(
+            indent=2,
+        )
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
@@ -32,8 +41,11 @@ def first_problem(error: ValidationError) -> str:
     return f"{field}: {message}" if field else message
 
 
-def known_version(version: int) -> int:
-    """A validator for the `version` field of every stored format, all of which are at 1."""
+def _known_version(version: int) -> int:
     if version != 1:
         raise ValueError(f"format version {version} needs a newer StainShift")
     return version
+
+
+# Every stored format is at version 1.
+Version = Annotated[int, AfterValidator(_known_version)]

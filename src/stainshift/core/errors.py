@@ -23,6 +23,10 @@ class DataError(StainShiftError):
     """A table or folder of data cannot be used."""
 
 
+class StainError(StainShiftError):
+    """Stains cannot be fitted, or an array is not an image."""
+
+
 class ModelError(StainShiftError):
     """A model cannot be loaded or run."""
 

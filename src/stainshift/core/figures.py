@@ -1,7 +1,21 @@
 """What exported figures have in common."""
 
 import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+from stainshift.core.errors import OutputError
+from stainshift.core.output import atomic_output
+
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".tiff")
+
+
+def write_figure(figure: Any, path: Path, overwrite: bool = False) -> None:
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise OutputError(f"{path}: a figure's name ends in {', '.join(FIGURE_SUFFIXES)}.")
+    with atomic_output(path, overwrite) as draft:
+        figure.savefig(draft, bbox_inches="tight")
 
 
 def plain(text: str) -> str:
@@ -28,3 +42,21 @@ def add_scale_bar(axes: Any, microns_per_unit: float | None) -> None:
         size_vertical=width / 200,
     )
     axes.add_artist(bar)
+
+
+def picture_grid(rows: Mapping[str, Sequence[tuple[str, Any]]]) -> Any:
+    """A figure with a labelled row of titled pictures for each entry."""
+    from matplotlib.figure import Figure
+
+    columns = max(map(len, rows.values()))
+    figure = Figure(figsize=(1.7 * columns + 0.4, 1.9 * len(rows)), dpi=110)
+    figure.subplots_adjust(
+        0.4 / figure.get_figwidth(), 0.01, 0.995, 1 - 0.13 / len(rows), 0.04, 0.18
+    )
+    for row, (label, pictures) in enumerate(rows.items()):
+        for column, (title, rgb) in enumerate(pictures):
+            axes = figure.add_subplot(len(rows), columns, row * columns + column + 1)
+            axes.imshow(rgb)
+            axes.set(xticks=[], yticks=[], ylabel=None if column else plain(label))
+            axes.set_title(plain(title), fontsize=9, pad=3)
+    return figure

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
-from stainshift.core.documents import known_version
+from stainshift.core.documents import Version
+from stainshift.core.stain_profile import StainProfile
 
 MAX_PATCH_SIDE = 8192
 
 Side = Annotated[int, Field(ge=1, le=MAX_PATCH_SIDE)]
-Version = Annotated[int, AfterValidator(known_version)]
 
 
 class _ResizeArguments(BaseModel, extra="forbid"):
@@ -41,6 +41,8 @@ class ModelContext(BaseModel):
     version: Version = 1
     tissue: str | None = None
     label_level: Literal["patch", "slide"] = "patch"
+    stain_profile: StainProfile | None = None
+    stain_references: list[StainProfile] = []
     training: dict[str, Any] = {}
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
-from stainshift.classify.catalogue import WSINFER_ZOO, find_classifier
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.catalogue import WSINFER_ZOO, find_classifier
 from stainshift.core.model_config import ModelConfig
 from stainshift.gui.parts import Note, choice, column, form, row
 from stainshift.gui.tasks import TaskBar, single_step

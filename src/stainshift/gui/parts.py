@@ -1,6 +1,7 @@
 """Small pieces that every widget is built from."""
 
 from collections.abc import Callable, Iterable
+from html import escape
 from typing import Any
 
 from qtpy.QtCore import QSize, Qt
@@ -19,7 +20,6 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QCollapsible
 
 DOCK_WIDTH = 330
 
@@ -49,16 +49,26 @@ class Note(QLabel):
         self.setVisible(bool(text))
 
 
+class ColourKey(Note):
+    def show_colours(self, colours: dict[str, str]) -> None:
+        self.setTextFormat(Qt.TextFormat.RichText)
+        entries = (f'<font color="{c}">■</font>&nbsp;{escape(n)}' for n, c in colours.items())
+        self.say("  ".join(entries))
+
+
 class Slider(QWidget):
     """A slider over whole percent, with its value beside it. `value` is a share."""
 
-    def __init__(self, value: float, low: float = 0, high: float = 1, tip: str = "") -> None:
+    def __init__(
+        self, value: float, low: float = 0, high: float = 1, tip: str = "", unit: str = ""
+    ) -> None:
         super().__init__()
+        self._unit = unit
         self.slider, self._label = QSlider(Qt.Orientation.Horizontal), QLabel()
         self.slider.setRange(round(100 * low), round(100 * high))
         self.changed = self.slider.valueChanged
         self.changed.connect(self._show)
-        self._label.setMinimumWidth(38)
+        self._label.setFixedWidth(46)
         self._label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.setLayout(_line(self.slider, self._label))
         self.setToolTip(tip)
@@ -73,8 +83,16 @@ class Slider(QWidget):
     def value(self, share: float) -> None:
         self.slider.setValue(round(100 * share))
 
+    def set_quietly(self, share: float) -> None:
+        self.slider.blockSignals(True)
+        self.value = share
+        self.slider.blockSignals(False)
+        self._show()
+
     def _show(self, *_: object) -> None:
-        self._label.setText(f"{self.slider.value()} %")
+        self._label.setText(
+            f"{self.value:.1f} {self._unit}" if self._unit else f"{self.slider.value()} %"
+        )
 
 
 class Dock(QScrollArea):
@@ -129,23 +147,28 @@ def form(fields: dict[str, QWidget]) -> QWidget:
     layout.setVerticalSpacing(4)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for text, field in fields.items():
-        label = QLabel(text)
+        label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
         label.setMinimumWidth(72)
         layout.addRow(label, field)
     return widget
 
 
-def folded(title: str, *parts: QWidget) -> QCollapsible:
-    box = QCollapsible(title, expandedIcon=QIcon(), collapsedIcon=QIcon())
-    box.toggled.connect(lambda is_open: box.setText(f"{'▾' if is_open else '▸'} {title}"))
-    box.setText(f"▸ {title}")
-    box.setDuration(0)
-    for layout in (box.layout(), box.content().layout()):
-        layout.setContentsMargins(0, 0, 0, 0)
-    for part in parts:
-        box.addWidget(part)
-    box.collapse(animate=False)
-    return box
+class Folded(QWidget):
+    """Parts that are out of the way until their title is clicked."""
+
+    def __init__(self, title: str, *parts: QWidget) -> None:
+        super().__init__()
+        self._title, self._content = title, QWidget()
+        self._content.setLayout(column(*parts))
+        self.header = QPushButton(checkable=True)
+        self.header.setStyleSheet("text-align: left; background: transparent; padding-left: 0")
+        self.header.toggled.connect(self._show)
+        self.setLayout(column(self.header, self._content))
+        self._show(False)
+
+    def _show(self, is_open: bool) -> None:
+        self.header.setText(f"{'▾' if is_open else '▸'} {self._title}")
+        self._content.setVisible(is_open)
 
 
 def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
@@ -164,6 +187,15 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     widget.setToolTip(tip)
     widget.clicked.connect(lambda *_: action())
     return widget
+
+
+def scroll_to(part: QWidget) -> None:
+    frame = part.parentWidget()
+    while frame is not None and not isinstance(frame, Dock):
+        frame = frame.parentWidget()
+    if frame is not None:
+        frame.widget().adjustSize()
+        frame.ensureWidgetVisible(part, 0, 0)
 
 
 def swatch(colour: str) -> QIcon:

@@ -23,7 +23,7 @@ class SlidePicker(QWidget):
         self.tasks = TaskBar(interval_ms=20)
         self.box = choice()
         self.box.setPlaceholderText("No slide is open")
-        self.box.activated.connect(self._bring_forward)
+        self.box.activated.connect(self.bring_forward)
         self.resolution = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.05, suffix=" µm/px")
         self.resolution.setSpecialValueText("Not recorded: enter µm/px")
         self.resolution.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")
@@ -68,19 +68,28 @@ class SlidePicker(QWidget):
         self.box.clear()
         self.box.addItems([layer.name for layer in layers])
         self.box.setCurrentIndex(layers.index(current) if current in layers else len(layers) - 1)
-        if event is not None and layers:
-            self._bring_forward()
+        for layer in added:
+            layer.events.visible.connect(self._follow_visible)
+        if event is not None and added:
+            self.bring_forward()
         else:
             self._show_resolution()
 
-    def _bring_forward(self, *_: object) -> None:
+    def _follow_visible(self, event: Any) -> None:
+        """Keeps every widget's picker on the slide that the user, or another picker, has shown."""
+        layer = event.source
+        if layer.visible and layer in self._layers and layer is not self.layer:
+            self.box.setCurrentIndex(self._layers.index(layer))
+            self.bring_forward()
+
+    def bring_forward(self, *_: object) -> None:
         """Slides share one origin, so only one at a time can be seen, and only its overlays fit."""
         assert self.slide
         for layer in self._viewer.layers:
-            if layer in self._layers:
-                layer.visible = layer is self.layer
-            elif slide_layers.OWNER_KEY in layer.metadata:
-                layer.visible = slide_layers.belongs_to(layer, self.slide)
+            is_ours = layer in self._layers or slide_layers.OWNER_KEY in layer.metadata
+            is_wanted = layer is self.layer or slide_layers.belongs_to(layer, self.slide)
+            if is_ours and layer.visible != is_wanted:
+                layer.visible = is_wanted
         self._show_resolution()
 
     def _show_resolution(self) -> None:

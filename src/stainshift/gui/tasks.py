@@ -94,10 +94,8 @@ class TaskBar(QWidget):
         on_step: Callable[[T], object] = lambda _: None,
         on_end: Callable[[], object] = lambda: None,
     ) -> None:
-        """Replaces any work under way. `on_end` is called however this work ends."""
-        if self._task:
-            self._task.stop.set()
-            self._on_end()
+        """Replaces any work under way. `on_end` is called after a failure or a cancel too."""
+        self.abandon()
         self._on_done, self._on_step, self._on_end = on_done, on_step, on_end
         self._task, self._seen = _Task(work), None
         self._stops[0] = self._task.stop
@@ -113,6 +111,19 @@ class TaskBar(QWidget):
             self._task.stop.set()
             self.note.say("Stopping…")
 
+    def abandon(self) -> None:
+        """Stop the work, and be idle at once. None of its callbacks is called again."""
+        if self._task:
+            self._task.stop.set()
+            self._go_idle("")
+            self.busy_changed.emit(False)
+
+    def _go_idle(self, message: str) -> None:
+        self._task = None
+        self._timer.stop()
+        self._running.hide()
+        self.note.say(message)
+
     def fail(self, error: Exception) -> None:
         self.note.say(explain(error), is_error=True)
 
@@ -126,10 +137,7 @@ class TaskBar(QWidget):
             self._on_step(step.result)
         if not is_over or task is not self._task:
             return
-        self._task = None
-        self._timer.stop()
-        self._running.hide()
-        self.note.say("Cancelled." if task.stop.is_set() else "")
+        self._go_idle("Cancelled." if task.stop.is_set() else "")
         self._on_end()
         self.busy_changed.emit(False)
         if task.error and not task.stop.is_set():

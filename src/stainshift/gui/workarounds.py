@@ -28,6 +28,14 @@ def refresh_pixels(layer: Any) -> None:
     layer.refresh(extent=False)
 
 
+def remove_layers(viewer: Any, layers: list[Any]) -> None:
+    """In one step: two calls of `layers.remove` in a row can crash napari."""
+    viewer.layers.selection.clear()
+    viewer.layers.selection.update(layers)
+    viewer.layers.remove_selected()
+    viewer.layers.selection.clear()
+
+
 def visible_corners(viewer: Any) -> Any:
     """World coordinates of the top left and bottom right of what a pane shows."""
     size = viewer.canvas.viewbox_size(viewer.layers)

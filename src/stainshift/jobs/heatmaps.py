@@ -10,10 +10,11 @@ from typing import Any
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.classify.exports import export_heatmap, export_paths
 from stainshift.classify.heatmaps import DAMAGED, SCORED, Heatmap
+from stainshift.classify.normalisation import resolved
 from stainshift.classify.scan import ScanSettings, iter_heatmap
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import output_stems
-from stainshift.core.errors import NoTissueError, SlideError, require_choice
+from stainshift.core.errors import NoTissueError, SlideError, StainError, require_choice
 from stainshift.core.output import require_free, require_not_input, write_table
 from stainshift.core.progress import Progress, finish
 
@@ -46,6 +47,7 @@ def iter_cohort_heatmaps(
         require_free(path, overwrite)
     if shown_class:
         require_choice("class", shown_class, model.classes)
+    settings = replace(settings, normalise=resolved(settings.normalise, model))
     rows: list[Row] = []
     for number, (item, stem) in enumerate(zip(items, stems, strict=True), 1):
         stage = stem if len(items) == 1 else f"{stem} ({number} of {len(items)})"
@@ -60,7 +62,7 @@ def iter_cohort_heatmaps(
             # The first slide decides, so that all slides of a run are comparable.
             settings = replace(settings, precision=step.result.provenance["precision"])
             row |= _findings(step.result)
-        except (SlideError, NoTissueError) as error:
+        except (SlideError, NoTissueError, StainError) as error:
             row |= {"status": "failed", "error": str(error)}
         rows.append(row)
     write_table(summary, rows, replace_summary)

@@ -13,7 +13,7 @@ from stainshift.slides.geometry import Box
 if TYPE_CHECKING:
     from stainshift.slides.slide import Slide
 
-CHUNK_SIDE = 512
+CHUNK_SIDE = 256
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,20 @@ class ReducedLevel(Level):
         return self._finer.read(fine).reduced(self._factor)
 
 
+class RecentLevel(Level):
+    """Remembers its last read, which linked panes all ask for again at every move of a slider.
+
+    Unlike other levels, it hands the same pixels to every caller.
+    """
+
+    def __init__(self, level: Level) -> None:
+        super().__init__(level.width, level.height, level.downsample)
+        self._recent = lru_cache(1)(level.read)
+
+    def _read_inside(self, box: Box) -> Pixels:
+        return self._recent(box)
+
+
 class KeptLevel(Level):
     """A small level that is costly to compute: it is read whole on first use, and kept."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from stainshift.slides.levels import KEPT_SIDE, KeptLevel, Level, ReducedLevel
+from stainshift.slides.levels import KEPT_SIDE, KeptLevel, Level, RecentLevel, ReducedLevel
 
 OVERVIEW_SIDE = 1024
 _LARGEST_STEP = 4.5
@@ -30,6 +30,16 @@ def complete_pyramid(stored: Sequence[Level]) -> list[Level]:
                 level = base = KeptLevel(level)
             pyramid.append(level)
     return pyramid
+
+
+def pane_pyramid(pyramid: Sequence[Level]) -> list[Level]:
+    """In steps of two, so that no pane restains many more pixels than it shows."""
+    levels = [pyramid[0]]
+    for level in pyramid[1:]:
+        if level.downsample > 3 * levels[-1].downsample:
+            levels.append(ReducedLevel(levels[-1], 2))
+        levels.append(level)
+    return [RecentLevel(level) for level in levels]
 
 
 def _needs_coarser(level: Level, coarser: Sequence[Level]) -> bool:

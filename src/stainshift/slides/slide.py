@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from stainshift.core.errors import OptionError, SlideError, UnknownResolutionError
 from stainshift.slides.geometry import Box
@@ -57,6 +57,12 @@ class Slide:
         from stainshift.slides.formats import open_slide
 
         return open_slide, (self.path, self.mpp)
+
+    def __copy__(self) -> Self:
+        """Shares the levels and their caches, which reopening would not."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
+        return other
 
     @property
     def name(self) -> str:

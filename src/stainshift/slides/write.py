@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output
 from stainshift.core.progress import Progress
 from stainshift.core.threads import map_ahead
+from stainshift.slides.formats import PICTURE_SUFFIXES
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level
 from stainshift.slides.pixels import RGB, Pixels
 from stainshift.slides.stores import Layout, TiffStore, ZarrStore
 
+PYRAMID_SUFFIXES = (".tif", ".tiff", ".zarr")
+_MOST_PICTURE_PIXELS = 178_000_000
 # Each worker turns one block into the tiles of this many levels above the first.
 _BLOCK_LEVELS = 2
 
@@ -24,6 +28,23 @@ class Store(Protocol):
     def put(self, level: int, box: Box, rgb: RGB) -> None: ...
     def commit(self) -> None: ...
     def close(self) -> None: ...
+
+
+def write_image(
+    source: Level, path: Path, mpp: float | None, quality: int | None = 95, overwrite: bool = False
+) -> Iterator[Progress[Path]]:
+    """As `write_pyramid`, or as one PNG or JPEG picture if the name says so."""
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
+        yield from write_pyramid(source, path, mpp, quality=quality, overwrite=overwrite)
+        return
+    if source.width * source.height > _MOST_PICTURE_PIXELS or max(source.extent) > 65_000:
+        raise OutputError(f"{path}: this is too large for PNG or JPEG. Write it as .tiff.")
+    options: dict[str, Any] = {"quality": quality or 100, "subsampling": 0}
+    if path.suffix.lower() == ".png":
+        options = {"compress_level": 1, "dpi": (25400 / mpp,) * 2 if mpp else None}
+    with atomic_output(path, overwrite) as draft:
+        Image.fromarray(source.read(source.extent).rgb).save(draft, **options)
+    yield Progress("Writing", 1, 1, path)
 
 
 def write_pyramid(
@@ -36,7 +57,7 @@ def write_pyramid(
 ) -> Iterator[Progress[Path]]:
     """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless."""
     is_zarr = path.suffix.lower() == ".zarr"
-    if not is_zarr and path.suffix.lower() not in (".tif", ".tiff"):
+    if path.suffix.lower() not in PYRAMID_SUFFIXES:
         raise OutputError(f"{path}: a slide is written as .tiff, .ome.tiff or .ome.zarr.")
     layout = Layout(source.width, source.height, mpp, 512 if is_zarr else 256)
     side = layout.tile << _BLOCK_LEVELS

@@ -2,6 +2,7 @@
 
 import re
 
+from stainshift.core.gan_config import GanConfig
 from stainshift.core.model_config import ModelConfig
 
 
@@ -33,5 +34,24 @@ def classifier_card(name: str, config: ModelConfig) -> str:
         "| Class | Tiles |",
         "|---|---|",
         *(f"| {as_text(label)} | {count} |" for label, count in facts["tiles"].items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def gan_card(name: str, config: GanConfig) -> str:
+    facts = config.training
+    settings = facts["settings"]
+    scale = f"at {config.mpp:g} µm/px" if config.mpp else "of unknown resolution"
+    lines = [
+        f"# {as_text(name)}",
+        "",
+        f"A HistAuGAN (Wagner et al. 2021) of the `{config.preset}` preset. For research only.",
+        "",
+        f"Trained for {settings['steps']} steps of {settings['batch_size']}, "
+        f"seed {settings['seed']}, on patches {scale}. Made with {facts['software']}.",
+        "",
+        "| Domain | Images |",
+        "|---|---|",
+        *(f"| {as_text(domain)} | {count} |" for domain, count in facts["images"].items()),
     ]
     return "\n".join(lines) + "\n"

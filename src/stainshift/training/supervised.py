@@ -19,7 +19,6 @@ from stainshift.classify.networks import (
     fixed_input_side,
     standardised,
 )
-from stainshift.classify.saving import save_classifier
 from stainshift.cohorts.data import Data, load_data, require_labels
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.tiles import read_tile, typical_tile
@@ -29,10 +28,12 @@ from stainshift.core.model_config import ModelConfig, ModelContext
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
+from stainshift.core.saving import save_model
 from stainshift.core.threads import map_ahead
 from stainshift.methods import augmentation
 from stainshift.slides.pixels import RGB
 from stainshift.training.cards import classifier_card
+from stainshift.training.context import stain_context
 from stainshift.training.loop import Losses, Trainee, run_steps, seeded
 from stainshift.training.settings import DEFAULT_ARCHITECTURE, TrainSettings
 
@@ -51,11 +52,11 @@ class Supervised(Trainee):
         settings: TrainSettings,
     ) -> None:
         self.device = choose_device(settings.device)
-        self._network = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.networks = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self._config, self._patches, self._batch_size = config, patches, settings.batch_size
         self._targets = torch.tensor([config.class_names.index(label) for label in labels])
         self._chances = (1 / torch.bincount(self._targets))[self._targets]
-        self._augment = augmentation(settings.augment)
+        self._augment = augmentation(settings.augment, gan=settings.gan)
         optimiser = torch.optim.AdamW(
             network.parameters(), settings.learning_rate, weight_decay=0.02, fused=True
         )
@@ -69,7 +70,7 @@ class Supervised(Trainee):
         images = torch.from_numpy(self._patches[chosen.numpy()]).to(self.device)
         self._augment.reseed(int(torch.randint(2**31, ())))
         images = self._augment(images.permute(0, 3, 1, 2) / 255)
-        logits = self._network(standardised(images, self._config))
+        logits = self.networks(standardised(images, self._config))
         targets = self._targets[chosen].to(self.device)
         loss = nn.functional.cross_entropy(logits, targets, label_smoothing=0.05)
         self.optimisers["network"].zero_grad()
@@ -82,7 +83,7 @@ def iter_train(
     items: Sequence[Item], out: Path, settings: TrainSettings, overwrite: bool = False
 ) -> Iterator[Progress[Losses]]:
     require_free(out, overwrite)
-    augmentation(settings.augment)
+    augmentation(settings.augment, gan=settings.gan)
     labels = require_labels(items)
     if len(set(labels)) < 2:
         raise DataError(f"Training needs two classes or more, but every tile is '{labels[0]}'.")
@@ -101,7 +102,7 @@ def iter_train(
         patches = np.memmap(file, np.uint8, "r", shape=(len(items), *config.input_size, 3))
         trainee = Supervised(network, config, patches, labels, settings)
         yield from run_steps(trainee, settings.steps_for(len(items)), settings.seed)
-    save_classifier(out, config, network, classifier_card(out.name, config), overwrite=overwrite)
+    save_model(out, config, network, classifier_card(out.name, config), overwrite=overwrite)
 
 
 def train(
@@ -134,7 +135,11 @@ def _configure(
     tiles = dict(sorted(Counter(str(item.label) for item in items).items()))
     tissues = sorted({item.tissue for item in items if item.tissue})
     patients = len({item.patient for item in items if item.patient}) or None
-    facts = provenance(settings=asdict(settings), tiles=tiles, patients=patients)
+    facts = provenance(
+        settings=asdict(settings) | {"gan": settings.gan and Path(settings.gan).name},
+        tiles=tiles,
+        patients=patients,
+    )
     return ModelConfig.model_validate(
         {
             "architecture": settings.arch.partition(".")[0],
@@ -148,7 +153,9 @@ def _configure(
                 {"name": "Normalize", "arguments": {"mean": usual["mean"], "std": usual["std"]}},
             ],
             "stainshift": ModelContext(
-                tissue=settings.tissue or " and ".join(tissues) or None, training=facts
+                **stain_context(items),
+                tissue=settings.tissue or " and ".join(tissues) or None,
+                training=facts,
             ),
         }
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import napari
+from qtpy.QtWidgets import QSpinBox
 
 from stainshift.classify.heatmaps import Heatmap
 from stainshift.classify.palette import first_malignant
@@ -14,9 +15,10 @@ from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import Dock, button, choice, folded, form
+from stainshift.gui.parts import Dock, Folded, button, choice, form
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar
+from stainshift.methods import NORMALISERS
 from stainshift.slides.geometry import Box
 
 if TYPE_CHECKING:
@@ -47,16 +49,34 @@ class HeatmapWidget(Dock):
         )
         self.run_button = button("Run", self.run)
         self.tasks, self.display = TaskBar(), Display(viewer)
-        advanced = form({"Stride": self.stride, "Precision": self.precision})
+        self.normalise = choice(
+            [("No", None)]
+            + [(NORMALISERS[name], name) for name in ("macenko", "spcn", "reinhard")],
+            "Give the slide the stain of the model's training data before scoring it.",
+        )
+        self.ensemble = QSpinBox(maximum=20, specialValueText="No", suffix=" references")
+        self.ensemble.setToolTip("Normalise to this many training slides, and average the results.")
+        advanced = form(
+            {
+                "Stride": self.stride,
+                "Normalise": self.normalise,
+                "Ensemble": self.ensemble,
+                "Precision": self.precision,
+            }
+        )
         self.fill(
             *(self.slides, self.models, form({"Area": self.area})),
-            folded("More options", advanced, self.models.trust),
+            Folded("More options", advanced, self.models.trust),
             *(self.run_button, self.tasks, self.display),
         )
 
         self.slides.changed.connect(self._follow_slide)
         self.models.changed.connect(self._follow_model)
         self.area.currentIndexChanged.connect(self._offer_drawing)
+        self.ensemble.setEnabled(False)
+        self.normalise.currentIndexChanged.connect(
+            lambda index: self.ensemble.setEnabled(index > 0)
+        )
         self.tasks.busy_changed.connect(self.run_button.setHidden)
         viewer.layers.events.removed.connect(self._stop_if_needed)
         self._follow_model()
@@ -72,12 +92,15 @@ class HeatmapWidget(Dock):
             self.tasks.fail(error)
             return
         load, stride = self.models.loader(), self.stride.currentData()
-        precision = self.precision.currentData()
+        precision, method = self.precision.currentData(), self.normalise.currentData()
+        ensemble = self.ensemble.value() or None
 
         def work() -> Iterator[Progress[Heatmap]]:
+            from stainshift.classify.normalisation import Normalisation
             from stainshift.classify.scan import ScanSettings, iter_heatmap
 
-            settings = ScanSettings(area, stride, precision)
+            normalise = Normalisation(method, ensemble=ensemble) if method else None
+            settings = ScanSettings(area, stride, precision, normalise=normalise)
             yield from iter_heatmap(slide, load(), settings, lambda: self._focus)
 
         self.tasks.start("Loading the model", work, on_step=self._show, on_end=self._settle)

@@ -28,3 +28,13 @@ def another_lab(images: Tensor, draws: Draws) -> Tensor:
     density = density.mean(1, keepdim=True).lerp(density, draws.uniform(0.6, 1.4))
     white = draws.uniform(0.9, 1.04) + draws.uniform(-0.02, 0.02, (3, 1, 1))
     return (white * torch.exp(-density)).clamp(0, 1)
+
+
+def hed(spread: float, images: Tensor, draws: Draws) -> Tensor:
+    """Tellez et al. 2019, in their convention: the transform is -ln(rgb + 2), not true density."""
+    mixed = mix_channels(-(images + 2).log(), images.new_tensor(_UNMIX_HED))
+    mixed = mixed * (1 + draws.uniform(-spread, spread, (3, 1, 1)))
+    mixed = mixed + draws.uniform(-spread, spread, (3, 1, 1))
+    changed = (torch.exp(-mix_channels(mixed, images.new_tensor(HED))) - 2).clamp(0, 1)
+    mean = draws.subject(images).mean((1, 2, 3), keepdim=True)
+    return torch.where((mean > 0.15) & (mean < 0.85), changed, images)

@@ -11,10 +11,15 @@ from torch import Tensor
 class Draws:
     """Random values for one batch, shaped to broadcast over (N, C, H, W) unless told otherwise."""
 
-    def __init__(self, generator: torch.Generator, images: Tensor) -> None:
+    def __init__(self, generator: torch.Generator, images: Tensor, rows: int | None = None) -> None:
+        self._rows = rows
         self._generator = generator
         self._count = len(images)
         self._device = images.device
+
+    def subject(self, images: Tensor) -> Tensor:
+        """The rows that a step may take statistics from. The others are only along for the ride."""
+        return images[:, :, : self._rows]
 
     def uniform(self, low: float, high: float, shape: tuple[int, ...] = (1, 1, 1)) -> Tensor:
         unit = torch.rand(self._count, *shape, generator=self._generator)

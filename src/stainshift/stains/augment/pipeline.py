@@ -26,9 +26,9 @@ class Augmentation(torch.nn.Module):
         self._seed, self._calls = seed, 0
 
     @torch.no_grad()
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, subject_rows: int | None = None) -> Tensor:
         batch = _as_unit_floats(images if images.ndim == 4 else images[None])
-        draws = Draws(self._next_generator(), batch)
+        draws = Draws(self._next_generator(), batch, subject_rows)
         with torch.autocast(batch.device.type, enabled=False):
             for step in self._steps if len(batch) else ():
                 batch = step(batch, draws)

@@ -1,22 +1,10 @@
-"""3 x 3 convolutions with a quarter of the multiplications, for float32 on a CPU.
-
-This is F(4 x 4, 3 x 3) of Lavin and Gray, "Fast algorithms for convolutional neural networks"
-(2016): each 6 x 6 input tile is transformed, multiplied by the transformed weights, and turned
-into 4 x 4 outputs. Channels are the innermost loop throughout, so the kernels vectorise.
-"""
+"""The tile transforms of `winograd`. Channels are the innermost loop, so they vectorise."""
 
 from typing import Any
 
 import numba
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-_TILES_AT_ONCE = 128
-
-_WEIGHT_TRANSFORM = (
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-)
 _TWO, _FOUR, _FIVE, _EIGHT = (np.float32(value) for value in (2, 4, 5, 8))
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True)
@@ -51,7 +39,7 @@ def _gather(m: Any, out: Any) -> None:
 
 
 @_kernel
-def _transform_inputs(images: Any, tiles: Any) -> None:
+def transform_inputs(images: Any, tiles: Any, reflect: bool) -> None:
     """(N, H, W, C) to (36, tiles, C)."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
@@ -61,15 +49,16 @@ def _transform_inputs(images: Any, tiles: Any) -> None:
     start, end = channels, (width + 1) * channels
     for n in range(count):
         for row in range(down):
-            y = 4 * row - 1
+            y, image = 4 * row - 1, rows[n]
+            above, below = (image[1], image[height - 2]) if reflect else (blank, blank)
             _spread(
                 (
-                    rows[n, y] if y >= 0 else blank,
-                    rows[n, y + 1],
-                    rows[n, y + 2] if y + 2 < height else blank,
-                    rows[n, y + 3] if y + 3 < height else blank,
-                    rows[n, y + 4] if y + 4 < height else blank,
-                    rows[n, y + 5] if y + 5 < height else blank,
+                    image[y] if y >= 0 else above,
+                    image[y + 1],
+                    image[y + 2] if y + 2 < height else below,
+                    image[y + 3] if y + 3 < height else below,
+                    image[y + 4] if y + 4 < height else below,
+                    image[y + 5] if y + 5 < height else below,
                 ),
                 (
                     band[0, start:end], band[1, start:end], band[2, start:end],
@@ -78,6 +67,9 @@ def _transform_inputs(images: Any, tiles: Any) -> None:
             )  # fmt: skip
             for i in range(6):
                 b, t = band[i].reshape(-1, channels), tiles[6 * i : 6 * i + 6]
+                if reflect:
+                    for c in range(channels):
+                        b[0, c], b[width + 1, c] = b[2, c], b[width - 1, c]
                 for column in range(across):
                     x, k = 4 * column, (n * down + row) * across + column
                     _spread(
@@ -87,7 +79,7 @@ def _transform_inputs(images: Any, tiles: Any) -> None:
 
 
 @_kernel
-def _transform_outputs(tiles: Any, bias: Any, images: Any) -> None:
+def transform_outputs(tiles: Any, bias: Any, images: Any) -> None:
     """(36, tiles, C) to (N, H, W, C)."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
@@ -124,27 +116,3 @@ def _transform_outputs(tiles: Any, bias: Any, images: Any) -> None:
                     rows[n, y + 3] if y + 3 < height else spare,
                 ),
             )
-
-
-class WinogradConv(nn.Module):
-    def __init__(self, convolution: nn.Conv2d) -> None:
-        super().__init__()
-        g = torch.from_numpy(_WEIGHT_TRANSFORM).float()
-        weights = torch.kron(g, g) @ convolution.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
-        self._weights = weights.view(36, convolution.in_channels, convolution.out_channels)
-        bias = (
-            torch.zeros(convolution.out_channels) if convolution.bias is None else convolution.bias
-        )
-        self._bias = bias.detach().numpy()
-
-    def forward(self, images: Tensor) -> Tensor:
-        inputs = images.permute(0, 2, 3, 1).contiguous()
-        count, height, width, channels = inputs.shape
-        outputs = torch.empty(count, height, width, len(self._bias))
-        per_image = -(-height // 4) * -(-width // 4)
-        step = max(1, _TILES_AT_ONCE // per_image)
-        for some, into in zip(inputs.split(step), outputs.split(step), strict=True):
-            tiles = torch.empty(36, len(some) * per_image, channels)
-            _transform_inputs(some.numpy(), tiles.numpy())
-            _transform_outputs(torch.bmm(tiles, self._weights).numpy(), self._bias, into.numpy())
-        return outputs.permute(0, 3, 1, 2)

@@ -3,17 +3,18 @@
 from pathlib import Path
 
 import torch
+from pydantic import BaseModel
 from safetensors.torch import save
 from torch import nn
 
-from stainshift.core.model_config import ModelConfig
+from stainshift.core.documents import write_document
 from stainshift.core.model_folders import CARD, CONFIG, WEIGHTS
 from stainshift.core.output import atomic_output
 
 
-def save_classifier(
+def save_model(
     folder: Path,
-    config: ModelConfig,
+    config: BaseModel,
     network: nn.Module,
     card: str,
     *,
@@ -28,6 +29,5 @@ def save_classifier(
     with atomic_output(folder, overwrite) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(save({n: t.contiguous() for n, t in tensors.items()}))
-        text = config.model_dump_json(indent=2, exclude_none=True)
-        (draft / CONFIG).write_text(text + "\n", encoding="utf-8")
+        write_document(draft / CONFIG, config)
         (draft / CARD).write_text(card, encoding="utf-8")

@@ -1,0 +1,81 @@
+"""Values on a patch grid with their colours: what the viewer and the figures both draw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.classify.calls import NO_CALL, call_names, calls
+from stainshift.classify.heatmaps import PENDING, Heatmap
+from stainshift.classify.palette import PROBABILITY_COLOURS, class_colours
+from stainshift.classify.schedule import previewed
+from stainshift.core.figures import plain
+from stainshift.slides.grid import PatchGrid
+
+_MOST_KEY_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """NaN is clear. With `names`, a value is an index into them; otherwise it runs from 0 to 1."""
+
+    grid: PatchGrid
+    values: NDArray[np.float32]
+    colours: list[str]
+    title: str
+    names: list[str] | None = None
+
+    @classmethod
+    def of(
+        cls, heatmap: Heatmap, name: str | None, threshold: float = 0.0, preview: bool = False
+    ) -> "Overlay":
+        """One class's probability or, for None, the most likely class. Cells less probable than
+        `threshold` are clear. In a `preview`, pending cells borrow from their neighbours."""
+        if name is not None:
+            shown = certainty = heatmap.probability(name)
+        else:
+            called, certainty = calls(heatmap.probabilities), heatmap.probabilities.max(axis=-1)
+            shown = np.where(called == NO_CALL, np.nan, called).astype(np.float32)
+            if len(heatmap.classes) == 1:
+                certainty = np.maximum(certainty, 1 - certainty)
+        if preview:
+            pending = heatmap.status == PENDING
+            shown, certainty = previewed(shown, pending), previewed(certainty, pending)
+        values = np.where(certainty >= threshold, shown, np.float32("nan"))
+        if name is not None:
+            return cls(heatmap.grid, values, list(PROBABILITY_COLOURS), f"Probability of {name}")
+        names = call_names(heatmap.classes)
+        return cls(heatmap.grid, values, class_colours(names), "Most likely class", names)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (0, 1) if self.names is None else (-0.5, len(self.names) - 0.5)
+
+    def _scale(self) -> dict[str, Any]:
+        from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+
+        smooth = LinearSegmentedColormap.from_list("", self.colours)
+        colours = smooth if self.names is None else ListedColormap(self.colours)
+        return {"cmap": colours, "norm": Normalize(*self.limits)}
+
+    def draw(self, axes: Any) -> None:
+        """On matplotlib axes whose units are level-0 pixels."""
+        left, top, right, bottom = self.grid.cell_extent
+        extent = left, right, bottom, top
+        axes.imshow(
+            self.values, extent=extent, alpha=0.55, interpolation="nearest", **self._scale()
+        )
+
+    def draw_key(self, figure: Any, axes: Any, place: str = "right") -> None:
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.patches import Patch
+        from matplotlib.ticker import PercentFormatter
+
+        if self.names is None:
+            scale = ScalarMappable(**self._scale())
+            figure.colorbar(scale, ax=axes, format=PercentFormatter(1), label=plain(self.title))
+            return
+        labels = [plain(name) for name in self.names[:_MOST_KEY_ROWS]]
+        patches = [Patch(color=colour) for colour in self.colours[: len(labels)]]
+        figure.legend(patches, labels, loc=f"outside {place} center", frameon=False)

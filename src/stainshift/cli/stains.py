@@ -1,0 +1,121 @@
+"""Commands that measure and change stains."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from stainshift.cli import options
+from stainshift.cli.progress import with_bar
+from stainshift.core.errors import OptionError
+from stainshift.methods import RESTAINERS
+
+Reference = Annotated[str, Option(metavar="REF", help=options.REFERENCE_HELP)]
+Strength = Annotated[float, Option(help="From 0, the original, to 1.")]
+Amount = Annotated[float, Option(help="Multiplies the amount of this stain.")]
+Only = Annotated[str | None, Option(help="Show haematoxylin or eosin alone.")]
+
+
+def restain(
+    data: options.Data,
+    out: Annotated[
+        Path, Option(help="A .tiff, .ome.tiff, .ome.zarr, .png or .jpg file, or a folder.")
+    ],
+    reference: Annotated[str | None, Option(metavar="REF", help=options.REFERENCE_HELP)] = None,
+    method: Annotated[str, Option(help=", ".join(RESTAINERS) + ".")] = "macenko",
+    gan: options.Gan = "camelyon17",
+    domain: options.Domains = None,
+    seed: Annotated[int | None, Option(help="Draw a random HistAuGAN style.")] = None,
+    strength: Strength = 1.0,
+    haematoxylin: Amount = 1.0,
+    eosin: Amount = 1.0,
+    only: Only = None,
+    fit_per: Annotated[
+        str, Option(help="What tiles share one fit: slide, folder or image.")
+    ] = "slide",
+    slide_format: Annotated[
+        str, Option("--format", help="For slides written to a folder: tiff, ome.tiff or ome.zarr.")
+    ] = "tiff",
+    lossless: Annotated[bool, Option("--lossless", help="Write TIFF without JPEG.")] = False,
+    mpp: options.Mpp = None,
+    encoding: options.Encoding = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Give slides, images or tiles the look of another lab."""
+    from stainshift.cohorts.data import load_data
+    from stainshift.jobs.restain import RestainOutput, iter_restain
+    from stainshift.methods import fitter
+
+    items = load_data(data, mpp, encoding)
+    dose = {"strength": strength, "haematoxylin": haematoxylin, "eosin": eosin, "only": only}
+    style = {"gan": gan, "domain": options.domain_weights(domain), "seed": seed}
+    if method != "histaugan" and (domain or seed is not None):
+        raise OptionError("--domain and --seed need --method histaugan.")
+    fit = fitter(method, reference=reference, **dose, **(style if method == "histaugan" else {}))
+    output = RestainOutput(out, slide_format, None if lossless else 95, overwrite)
+    outcome = with_bar(iter_restain(items, fit, output, fit_per))
+    for error in outcome.errors:
+        echo(f"Error: {error}", err=True)
+    if outcome.written:
+        echo(f"Wrote {len(outcome.written)} of {len(items)} to {out}.")
+    if fit_per == "slide" and outcome.fits < len(outcome.written):
+        echo(
+            f"Tiles were fitted together, as {outcome.fits} slide(s). See --fit-per to change that."
+        )
+    if outcome.errors:
+        raise Exit(1)
+
+
+def compare(
+    slide: Annotated[Path, Argument(metavar="SLIDE")],
+    out: Annotated[Path, Option(help="A .png, .pdf or .svg file.")],
+    reference: Reference = "centre-0",
+    method: Annotated[
+        list[str] | None, Option(help="A pane beside the original. Default: macenko and spcn.")
+    ] = None,
+    gan: options.Gan = "camelyon17",
+    domain: options.Domains = None,
+    region: options.Region = None,
+    strength: Strength = 1.0,
+    haematoxylin: Amount = 1.0,
+    eosin: Amount = 1.0,
+    only: Only = None,
+    mpp: options.Mpp = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Save one field under several methods as a labelled figure."""
+    from stainshift.compare.figure import compare_stains
+    from stainshift.compare.panes import DEFAULT_PANES, ORIGINAL
+
+    panes = [ORIGINAL, *method] if method else DEFAULT_PANES
+    dose = {"strength": strength, "haematoxylin": haematoxylin, "eosin": eosin, "only": only}
+    compare_stains(
+        slide,
+        reference,
+        out,
+        panes=panes,
+        gan=gan,
+        domain=options.domain_weights(domain),
+        region=region,
+        mpp=mpp,
+        overwrite=overwrite,
+        **dose,
+    )
+    echo(f"Wrote {out}.")
+
+
+def profile(
+    data: options.Data,
+    out: Annotated[Path, Option(help="A .json file.")],
+    encoding: options.Encoding = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Save the stain of a slide or cohort as a reference that holds no pixels."""
+    from stainshift.cohorts.data import load_data
+    from stainshift.stains.references import save_profile
+    from stainshift.stains.sampling import sample_items
+
+    save_profile(
+        sample_items(str(data), load_data(data, encoding=encoding)).profile(), out, overwrite
+    )
+    echo(f"Wrote {out}.")

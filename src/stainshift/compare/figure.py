@@ -1,0 +1,115 @@
+"""The panes as one labelled figure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from stainshift.classify.overlays import Overlay
+from stainshift.compare.panes import (
+    DEFAULT_PANES,
+    GAN_PANES,
+    Comparison,
+    GanRecipe,
+    Recipe,
+    cached_gan,
+)
+from stainshift.core.errors import OptionError
+from stainshift.core.figures import add_scale_bar, plain, write_figure
+from stainshift.core.gan_config import DEFAULT_GAN
+from stainshift.core.output import require_not_input
+from stainshift.histaugan.styles import Domain, Style
+from stainshift.slides.formats import SlideLike, as_slide
+from stainshift.slides.geometry import Box
+from stainshift.slides.pyramid import level_near
+from stainshift.slides.slide import Slide
+from stainshift.stains.matching import Dose
+from stainshift.stains.references import as_reference
+from stainshift.stains.restainer import Restainer
+
+_PANE_PIXELS, _DPI = 1000, 200
+
+
+@dataclass(frozen=True)
+class Panel:
+    label: str
+    restainer: Restainer
+    overlay: Overlay | None = None
+
+
+def save_figure(
+    slide: Slide,
+    panels: Sequence[Panel],
+    box: Box,
+    path: Path,
+    caption: str = "",
+    overwrite: bool = False,
+) -> None:
+    """`box` is the field, in level-0 pixels."""
+    require_not_input([path], [slide.path])
+    if (box := box.overlap(slide.levels[0].extent)).is_empty:
+        raise OptionError(f"The chosen field lies outside {slide.path}.")
+    level = level_near(slide.pyramid, max(box.width, box.height) / _PANE_PIXELS)
+    part = box.scaled(1 / level.downsample).overlap(level.extent)
+    left, top, right, bottom = (
+        level.downsample * edge for edge in (part.x, part.y, part.right, part.bottom)
+    )
+    columns = len(panels) if len(panels) < 4 else math.ceil(math.sqrt(len(panels)))
+    rows, inches = (
+        math.ceil(len(panels) / columns),
+        _PANE_PIXELS / _DPI / max(box.width, box.height),
+    )
+    size = columns * max(2.5, box.width * inches) + 1, rows * (box.height * inches + 0.4) + 0.4
+    figure = Figure(figsize=size, dpi=_DPI, layout="compressed")
+    for number, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.imshow(panel.restainer.read(level, part).rgb, extent=(left, right, bottom, top))
+        if panel.overlay:
+            panel.overlay.draw(axes)
+        axes.set(
+            xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], title=plain(panel.label)
+        )
+        add_scale_bar(axes, slide.mpp)
+    if overlay := next((panel.overlay for panel in panels if panel.overlay), None):
+        overlay.draw_key(figure, figure.axes)
+    figure.supxlabel(plain(caption), fontsize="small")
+    write_figure(figure, path, overwrite)
+
+
+def caption(recipe: Recipe, name_a: str, name_b: str) -> str:
+    between = f"{100 * recipe.position:.0f} % of the way from {name_a} to {name_b}"
+    reference = {0: name_a, 1: name_b}.get(recipe.position, between)  # type: ignore[call-overload]
+    dose = recipe.dose
+    shares = (f"{n} {100 * getattr(dose, n):.0f} %" for n in ("strength", "haematoxylin", "eosin"))
+    return f"Reference: {reference}; {', '.join(shares)}."
+
+
+def compare_stains(
+    slide: SlideLike,
+    reference: Any,
+    out: str | PathLike[str],
+    *,
+    panes: Sequence[str] = DEFAULT_PANES,
+    region: tuple[int, int, int, int] | None = None,
+    gan: str | Path = DEFAULT_GAN,
+    domain: Domain | None = None,
+    mpp: float | None = None,
+    overwrite: bool = False,
+    **dose: Any,
+) -> None:
+    """Save one field (x, y, width, height in level-0 pixels; default all) under several methods."""
+    comparison, target = Comparison(as_slide(slide, mpp)), as_reference(reference)
+    recipe = Recipe(target, target, dose=Dose(**dose))
+    if set(panes) & set(GAN_PANES):
+        config = cached_gan(gan).config
+        weights = Style.of(config, domain or config.domains[0]).weights
+        recipe = replace(recipe, gan=GanRecipe(gan, config, *config.usual_pair, weights))
+    restainers = {pane: comparison.restainer(pane, recipe) for pane in panes}
+    panels = [Panel(recipe.label(pane), restainer) for pane, restainer in restainers.items()]
+    name = Path(reference).name if isinstance(reference, str | PathLike) else "as given"
+    box = Box(*region) if region else comparison.slide.bounds
+    save_figure(comparison.slide, panels, box, Path(out), caption(recipe, name, name), overwrite)

@@ -1,0 +1,132 @@
+"""How a model's answers move with the stain."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.classify.calls import NO_CALL, calls
+from stainshift.classify.heatmaps import Heatmap
+from stainshift.classify.overlays import Overlay
+from stainshift.classify.schedule import Focus
+from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
+from stainshift.core.errors import SlideError
+from stainshift.core.progress import Progress
+from stainshift.slides.slide import Slide
+from stainshift.stains.maps import Unchanged
+from stainshift.stains.restainer import Restainer
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+    from stainshift.classify.classifier import Classifier
+
+UNTOUCHED = "untouched"
+_FLIP_COLOUR = "#00e050"
+SWEEP_PATCHES = 32
+_SWEEP_STEPS = 7
+_SWEEP_RANGES = {
+    "strength": (0, 1),
+    "position": (0, 1),
+    "haematoxylin": (0.5, 2),
+    "eosin": (0.5, 2),
+}
+
+
+def iter_pane_heatmaps(
+    slide: Slide,
+    model: "Classifier",
+    restainers: Mapping[str, Restainer],
+    area: "Geometry | None" = None,
+    focus: Focus = lambda: None,
+) -> Iterator[Progress[dict[str, Heatmap]]]:
+    """All panes fill together, in float32, so that only the stain can flip a call.
+
+    The untouched slide is always scored, under the key `UNTOUCHED`.
+    """
+    from stainshift.classify.scan import ScanSettings, iter_heatmap
+
+    settings = ScanSettings(area, precision="float32")
+    changed = {pane: each for pane, each in restainers.items() if not isinstance(each, Unchanged)}
+    plans = {UNTOUCHED: settings} | {p: replace(settings, normalise=r) for p, r in changed.items()}
+    with ExitStack() as stack:
+        runs = [
+            stack.enter_context(closing(iter_heatmap(slide, model, plan, focus)))
+            for plan in plans.values()
+        ]
+        latest: dict[str, Progress[Heatmap]] = {}
+        for steps in itertools.zip_longest(*runs):
+            latest |= {pane: step for pane, step in zip(plans, steps, strict=True) if step}
+            heatmaps = {
+                p: latest.get(p, latest[UNTOUCHED]).result for p in (UNTOUCHED, *restainers)
+            }
+            done = min(step.done for step in latest.values())
+            yield Progress("Scoring the panes", done, latest[UNTOUCHED].total, heatmaps)
+
+
+def flips(heatmap: Heatmap, untouched: Heatmap) -> NDArray[np.float32]:
+    """1 where the most likely class differs, 0 where it is the same, NaN where either has none."""
+    now, before = calls(heatmap.probabilities), calls(untouched.probabilities)
+    return np.where((now == NO_CALL) | (before == NO_CALL), np.nan, now != before).astype(
+        np.float32
+    )
+
+
+def flip_overlay(heatmap: Heatmap, untouched: Heatmap) -> Overlay:
+    values = np.where(flips(heatmap, untouched) == 1, np.float32(0), np.float32("nan"))
+    name = "The call differs from the original's"
+    return Overlay(heatmap.grid, values, [_FLIP_COLOUR] * 2, name, [name])
+
+
+def flipped_share(heatmap: Heatmap, untouched: Heatmap) -> float:
+    flipped = flips(heatmap, untouched)
+    return float(np.nansum(flipped)) / max(1, int(np.isfinite(flipped).sum()))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`probabilities[pane]` is (values, patches, classes), and `untouched` (patches, classes)."""
+
+    slider: str
+    values: NDArray[np.float64]
+    classes: list[str]
+    untouched: NDArray[np.float32]
+    probabilities: dict[str, NDArray[np.float32]]
+
+    def flipped(self, pane: str) -> Any:
+        return (calls(self.probabilities[pane]) != calls(self.untouched)).mean(axis=1)
+
+
+def iter_sweep(
+    comparison: Comparison,
+    model: "Classifier",
+    panes: Sequence[str],
+    recipe: Recipe,
+    slider: str,
+    area: "Geometry | None" = None,
+) -> Iterator[Progress[Sweep]]:
+    """Score the same few patches at evenly spaced values of one slider."""
+    from stainshift.classify.scan import PatchReader
+
+    reader = PatchReader(comparison.slide, model)
+    if not len(patches := reader.sample(reader.cells(area), SWEEP_PATCHES)):
+        raise SlideError(f"{comparison.slide.path} is damaged in the chosen area.")
+    values, predict = np.linspace(*_SWEEP_RANGES[slider], _SWEEP_STEPS), model.predictor()
+    untouched = predict(patches)
+    filling = {pane: np.stack([untouched] * len(values)) for pane in panes if pane != ORIGINAL}
+    sweep = Sweep(slider, values, model.classes, untouched, filling)
+    jobs = list(itertools.product(filling, range(len(values))))
+
+    def score(job: tuple[str, int]) -> None:
+        pane, index = job
+        restainer = comparison.restainer(pane, recipe.with_slider(slider, values[index]))
+        filling[pane][index] = predict(restainer(patches))
+
+    yield Progress("Trying the slider", 0, len(jobs), sweep)
+    with closing(predict.engine.map(score, jobs)) as scored:
+        for done, _ in enumerate(scored, 1):
+            yield Progress("Trying the slider", done, len(jobs), sweep)

@@ -1,0 +1,60 @@
+"""3 x 3 convolutions with a quarter of the multiplications, for float32 on a CPU.
+
+This is F(4 x 4, 3 x 3) of Lavin and Gray, "Fast algorithms for convolutional neural networks"
+(2016): each 6 x 6 input tile is transformed, multiplied by the transformed weights, and turned
+into 4 x 4 outputs.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_LEAST_CHANNELS = 64
+# Transformed weights are four times as large. Wider layers would cost more than they save.
+_MOST_WEIGHTS = 512 * 512
+_TILES_AT_ONCE = 128
+
+_WEIGHT_TRANSFORM = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+
+
+class WinogradConv(nn.Module):
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        g = torch.from_numpy(_WEIGHT_TRANSFORM).float()
+        weights = torch.kron(g, g) @ convolution.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
+        self._weights = weights.view(36, convolution.in_channels, convolution.out_channels)
+        bias = (
+            torch.zeros(convolution.out_channels) if convolution.bias is None else convolution.bias
+        )
+        self._reflects = convolution.padding_mode == "reflect"
+        self._bias = bias.detach().numpy()
+
+    def forward(self, images: Tensor) -> Tensor:
+        from stainshift.core.winograd_kernels import transform_inputs, transform_outputs
+
+        inputs = images.permute(0, 2, 3, 1).contiguous()
+        count, height, width, channels = inputs.shape
+        outputs = torch.empty(count, height, width, len(self._bias))
+        per_image = -(-height // 4) * -(-width // 4)
+        step = max(1, _TILES_AT_ONCE // per_image)
+        for some, into in zip(inputs.split(step), outputs.split(step), strict=True):
+            tiles = torch.empty(36, len(some) * per_image, channels)
+            transform_inputs(some.numpy(), tiles.numpy(), self._reflects)
+            transform_outputs(torch.bmm(tiles, self._weights).numpy(), self._bias, into.numpy())
+        return outputs.permute(0, 3, 1, 2)
+
+
+def use_winograd(network: nn.Module) -> None:
+    """Replace each convolution that gains by it. The network is then bound to float32 on a CPU."""
+    for name, module in list(network.named_modules()):
+        if (
+            type(module) is nn.Conv2d
+            and (module.kernel_size, module.stride, module.padding) == ((3, 3), (1, 1), (1, 1))
+            and (module.dilation, module.groups) == ((1, 1), 1)
+            and module.padding_mode in ("zeros", "reflect")
+            and min(module.in_channels, module.out_channels) >= _LEAST_CHANNELS
+            and module.in_channels * module.out_channels <= _MOST_WEIGHTS
+        ):
+            network.set_submodule(name, WinogradConv(module))

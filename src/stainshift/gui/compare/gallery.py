@@ -1,0 +1,32 @@
+"""A window for the HistAuGAN gallery."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialog, QFileDialog, QWidget
+
+from stainshift.core.errors import StainShiftError
+from stainshift.core.figures import write_figure
+from stainshift.gui.parts import Note, button, column, row
+from stainshift.gui.tasks import explain
+
+
+class GalleryWindow(QDialog):
+    def __init__(self, parent: QWidget, figure: Any) -> None:
+        super().__init__(parent, windowTitle="HistAuGAN gallery")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.figure, self._note = figure, Note(" ")
+        self.setLayout(
+            column(FigureCanvasQTAgg(figure), row(self._note, button("Save…", self._save)))
+        )
+
+    def _save(self) -> None:
+        kinds = "Figure (*.png *.pdf *.svg)"
+        if name := QFileDialog.getSaveFileName(self, "Save the gallery", "gallery.png", kinds)[0]:
+            try:
+                write_figure(self.figure, Path(name), overwrite=True)  # The dialog has asked.
+                self._note.say(f"Saved {name}")
+            except StainShiftError as error:
+                self._note.say(explain(error), is_error=True)

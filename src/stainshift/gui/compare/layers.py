@@ -1,0 +1,128 @@
+"""The panes as layers in napari's grid, and the way back to the user's own view."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from stainshift.classify.overlays import Overlay
+from stainshift.compare.panes import PANES
+from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.heatmap.overlay import OPACITY, colouring, grid_placement
+from stainshift.slides.pyramid import pane_pyramid
+from stainshift.slides.slide import Slide
+from stainshift.stains.restainer import RestainedSlide, Restainer
+
+_GRID_FIELDS = ("shape", "stride", "spacing", "enabled")
+
+
+class PaneLayers:
+    """Each pane is two layers, its picture and an overlay, at the bottom of the layer list.
+
+    napari groups a grid by list position, and gives no cell to a group that is all hidden.
+    """
+
+    def __init__(self, viewer: Any, slide_layer: Any) -> None:
+        self._viewer, self._slide_layer = viewer, slide_layer
+        self._source: Slide = copy.copy(slide_layer.metadata[slide_layers.SLIDE_KEY])
+        self._source.pyramid = pane_pyramid(self._source.pyramid)
+        self._slides: dict[str, RestainedSlide] = {}
+        self.pictures: dict[str, Any] = {}
+        self.overlays: dict[str, Any] = {}
+        self.shown: list[str] = []
+        camera = viewer.scene.camera
+        self._camera = camera.center, camera.zoom
+        self._grid = {name: getattr(viewer.canvas.grid, name) for name in _GRID_FIELDS}
+        self._selection = list(viewer.layers.selection)
+        self._hidden = [layer for layer in viewer.layers if layer.visible]
+
+    @property
+    def layers(self) -> list[Any]:
+        return [*self.pictures.values(), *self.overlays.values()]
+
+    def show(self, restainers: Mapping[str, Restainer], labels: Mapping[str, str]) -> None:
+        for pane, restainer in restainers.items():
+            if pane not in self._slides:
+                self._add(pane, restainer, labels[pane])
+            elif restainer != self._slides[pane].restainer:
+                self._slides[pane].restainer = restainer
+                workarounds.refresh_pixels(self.pictures[pane])
+        self.label(labels)
+        if list(restainers) != self.shown:
+            self._arrange(list(restainers))
+
+    def label(self, labels: Mapping[str, str]) -> None:
+        for pane, label in labels.items():
+            self.pictures[pane].name = label
+
+    def show_overlays(self, overlays: Mapping[str, Overlay]) -> None:
+        for pane, layer in self.overlays.items():
+            if overlay := overlays.get(pane):
+                placement = grid_placement(overlay.grid, self._slide_layer.translate)
+                for name, value in (placement | colouring(overlay)).items():
+                    setattr(layer, name, value)
+                layer.data = overlay.values
+                layer.colorbar.visible = overlay.names is None and pane == self.shown[-1]
+            if layer.visible != (pane in overlays):
+                layer.visible = pane in overlays
+
+    def forget_slides(self) -> None:
+        """Another slide has been chosen, so the one that was hidden must not come back over it."""
+        self._hidden = [layer for layer in self._hidden if not slide_layers.slide_of(layer)]
+
+    def close(self) -> None:
+        viewer = self._viewer
+        for name, value in reversed(self._grid.items()):
+            setattr(viewer.canvas.grid, name, value)
+        present = list(viewer.layers)
+        for layer in self._hidden:
+            layer.visible = True
+        workarounds.remove_layers(viewer, [layer for layer in self.layers if layer in present])
+        viewer.layers.selection.update(layer for layer in self._selection if layer in present)
+        viewer.scene.camera.center, viewer.scene.camera.zoom = self._camera
+
+    def _add(self, pane: str, restainer: Restainer, label: str) -> None:
+        slide = self._slides[pane] = RestainedSlide(self._source, restainer)
+        data, options, _ = slide_layers.slide_layer_data(slide)
+        place = {"translate": self._slide_layer.translate, "name": label}
+        picture = Image(data, **options | place | {"metadata": {slide_layers.BACKDROP_KEY: True}})
+        picture.name_overlay.visible = picture.name_overlay.box = True
+        overlay = Image(
+            np.full((2, 2), np.nan, np.float32),
+            name=f"Overlay on {label}",
+            visible=False,
+            opacity=OPACITY,
+            contrast_limits=(0, 1),
+            blending="translucent_no_depth",
+            **slide_layers.placement(slide),
+        )
+        self.pictures[pane], self.overlays[pane] = picture, overlay
+        order = [name for name in PANES if name in self.pictures]
+        for offset, layer in enumerate((picture, overlay)):
+            self._viewer.layers.insert(2 * order.index(pane) + offset, layer)
+
+    def _arrange(self, panes: list[str]) -> None:
+        viewer, grid = self._viewer, self._viewer.canvas.grid
+        field = slide_layers.view_box(viewer, self._slide_layer)
+        field = field.overlap(self._source.levels[0].extent)
+        self.shown = panes
+        for layer in self._hidden:
+            layer.visible = False
+        for pane, picture in self.pictures.items():
+            picture.visible = pane in panes
+        self.show_overlays({})
+        grid.stride, grid.spacing = 2, 4
+        grid.shape = _best_shape(len(panes), viewer.canvas.size)
+        grid.enabled = True
+        viewer.layers.selection.active = self.pictures[panes[0]]
+        slide_layers.look_at(
+            viewer, self._slide_layer, self._source.bounds if field.is_empty else field
+        )
+
+
+def _best_shape(count: int, canvas: tuple[int, int]) -> tuple[int, int]:
+    """The rows and columns that make the panes largest."""
+    shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
+    return max(shapes, key=lambda shape: min(canvas[0] / shape[0], canvas[1] / shape[1]))

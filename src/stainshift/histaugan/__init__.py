@@ -1,0 +1,1 @@
+"""HistAuGAN (Wagner et al. 2021): networks, losses and rendering."""

@@ -1,0 +1,132 @@
+"""HistAuGAN's parts as functions of one pixel's colour, given a sample of its slide's colours.
+
+Images are relative to their glass. In training, an "image" is two rows of pixels: a sample of one
+patch, and below it the context, a sample of the whole slide. The context passes through the
+generator too, so a generated image has one of its own.
+"""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+
+from stainshift.core.gan_config import ATTRIBUTES
+from stainshift.histaugan.networks import Critics, Translator
+from stainshift.stains.glass import tissue_share
+
+_FEATURES = 3
+# The content is a pixel's relative darkness, its features, and then its own density. That last part
+# is only there so that glass can be left as it is; the critic and the penalty do not see it.
+CODE = slice(0, 1 + _FEATURES)
+_LEAST_SPREAD = (0.08, 0.01, 0.01)
+_FURTHEST = 4.0
+
+
+def _density(images: Tensor) -> Tensor:
+    """Channels last, as everywhere in this module."""
+    return -((images.permute(0, 2, 3, 1) + 1) / 2).clamp_min(1 / 255).log()
+
+
+def _share(density: Tensor) -> Tensor:
+    return tissue_share(density.amax(-1, keepdim=True))
+
+
+def _features(density: Tensor) -> tuple[Tensor, Tensor]:
+    """Darkness, and then log darkness with the two axes of hue."""
+    red, green, blue = density.clamp_min(0).split(1, dim=-1)
+    darkness = (red + green + blue) / 3
+    hues = torch.cat([red - blue, green - (red + blue) / 2], dim=-1) / (darkness + 0.15)
+    return darkness, torch.cat([(darkness + 0.1).log(), hues], dim=-1)
+
+
+def _tissue_mean(values: Tensor, share: Tensor) -> Tensor:
+    return (values * share).sum((1, 2), keepdim=True) / share.sum((1, 2), keepdim=True)
+
+
+def _layers(*widths: int) -> nn.Sequential:
+    pairs = ((nn.Linear(a, b), nn.SiLU()) for a, b in itertools.pairwise(widths))
+    return nn.Sequential(*list(itertools.chain(*pairs))[:-1])
+
+
+def _starting_small(layers: nn.Sequential) -> nn.Sequential:
+    for values in layers[-1].parameters():
+        values.data.mul_(0.05)
+    return layers
+
+
+class FastTranslator(Translator):
+    def __init__(self, domains: int, width: int) -> None:
+        super().__init__()
+        self._width = width
+        self.refine = _starting_small(_layers(_FEATURES, width, _FEATURES))
+        self.summarise = _layers(_FEATURES, width, width)
+        self.describe = _layers(width + 2 * _FEATURES + domains, 4 * width, 2 * ATTRIBUTES)
+        self.hidden = nn.Linear(_FEATURES, width)
+        outputs = 3 * (_FEATURES + width + 1)
+        self.style = _starting_small(_layers(ATTRIBUTES + domains, 4 * width, 4 * width, outputs))
+
+    def content(self, images: Tensor, context: Tensor | None = None) -> Tensor:
+        """Without a `context`, the last row of each image is its context."""
+        density = _density(images)
+        darkness, features = _features(density)
+        around = density[:, -1:] if context is None else _density(context)
+        (usual_darkness, usual), share = _features(around), _share(around) + 1e-4
+        mean = _tissue_mean(usual, share)
+        variance = (
+            _tissue_mean((usual - mean).square(), share) + mean.new_tensor(_LEAST_SPREAD) ** 2
+        )
+        standard = _FURTHEST * torch.tanh((features - mean) * variance.rsqrt() / _FURTHEST)
+        relative = darkness / _tissue_mean(usual_darkness, share).clamp_min(0.2)
+        code = torch.cat([relative, standard + self.refine(standard), density], dim=-1)
+        return code.permute(0, 3, 1, 2)
+
+    def _attribute_outputs(self, images: Tensor, domain: Tensor) -> Tensor:
+        density = _density(images[:, :, -1:])
+        features, share = _scaled(_features(density)[1]), _share(density) + 1e-4
+        mean = _tissue_mean(features, share)
+        spread = (_tissue_mean((features - mean).square(), share) + 1e-4).log()
+        summary = torch.cat([_tissue_mean(self.summarise(features), share), mean, spread], dim=-1)
+        return self.describe(torch.cat([summary.flatten(1), domain], dim=1))
+
+    def generate(self, content: Tensor, attribute: Tensor, domain: Tensor) -> Tensor:
+        """The style sets each channel's gain on a pixel's darkness, so white stays white."""
+        relative, features, density = content.permute(0, 2, 3, 1).split([1, _FEATURES, 3], dim=-1)
+        weights = self.style(torch.cat([attribute, domain], dim=1)).view(len(domain), 1, -1, 3)
+        # The curved terms are kept weak, which keeps darker pixels darker.
+        curves = torch.tanh(self.hidden(features)) / self._width
+        log_gain = torch.cat([features / 4, curves], dim=-1) @ weights[:, :, 1:] + weights[:, :, :1]
+        stained = density.lerp(relative * log_gain.clamp(max=3).exp(), _share(density))
+        return (2 * torch.exp(-stained) - 1).permute(0, 3, 1, 2)
+
+    def compared(self, content: Tensor) -> Tensor:
+        return content[:, CODE]
+
+
+def _scaled(features: Tensor) -> Tensor:
+    """About unit variance over H&E slides."""
+    return (features - features.new_tensor([0, 0, 0.35])) * features.new_tensor([2, 5, 6])
+
+
+class _ColourCritic(nn.Module):
+    """Sees which colours a patch has, not where. It cannot ask for a texture that no colour map
+    could give."""
+
+    def __init__(self, inputs: int, width: int, outputs: int) -> None:
+        super().__init__()
+        self.each, self.all = _layers(inputs, width, width), _layers(width, 2 * width, outputs)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.all(nn.functional.silu(self.each(pixels[:, :, 0].mT)).mean(1))
+
+
+class _ImageCritic(_ColourCritic):
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        logits = super().forward(
+            _scaled(_features(_density(pixels[:, :, :1]))[1]).permute(0, 3, 1, 2)
+        )
+        return logits[:, :1], logits[:, 1:]
+
+
+def fast_critics(domains: int, width: int) -> Critics:
+    swapped, random = (_ImageCritic(_FEATURES, 2 * width, 1 + domains) for _ in range(2))
+    return Critics(swapped, random, _ColourCritic(1 + _FEATURES, width, domains))

@@ -1,0 +1,83 @@
+"""A HistAuGAN fitted to one slide, ready to give it any style."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stainshift.core.gan_config import GanConfig
+from stainshift.histaugan.fast import FastTranslator
+from stainshift.histaugan.networks import Translator
+from stainshift.histaugan.styles import Style, attribute_spread
+from stainshift.slides.colours import PURE_WHITE, White
+from stainshift.stains.maps import Colours, StainMap, table_nodes
+from stainshift.stains.matching import Dose, dosed_table
+from stainshift.stains.restainer import Restainer
+from stainshift.stains.sample import StainSample
+
+
+def to_tensor(rgb: Any, white: White = PURE_WHITE) -> Tensor:
+    """(N, H, W, 3) colours as (N, 3, H, W), from -1 for black to 1 for `white`."""
+    return torch.from_numpy(rgb / np.array(white, np.float32) * 2 - 1).permute(0, 3, 1, 2)
+
+
+def to_colours(images: Tensor, white: White = PURE_WHITE) -> Colours:
+    return (images.permute(0, 2, 3, 1).float().cpu().numpy() + 1) / 2 * np.array(white, np.float32)
+
+
+class Fitted(ABC):
+    """`probe` is a little of the slide's tissue, as the networks take it."""
+
+    probe: Tensor
+    white: White
+
+    def __init__(self, config: GanConfig, translator: Translator) -> None:
+        self.config, self._translator = config, translator
+
+    @abstractmethod
+    def _node_colours(self, style: Style) -> Colours: ...
+
+    def colour_map(self, style: Style, dose: Dose) -> StainMap:
+        """Quick enough to follow a slider."""
+        return dosed_table(self._node_colours(style), self.white, dose)
+
+    def restainer(self, style: Style, dose: Dose) -> Restainer:
+        return self.colour_map(style, dose)
+
+    def conditions(self, style: Style) -> tuple[Tensor, Tensor]:
+        """The generator's z and d."""
+        domain = self.probe.new_tensor([style.weights])
+        mean, deviation = attribute_spread(self.config, domain)
+        return mean + deviation * domain.new_tensor([style.attribute]), domain
+
+    @torch.inference_mode()
+    def own_style(self, weights: tuple[float, ...] | None = None) -> Style:
+        """The slide's attribute in the given mix, or else in the domain that rebuilds it best."""
+        count, translator = len(self.config.domains), self._translator
+        content, found = translator.content(self.probe), []
+        for mix in [weights] if weights else map(tuple, np.eye(count).tolist()):
+            domain = self.probe.new_tensor([mix])
+            attribute = translator.attribute(self.probe, domain)[0].mean(0, keepdim=True)
+            error = (translator.generate(content, attribute, domain) - self.probe).abs().mean()
+            mean, deviation = attribute_spread(self.config, domain)
+            found.append(
+                (float(error), Style(mix, tuple(((attribute - mean) / deviation)[0].tolist())))
+            )
+        return min(found, key=lambda each: each[0])[1]
+
+
+class FittedFast(Fitted):
+    def __init__(self, config: GanConfig, translator: FastTranslator, sample: StainSample) -> None:
+        super().__init__(config, translator)
+        self.white = sample.white
+        self.probe = to_tensor(255 * np.exp(-sample.density.T[None, None]))
+        nodes = to_tensor(table_nodes().reshape(1, 1, -1, 3), self.white)
+        with torch.inference_mode():
+            self._content = translator.content(nodes, self.probe)
+
+    @torch.inference_mode()
+    def _node_colours(self, style: Style) -> Colours:
+        images = self._translator.generate(self._content, *self.conditions(style))
+        return to_colours(images, self.white).reshape(table_nodes().shape)

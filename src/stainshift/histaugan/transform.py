@@ -1,0 +1,61 @@
+"""HistAuGAN as a step of a training augmentation."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stainshift.core.gan_config import ATTRIBUTES, GanConfig
+from stainshift.histaugan.fast import FastTranslator
+from stainshift.histaugan.networks import Translator
+from stainshift.histaugan.paper import STRIDE
+from stainshift.histaugan.styles import attribute_spread
+from stainshift.stains.augment.draws import Draws
+from stainshift.stains.glass import tissue_share
+
+_CONTEXT_PIXELS = 32**2
+_PIXELS_AT_ONCE = 2**16
+
+
+class RandomStyle:
+    """Restyles each image with `probability`, into a random domain or, with `mix`, a random point
+    between two. As in the paper, statistics are each image's own. The networks are not a submodule
+    of anything, so no `train()` can switch their noise back on."""
+
+    def __init__(
+        self, config: GanConfig, translator: Translator, probability: float = 0.5, mix: bool = False
+    ) -> None:
+        self._config, self._probability, self._mix = config, probability, mix
+        self._translator = copy.deepcopy(translator).eval()
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        count = len(self._config.domains)
+        first, second = draws.uniform(0, 1, (count,)).argsort(dim=1).T[:2]
+        position = draws.uniform(0, float(self._mix), (1,))
+        choices = torch.eye(count, device=images.device)
+        domain = choices[first].lerp(choices[second], position)
+        mean, deviation = attribute_spread(self._config, domain)
+        attribute = mean + deviation * draws.normal((ATTRIBUTES,))
+        chosen = draws.chance(self._probability).flatten().nonzero()[:, 0]
+        result, at_once = images.clone(), max(1, _PIXELS_AT_ONCE // images[0, 0].numel())
+        self._translator.to(images.device)
+        for some in chosen.split(at_once if images.is_cpu else 16 * at_once) if len(chosen) else ():
+            result[some] = self._restyled(images[some], attribute[some], domain[some])
+        return result
+
+    def _restyled(self, images: Tensor, attribute: Tensor, domain: Tensor) -> Tensor:
+        translator, (height, width) = self._translator, images.shape[2:]
+        signed = 2 * images - 1
+        if isinstance(translator, FastTranslator):
+            step = max(1, round(math.sqrt(height * width / _CONTEXT_PIXELS)))
+            content = translator.content(signed, signed[..., ::step, ::step])
+            return (translator.generate(content, attribute, domain) + 1) / 2
+        content = translator.content(
+            functional.pad(signed, (0, -width % STRIDE, 0, -height % STRIDE), "reflect")
+        )
+        styled = (translator.generate(content, attribute, domain)[..., :height, :width] + 1) / 2
+        return images.lerp(
+            styled, tissue_share(-images.amin(1, keepdim=True).clamp_min(1e-3).log())
+        )

@@ -1,0 +1,44 @@
+"""A level at another scale, and an array as a level."""
+
+import math
+from pathlib import Path
+
+from stainshift.slides.geometry import Box
+from stainshift.slides.levels import Level
+from stainshift.slides.pixels import RGB, Pixels, resized
+from stainshift.slides.slide import Scan, Slide
+
+
+class ArrayLevel(Level):
+    def __init__(self, rgb: RGB) -> None:
+        super().__init__(rgb.shape[1], rgb.shape[0], 1.0)
+        self._rgb = rgb
+
+    def _read_inside(self, box: Box) -> Pixels:
+        return Pixels(self._rgb[box.within(self.extent)].copy())
+
+
+def array_slide(rgb: RGB, mpp: float | None) -> Slide:
+    return Slide(Path("The image"), Scan([ArrayLevel(rgb)], "array", mpp))
+
+
+class ResampledLevel(Level):
+    """Each read takes enough margin for the filter, so reads join without a seam."""
+
+    def __init__(self, source: Level, width: int, height: int) -> None:
+        super().__init__(width, height, source.downsample * source.width / width)
+        self._source = source
+
+    def _read_inside(self, box: Box) -> Pixels:
+        across, down = self._source.width / self.width, self._source.height / self.height
+        left, top, right, bottom = (
+            box.x * across,
+            box.y * down,
+            box.right * across,
+            box.bottom * down,
+        )
+        area = Box(int(left), int(top), math.ceil(right - left), math.ceil(bottom - top))
+        area = area.grown(math.ceil(across) + 2).overlap(self._source.extent)
+        right, bottom = min(right, area.right), min(bottom, area.bottom)
+        window = left - area.x, top - area.y, right - area.x, bottom - area.y
+        return Pixels(resized(self._source.read(area).rgb, box.height, box.width, window).copy())

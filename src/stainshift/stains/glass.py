@@ -1,0 +1,21 @@
+"""Leaving glass as it is, for methods that would tint it."""
+
+from typing import Any
+
+import numpy as np
+
+from stainshift.slides.colours import White
+
+_GLASS_DENSITY, _TISSUE_DENSITY = 0.05, 0.22
+
+
+def tissue_share(density: Any) -> Any:
+    """From 0 for glass to 1 for tissue, by the largest channel's density. For numpy or torch."""
+    return ((density - _GLASS_DENSITY) / (_TISSUE_DENSITY - _GLASS_DENSITY)).clip(0, 1)
+
+
+def sparing_glass(old: Any, new: Any, white: White) -> Any:
+    """The (..., 3) `new` colours, faded back to the `old` ones where those are glass."""
+    red, green, blue = (old[..., channel] / np.float32(white[channel]) for channel in range(3))
+    density = -np.log(np.minimum(np.minimum(red, green), blue).clip(1e-3))
+    return old + tissue_share(density)[..., None] * (new.astype(np.float32, copy=False) - old)

@@ -1,0 +1,80 @@
+"""The map that takes a fitted source to a reference."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from stainshift.core.errors import OptionError, require_choice
+from stainshift.slides.colours import White
+from stainshift.stains import reinhard
+from stainshift.stains.glass import sparing_glass
+from stainshift.stains.maps import Colours, StainMap, TableMap, TwoStainMap, Unchanged, table_nodes
+from stainshift.stains.references import Reference
+from stainshift.stains.sample import StainSample
+from stainshift.stains.unmixing import amounts
+from stainshift.stains.vectors import HED
+
+STAIN_NAMES = ("haematoxylin", "eosin")
+_MOST_AMOUNT = 4
+
+
+@dataclass(frozen=True)
+class Dose:
+    """`strength` 0 is exactly the original. `haematoxylin` and `eosin` multiply the reference's
+    amounts. `only` shows one stain alone."""
+
+    strength: float = 1.0
+    haematoxylin: float = 1.0
+    eosin: float = 1.0
+    only: Literal["haematoxylin", "eosin"] | None = None
+
+    def __post_init__(self) -> None:
+        for name, most in (("strength", 1), *((name, _MOST_AMOUNT) for name in STAIN_NAMES)):
+            if not 0 <= getattr(self, name) <= most:
+                raise OptionError(
+                    f"The {name} must be from 0 to {most}, not {getattr(self, name)}."
+                )
+        if self.only is not None:
+            require_choice("stain", self.only, STAIN_NAMES)
+
+    @property
+    def amounts(self) -> Any:
+        return np.array([[self.haematoxylin], [self.eosin]])
+
+    @property
+    def shown(self) -> Any:
+        return np.array([[self.only in (None, name)] for name in STAIN_NAMES])
+
+
+def match(source: StainSample, reference: Reference, method: str, dose: Dose) -> StainMap:
+    if method == "reinhard":
+        white = np.array(source.white, np.float32)[:, None]
+        nodes = table_nodes().reshape(-1, 3).T / white
+        moved = reinhard.transfer(nodes, source.lab, reference.lab) * white
+        colours = sparing_glass(table_nodes(), moved.T.reshape(table_nodes().shape), source.white)
+        return dosed_table(colours, source.white, dose)
+    ours, theirs = source.stains(method), reference.stains(method)
+    if dose.strength == 0 and dose.only is None:
+        return Unchanged()
+    vectors, scale = np.array(ours.vectors), np.divide(theirs.maxima, ours.maxima)[:, None]
+    target = dose.strength * dose.amounts * scale * theirs.vectors
+    if dose.only is None:
+        return TwoStainMap(source.white, vectors, target, kept=1 - dose.strength)
+    return TwoStainMap(source.white, vectors, dose.shown * (target + (1 - dose.strength) * vectors))
+
+
+def dosed_table(colours: Colours, white: White, dose: Dose) -> TableMap:
+    """For methods that know no stains: amounts are changed along the textbook stains."""
+    if (dose.amounts != 1).any():
+        colours = _reweighed(colours, white, dose.amounts - 1, kept=1)
+    colours = table_nodes() + dose.strength * (colours - table_nodes())
+    return TableMap(_reweighed(colours, white, dose.shown, kept=0) if dose.only else colours)
+
+
+def _reweighed(colours: Colours, white: White, factors: Any, kept: float) -> Colours:
+    light = np.array(white, np.float32)[:, None]
+    density = np.log(light / colours.reshape(-1, 3).T.clip(0.25))
+    stained = (factors * HED[:2]).T.astype(np.float32) @ amounts(density.clip(0), HED[:2])
+    density = stained + kept * density.clip(0) + density.clip(None, 0)
+    return (light * np.exp(-density)).T.reshape(colours.shape)

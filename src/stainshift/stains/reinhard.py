@@ -1,0 +1,25 @@
+"""Reinhard et al., "Color transfer between images" (2001), in CIELAB and on tissue alone."""
+
+from typing import Any
+
+import numpy as np
+
+from stainshift.core.stain_profile import LabColours
+from stainshift.stains.cielab import from_lab, to_lab
+
+# A channel that hardly varies holds noise, which must not be stretched without end.
+_LEAST_DEVIATION = 0.5
+
+
+def estimate(density: Any) -> LabColours:
+    lab = to_lab(np.exp(-density))
+    deviation = lab.std(axis=1).clip(_LEAST_DEVIATION)
+    return LabColours(mean=lab.mean(axis=1).tolist(), deviation=deviation.tolist())
+
+
+def transfer(rgb: Any, source: LabColours, target: LabColours) -> Any:
+    """(3, N) colours from 0 to 1, relative to white."""
+    mean, deviation, new_mean, new_deviation = np.array(
+        [source.mean, source.deviation, target.mean, target.deviation], np.float32
+    )[..., None]
+    return from_lab((to_lab(rgb) - mean) * (new_deviation / deviation) + new_mean)

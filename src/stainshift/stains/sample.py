@@ -1,0 +1,99 @@
+"""The tissue pixels that a method is fitted on, and what is estimated from them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.core.errors import NoTissueError, StainError
+from stainshift.core.stain_profile import LabColours, StainProfile, Stains
+from stainshift.slides.colours import PURE_WHITE, White, density_table
+from stainshift.slides.pixels import RGB
+from stainshift.stains import macenko, reinhard, spcn, staintools
+from stainshift.stains.cielab import TO_RELATIVE_XYZ, linear_light
+from stainshift.stains.unmixing import amounts, degrees_apart, haematoxylin_first, percentiles
+
+MOST_PIXELS = 2**16
+LEAST_PIXELS = 64
+_LEAST_AMOUNT = 0.02
+_LEAST_DEGREES = 4.0
+# Haematoxylin absorbs at least this much red for each unit of green. Eosin absorbs less.
+_LEAST_RED_IN_HAEMATOXYLIN = 0.38
+_LUMINANCE_AT_L80 = 0.5668
+
+_ESTIMATORS: dict[str, Callable[[NDArray[np.float32]], NDArray[np.float64]]] = {
+    "spcn": spcn.estimate,
+    "staintools-macenko": partial(staintools.estimate, "MacenkoStainExtractor"),
+    "staintools-vahadane": partial(staintools.estimate, "VahadaneStainExtractor"),
+}
+
+
+class StainSample:
+    """(N, 3) tissue pixels without glass or pen. `glass` is None if none was in sight."""
+
+    def __init__(self, name: str, pixels: RGB, glass: White | None) -> None:
+        self.name, self.pixels, self.glass = name, pixels, glass
+        self.white = glass or PURE_WHITE
+        self._stains: dict[str, Stains] = {}
+
+    @classmethod
+    def pooled(cls, name: str, samples: Sequence["StainSample"]) -> "StainSample":
+        """Each gives the same share of its pixels, rescaled to the common white."""
+        seen = [sample.glass for sample in samples if sample.glass]
+        white = np.median(seen, axis=0).round() if seen else np.array(PURE_WHITE)
+        step = max(1, -(-sum(len(sample.pixels) for sample in samples) // MOST_PIXELS))
+        parts = [each.pixels[::step] * (white / (each.glass or white)) for each in samples]
+        pixels = np.rint(np.concatenate(parts)).clip(0, 255).astype(np.uint8)
+        return cls(name, pixels, tuple(white.tolist()) if seen else None)
+
+    @cached_property
+    def density(self) -> NDArray[np.float32]:
+        """(3, N)."""
+        if len(self.pixels) < LEAST_PIXELS:
+            raise NoTissueError(f"{self.name} has too little tissue to fit its stains on.")
+        return self._looked_up(density_table(self.white).clip(0))
+
+    @cached_property
+    def lab(self) -> LabColours:
+        return reinhard.estimate(self.density)
+
+    def stains(self, method: str) -> Stains:
+        if method not in self._stains:
+            vectors = self._vectors(method)
+            maxima = percentiles(amounts(self.density, vectors), (0.99,))[:, 0].clip(_LEAST_AMOUNT)
+            self._stains[method] = Stains(vectors=vectors.tolist(), maxima=maxima.tolist())
+        return self._stains[method]
+
+    def profile(self) -> StainProfile:
+        return StainProfile(macenko=self.stains("macenko"), spcn=self.stains("spcn"), lab=self.lab)
+
+    def _vectors(self, method: str) -> NDArray[np.float64]:
+        """Macenko's extremes show whether there are two stains at all, and stand in for a method
+        that finds the same stain twice."""
+        density = self._well_stained()
+        extremes = haematoxylin_first(macenko.estimate(density))
+        red, green, _ = extremes[0]
+        if degrees_apart(*extremes) < _LEAST_DEGREES or red < _LEAST_RED_IN_HAEMATOXYLIN * green:
+            raise StainError(
+                f"{self.name} shows only one stain, so haematoxylin and eosin cannot be told "
+                "apart. Fit on a larger area, or use the reinhard method."
+            )
+        if method == "macenko":
+            return extremes
+        found = haematoxylin_first(_ESTIMATORS[method](density))
+        return found if degrees_apart(*found) >= _LEAST_DEGREES / 2 else extremes
+
+    def _looked_up(self, tables: Any) -> Any:
+        return np.stack([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])
+
+    def _well_stained(self) -> NDArray[np.float32]:
+        """Faint pixels have no reliable hue. Those with L* under 80 count or, on a pale slide,
+        the darkest fifth."""
+        light = linear_light(np.exp(-density_table(self.white).clip(0)))
+        density, luminance = self.density, TO_RELATIVE_XYZ[1] @ self._looked_up(light)
+        is_dark = luminance < _LUMINANCE_AT_L80
+        if np.count_nonzero(is_dark) < len(is_dark) / 5:
+            is_dark = luminance <= percentiles(luminance, (0.2,))[0]
+        return np.compress(is_dark, density, axis=1)

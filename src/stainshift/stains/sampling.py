@@ -1,0 +1,123 @@
+"""Taking a sample of tissue pixels from an array, a slide or many images."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.cohorts.items import Item
+from stainshift.core.errors import SlideError
+from stainshift.core.threads import map_ahead
+from stainshift.slides.colours import INK, PURE_WHITE, STAIN, White, classify_colours, find_white
+from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import RGB, Pixels
+from stainshift.slides.slide import Slide
+from stainshift.stains.sample import MOST_PIXELS, StainSample
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+_READ_WHOLE_PIXELS = 2560**2
+_FIELDS, _FIELD_SIDE = 128, 96
+_MOST_IMAGES = 256
+# A light spot is looked for among 7 x 7 pixels that lie at least 9 apart.
+_PEN_STEP, _PEN_REACH = 9, 3
+_DARKEST_LIGHT_SPOT, _BLUEST_LIGHT_SPOT = 0.19, 0.9
+
+
+def sample_pixels(name: str, image: Pixels, white: White | None = None) -> StainSample:
+    glass = white or find_white(image.rgb, None if image.gaps is None else image.gaps == 0)
+    return StainSample(name, _tissue_pixels(image, glass, MOST_PIXELS), glass)
+
+
+def sample_slide(
+    slide: Slide, area: "Geometry | None" = None, white: White | None = None
+) -> StainSample:
+    """Small fields at full resolution, spread evenly over the tissue, or over that in `area`."""
+    level, name = slide.levels[0], str(slide.path)
+    if area is None and slide.width * slide.height <= _READ_WHOLE_PIXELS:
+        return sample_pixels(name, level.read(level.extent), white)
+    glass = white or slide.tissue.white
+
+    def read(box: Box) -> RGB:
+        return _tissue_pixels(level.read(box), glass, MOST_PIXELS // _FIELDS * 2)
+
+    fields = list(map_ahead(read, _fields(slide, area)))
+    name = name if area is None else f"The chosen area of {name}"
+    return StainSample(name, np.concatenate([np.empty((0, 3), np.uint8), *fields]), glass)
+
+
+def sample_items(name: str, items: Sequence[Item], white: White | None = None) -> StainSample:
+    """One sample of many tiles or slides, taken from evenly spaced ones if there are very many."""
+    if len(items) == 1:
+        return sample_slide(items[0].open(), white=white)
+
+    def sample(item: Item) -> StainSample | SlideError:
+        try:
+            return sample_slide(item.open(), white=white)
+        except SlideError as error:
+            return error
+
+    # One broken file must not take the others' fit with it. Whoever reads it next reports it.
+    results = list(map_ahead(sample, evenly(items, _MOST_IMAGES)))
+    if not (samples := [each for each in results if isinstance(each, StainSample)]):
+        raise SlideError(str(results[0]))
+    return StainSample.pooled(name, samples)
+
+
+def evenly(things: Any, most: int) -> list[Any]:
+    count = min(most, len(things))
+    return [things[int((index + 0.5) * len(things) / count)] for index in range(count)]
+
+
+def _fields(slide: Slide, area: "Geometry | None") -> list[Box]:
+    tissue = slide.tissue
+    places = np.flatnonzero(tissue.mask).astype(np.int32)
+    if area is not None:
+        import shapely
+
+        shapely.prepare(area)
+        places = places[shapely.intersects_xy(area, *_centres(slide, places))]
+    centres = _centres(slide, np.array(evenly(places, _FIELDS), np.int32))
+    side = _FIELD_SIDE if area is None else max(4, min(_FIELD_SIDE, round(tissue.downsample) * 2))
+    return [Box(int(x) - side // 2, int(y) - side // 2, side, side) for x, y in centres.T]
+
+
+def _centres(slide: Slide, places: NDArray[np.int32]) -> NDArray[np.float32]:
+    rows, columns = np.divmod(places, slide.tissue.mask.shape[1])
+    return (np.array([columns, rows], np.float32) + 0.5) * slide.tissue.downsample
+
+
+def _tissue_pixels(image: Pixels, glass: White | None, most: int) -> RGB:
+    count = image.rgb.shape[0] * image.rgb.shape[1]
+    # An odd step never falls in with JPEG's blocks.
+    step = 1 if count <= min(most, 128**2) else max(3, math.ceil(math.sqrt(count / most)) | 1)
+    grid = image[slice(step // 2, None, step), slice(step // 2, None, step)]
+    rgb, white = np.ascontiguousarray(grid.rgb), glass or PURE_WHITE
+    is_tissue = (classify_colours(rgb, white) == STAIN) & ~_under_pen(rgb, white, step)
+    if grid.gaps is not None:
+        is_tissue &= grid.gaps == 0
+    return np.compress(is_tissue.ravel(), rgb.reshape(-1, 3), axis=0)
+
+
+def _under_pen(rgb: RGB, white: White, step: int) -> NDArray[np.bool_]:
+    """Tissue under a pen stroke can have a stain's colour, but no light spot: the brightest colour
+    near it is the pen's own. `rgb` holds every `step`-th pixel."""
+    thinning = -(-_PEN_STEP // step)
+    brightest = np.pad(rgb[::thinning, ::thinning], ((_PEN_REACH,) * 2,) * 2 + ((0, 0),))
+    for _ in range(2):
+        count = len(brightest) - 2 * _PEN_REACH
+        shifts = (brightest[at : at + count] for at in range(2 * _PEN_REACH + 1))
+        brightest = reduce(np.maximum, shifts).swapaxes(0, 1)
+    red, green, blue = np.moveaxis(brightest / np.array(white, np.float32), -1, 0)
+    is_pen = (classify_colours(brightest, white) == INK) | (red < _BLUEST_LIGHT_SPOT * green)
+    is_pen |= np.minimum(green, blue) < _DARKEST_LIGHT_SPOT
+    if not is_pen.any():
+        return np.zeros(rgb.shape[:2], bool)
+    from scipy import ndimage
+
+    is_pen = ndimage.maximum_filter(is_pen, 2 * _PEN_REACH + 5)
+    return is_pen.repeat(thinning, 0).repeat(thinning, 1)[: rgb.shape[0], : rgb.shape[1]]

@@ -1,0 +1,102 @@
+"""The patches that a HistAuGAN is trained on."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stainshift.cohorts.items import Item
+from stainshift.cohorts.patches import tissue_patches
+from stainshift.core.errors import DataError
+from stainshift.core.progress import Progress
+from stainshift.core.threads import map_ahead
+from stainshift.histaugan.presets import Preset
+from stainshift.histaugan.rendering import to_tensor
+from stainshift.slides.colours import White
+from stainshift.slides.pixels import RGB
+from stainshift.stains.sample import LEAST_PIXELS, StainSample
+from stainshift.stains.sampling import evenly, sample_slide
+
+_KEPT_CONTEXT = 2048
+_PIXELS_PER_ROW = 256
+
+
+@dataclass(frozen=True)
+class Source:
+    """One tile or slide: where its patches are, and a sample of all its tissue."""
+
+    first: int
+    count: int
+    context: RGB
+    white: White
+
+    def sample(self) -> StainSample:
+        return StainSample("A training image", self.context, self.white)
+
+
+def common_mpp(domains: Mapping[str, Sequence[Item]]) -> float | None:
+    """The median, or None if no image has one. A mixture would put the scale into the domain."""
+    slides = [item.open() for items in domains.values() for item in evenly(items, 20)]
+    if all(slide.mpp is None for slide in slides):
+        return None
+    return statistics.median_low(slide.require_mpp() for slide in slides)
+
+
+class DomainPatches:
+    """Patches wait in `file`, so memory does not grow with the data."""
+
+    def __init__(self, preset: Preset, file: IO[bytes]) -> None:
+        self._preset, self._file = preset, file
+        self.sources: list[list[Source]] = []
+        self.patches: RGB
+
+    def read(
+        self, domains: Mapping[str, Sequence[Item]], mpp: float | None
+    ) -> Iterator[Progress[dict[str, float]]]:
+        side, budget, written = self._preset.patch, self._preset.patches_per_domain, 0
+        for name, items in domains.items():
+            chosen, sources = evenly(items, budget), []
+
+            def cut(item: Item, most: int = -(-budget // len(chosen))) -> tuple[RGB, StainSample]:
+                slide = item.open()
+                return tissue_patches(slide, side, mpp, most), sample_slide(slide)
+
+            for done, (patches, sample) in enumerate(map_ahead(cut, chosen), 1):
+                if len(patches) and len(sample.pixels) >= LEAST_PIXELS:
+                    context = np.array(evenly(sample.pixels, _KEPT_CONTEXT))
+                    sources.append(Source(written, len(patches), context, sample.white))
+                    self._file.write(patches.tobytes())
+                    written += len(patches)
+                yield Progress(f"Reading {name}", done, len(chosen), {})
+            if not sources:
+                raise DataError(
+                    f"The lab '{name}' has no tissue patch of {side} pixels, as in {items[0].path}."
+                )
+            self.sources.append(sources)
+        self.patches = np.memmap(self._file, np.uint8, "r", shape=(written, side, side, 3))
+
+    def batch(self, domains: Tensor, as_colours: bool) -> Tensor:
+        """For each domain a random image of it, and a random crop of that. `as_colours` gives the
+        rows of pixels that the fast preset takes."""
+        rng, crop, images = (
+            np.random.default_rng(int(torch.randint(2**31, ()))),
+            self._preset.crop,
+            [],
+        )
+        for domain in domains.tolist():
+            source = self.sources[domain][rng.integers(len(self.sources[domain]))]
+            patch = np.asarray(self.patches[source.first + rng.integers(source.count)])
+            if as_colours:
+                pools = patch.reshape(-1, 3), source.context
+                rows = [pool[rng.integers(len(pool), size=_PIXELS_PER_ROW)] for pool in pools]
+                images.append(np.stack(rows) * (255 / np.array(source.white, np.float32)))
+            else:
+                top, left = rng.integers(len(patch) - crop + 1, size=2)
+                images.append(
+                    patch[top : top + crop, left : left + crop][:, :: rng.choice([1, -1])]
+                )
+        return to_tensor(np.stack(images))
