@@ -2,7 +2,7 @@
 
 python benchmarks/histaugan.py DATA_FOLDER [PART ...]
 
-The bundled recipe is trained on four images of each Camelyon17 centre, and scored on 64 px crops,
+The bundled recipe is trained on four images of each Camelyon17 centre, and scored on 96 px crops,
 which do not overlap, of the other two.
 """
 
@@ -20,6 +20,7 @@ import stainshift
 from stainshift.cohorts.patches import by_domain, tissue_patches
 from stainshift.core.gan_config import GanConfig
 from stainshift.evaluation.diversity import colour_features, mixing
+from stainshift.evaluation.shift import TILE_SIDE
 from stainshift.evaluation.shift_report import colour_spread
 from stainshift.histaugan.model import HistAuGAN, new_translator
 from stainshift.histaugan.styles import Style, random_attribute
@@ -29,7 +30,7 @@ DATA = Path(sys.argv.pop(1))
 CENTRES = by_domain(stainshift.load_data(DATA / "camelyon17", mpp=0.25))
 TRAINING = [item for items in CENTRES.values() for item in items[:-2]]
 HELD_OUT = [item for items in CENTRES.values() for item in items[-2:]]
-CROP, DRAWS = 64, 5
+CROP, DRAWS = TILE_SIDE, 10
 
 
 def held_out_model():

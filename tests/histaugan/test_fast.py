@@ -49,7 +49,10 @@ def test_the_table_is_the_network(gan, labs):
     with torch.no_grad():
         content = gan.translator.content(to_tensor(rgb[None], fitted.white), fitted.probe)
         network = to_colours(
-            gan.translator.generate(content, *fitted.conditions(style)), fitted.white
+            gan.translator.generate(
+                content, *fitted.conditions(style), gan.translator.content(fitted.probe)
+            ),
+            fitted.white,
         )
     assert np.abs(fitted.restainer(style, Dose())(rgb) - network[0]).mean() < 1
 

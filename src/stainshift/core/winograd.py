@@ -12,7 +12,7 @@ from torch import Tensor, nn
 _LEAST_CHANNELS = 64
 # Transformed weights are four times as large. Wider layers would cost more than they save.
 _MOST_WEIGHTS = 512 * 512
-_TILES_AT_ONCE = 128
+_TILES_AT_ONCE = 200
 
 _WEIGHT_TRANSFORM = (
     np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -37,12 +37,14 @@ class WinogradConv(nn.Module):
         inputs = images.permute(0, 2, 3, 1).contiguous()
         count, height, width, channels = inputs.shape
         outputs = torch.empty(count, height, width, len(self._bias))
-        per_image = -(-height // 4) * -(-width // 4)
-        step = max(1, _TILES_AT_ONCE // per_image)
-        for some, into in zip(inputs.split(step), outputs.split(step), strict=True):
-            tiles = torch.empty(36, len(some) * per_image, channels)
-            transform_inputs(some.numpy(), tiles.numpy(), self._reflects)
-            transform_outputs(torch.bmm(tiles, self._weights).numpy(), self._bias, into.numpy())
+        rows, across = count * -(-height // 4), -(-width // 4)
+        step = -(-rows // -(-rows * across // _TILES_AT_ONCE))
+        for first in range(0, rows, step):
+            tiles = torch.empty(36, min(step, rows - first) * across, channels)
+            transform_inputs(inputs.numpy(), tiles.numpy(), first, self._reflects)
+            transform_outputs(
+                torch.bmm(tiles, self._weights).numpy(), self._bias, outputs.numpy(), first
+            )
         return outputs.permute(0, 3, 1, 2)
 
 

@@ -39,80 +39,80 @@ def _gather(m: Any, out: Any) -> None:
 
 
 @_kernel
-def transform_inputs(images: Any, tiles: Any, reflect: bool) -> None:
-    """(N, H, W, C) to (36, tiles, C)."""
+def transform_inputs(images: Any, tiles: Any, first: int, reflect: bool) -> None:
+    """(N, H, W, C) to (36, tiles, C), for as many rows of tiles as fit, from row `first` on."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
     band = np.zeros((6, (4 * across + 2) * channels), np.float32)
     blank = np.zeros(width * channels, np.float32)
     rows = images.reshape(count, height, width * channels)
     start, end = channels, (width + 1) * channels
-    for n in range(count):
-        for row in range(down):
-            y, image = 4 * row - 1, rows[n]
-            above, below = (image[1], image[height - 2]) if reflect else (blank, blank)
-            _spread(
-                (
-                    image[y] if y >= 0 else above,
-                    image[y + 1],
-                    image[y + 2] if y + 2 < height else below,
-                    image[y + 3] if y + 3 < height else below,
-                    image[y + 4] if y + 4 < height else below,
-                    image[y + 5] if y + 5 < height else below,
-                ),
-                (
-                    band[0, start:end], band[1, start:end], band[2, start:end],
-                    band[3, start:end], band[4, start:end], band[5, start:end],
-                ),
-            )  # fmt: skip
-            for i in range(6):
-                b, t = band[i].reshape(-1, channels), tiles[6 * i : 6 * i + 6]
-                if reflect:
-                    for c in range(channels):
-                        b[0, c], b[width + 1, c] = b[2, c], b[width - 1, c]
-                for column in range(across):
-                    x, k = 4 * column, (n * down + row) * across + column
-                    _spread(
-                        (b[x], b[x + 1], b[x + 2], b[x + 3], b[x + 4], b[x + 5]),
-                        (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
-                    )
+    for number in range(tiles.shape[1] // across):
+        n, row = divmod(first + number, down)
+        y, image = 4 * row - 1, rows[n]
+        above, below = (image[1], image[height - 2]) if reflect else (blank, blank)
+        _spread(
+            (
+                image[y] if y >= 0 else above,
+                image[y + 1],
+                image[y + 2] if y + 2 < height else below,
+                image[y + 3] if y + 3 < height else below,
+                image[y + 4] if y + 4 < height else below,
+                image[y + 5] if y + 5 < height else below,
+            ),
+            (
+                band[0, start:end], band[1, start:end], band[2, start:end],
+                band[3, start:end], band[4, start:end], band[5, start:end],
+            ),
+        )  # fmt: skip
+        for i in range(6):
+            b, t = band[i].reshape(-1, channels), tiles[6 * i : 6 * i + 6]
+            if reflect:
+                for c in range(channels):
+                    b[0, c], b[width + 1, c] = b[2, c], b[width - 1, c]
+            for column in range(across):
+                x, k = 4 * column, number * across + column
+                _spread(
+                    (b[x], b[x + 1], b[x + 2], b[x + 3], b[x + 4], b[x + 5]),
+                    (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                )
 
 
 @_kernel
-def transform_outputs(tiles: Any, bias: Any, images: Any) -> None:
+def transform_outputs(tiles: Any, bias: Any, images: Any, first: int) -> None:
     """(36, tiles, C) to (N, H, W, C)."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
     band = np.empty((6, 4 * across, channels), np.float32)
     flat, spare = band.reshape(6, -1), np.empty(width * channels, np.float32)
     rows, end = images.reshape(count, height, width * channels), width * channels
-    for n in range(count):
-        for row in range(down):
-            for i in range(6):
-                b, t = band[i], tiles[6 * i : 6 * i + 6]
-                for column in range(across):
-                    x, k = 4 * column, (n * down + row) * across + column
-                    if i == 1:  # This one product enters all sixteen outputs with weight 1.
-                        for c in range(channels):
-                            t[1, k, c] += bias[c]
-                    _gather(
-                        (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
-                        (b[x], b[x + 1], b[x + 2], b[x + 3]),
-                    )
-            y = 4 * row
-            _gather(
-                (
-                    flat[0, :end],
-                    flat[1, :end],
-                    flat[2, :end],
-                    flat[3, :end],
-                    flat[4, :end],
-                    flat[5, :end],
-                ),
-                (
-                    rows[n, y],
-                    rows[n, y + 1] if y + 1 < height else spare,
-                    rows[n, y + 2] if y + 2 < height else spare,
-                    rows[n, y + 3] if y + 3 < height else spare,
-                ),
-            )
+    for number in range(tiles.shape[1] // across):
+        n, row = divmod(first + number, down)
+        for i in range(6):
+            b, t = band[i], tiles[6 * i : 6 * i + 6]
+            for column in range(across):
+                x, k = 4 * column, number * across + column
+                if i == 1:  # This one product enters all sixteen outputs with weight 1.
+                    for c in range(channels):
+                        t[1, k, c] += bias[c]
+                _gather(
+                    (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                    (b[x], b[x + 1], b[x + 2], b[x + 3]),
+                )
+        y = 4 * row
+        _gather(
+            (
+                flat[0, :end],
+                flat[1, :end],
+                flat[2, :end],
+                flat[3, :end],
+                flat[4, :end],
+                flat[5, :end],
+            ),
+            (
+                rows[n, y],
+                rows[n, y + 1] if y + 1 < height else spare,
+                rows[n, y + 2] if y + 2 < height else spare,
+                rows[n, y + 3] if y + 3 < height else spare,
+            ),
+        )

@@ -35,8 +35,8 @@ def placement(slide: Slide) -> dict[str, Any]:
     return {"scale": (slide.mpp or 1.0,) * 2, "units": ("um" if slide.mpp else "pixel",) * 2}
 
 
-def slide_layer_data(slide: Slide) -> LayerData:
-    options = {
+def layer_options(slide: Slide) -> dict[str, Any]:
+    return placement(slide) | {
         "name": slide.name,
         "rgb": True,
         "multiscale": True,
@@ -45,7 +45,10 @@ def slide_layer_data(slide: Slide) -> LayerData:
         "cache": False,
         "metadata": {SLIDE_KEY: slide, BACKDROP_KEY: True},
     }
-    return slide.to_dask()[: slide.overview_index + 1], options | placement(slide), "image"
+
+
+def slide_layer_data(slide: Slide) -> LayerData:
+    return slide.to_dask()[: slide.overview_index + 1], layer_options(slide), "image"
 
 
 def open_for_viewing(path: Path, mpp: float | None = None) -> Slide:

@@ -20,6 +20,9 @@ _FEATURES = 3
 CODE = slice(0, 1 + _FEATURES)
 _LEAST_SPREAD = (0.08, 0.01, 0.01)
 _FURTHEST = 4.0
+_DAMPING = 0.04
+_MOST_GAIN = 1.6
+_USUAL_CONTRAST = 0.4
 
 
 def _density(images: Tensor) -> Tensor:
@@ -33,7 +36,9 @@ def _share(density: Tensor) -> Tensor:
 
 def _features(density: Tensor) -> tuple[Tensor, Tensor]:
     """Darkness, and then log darkness with the two axes of hue."""
-    red, green, blue = density.clamp_min(0).split(1, dim=-1)
+    # Near black, one grey level is a large step in density. Damping keeps that noise out of the hue.
+    damped = -(torch.exp(-density).lerp(density.new_ones(()), _DAMPING)).log()
+    red, green, blue = damped.clamp_min(0).split(1, dim=-1)
     darkness = (red + green + blue) / 3
     hues = torch.cat([red - blue, green - (red + blue) / 2], dim=-1) / (darkness + 0.15)
     return darkness, torch.cat([(darkness + 0.1).log(), hues], dim=-1)
@@ -72,11 +77,16 @@ class FastTranslator(Translator):
         around = density[:, -1:] if context is None else _density(context)
         (usual_darkness, usual), share = _features(around), _share(around) + 1e-4
         mean = _tissue_mean(usual, share)
-        variance = (
-            _tissue_mean((usual - mean).square(), share) + mean.new_tensor(_LEAST_SPREAD) ** 2
-        )
-        standard = _FURTHEST * torch.tanh((features - mean) * variance.rsqrt() / _FURTHEST)
-        relative = darkness / _tissue_mean(usual_darkness, share).clamp_min(0.2)
+        features, usual, least = features - mean, usual - mean, mean.new_tensor(_LEAST_SPREAD) ** 2
+        # How hue goes with darkness, and how much contrast there is, belong to the style.
+        slope = _tissue_mean(usual * usual[..., :1], share)
+        contrast = slope[..., :1] + least[0]
+        slope = slope / contrast * mean.new_tensor([0, 1, 1])
+        variance = _tissue_mean((usual - slope * usual[..., :1]).square(), share) + least
+        standard = (features - slope * features[..., :1]) * variance.rsqrt()
+        standard = _FURTHEST * torch.tanh(standard / _FURTHEST)
+        relative = (darkness + 1e-4) / _tissue_mean(usual_darkness, share).clamp_min(0.2)
+        relative = relative ** (_USUAL_CONTRAST * contrast.rsqrt()).clamp(0.6, 1.5)
         code = torch.cat([relative, standard + self.refine(standard), density], dim=-1)
         return code.permute(0, 3, 1, 2)
 
@@ -88,15 +98,34 @@ class FastTranslator(Translator):
         summary = torch.cat([_tissue_mean(self.summarise(features), share), mean, spread], dim=-1)
         return self.describe(torch.cat([summary.flatten(1), domain], dim=1))
 
-    def generate(self, content: Tensor, attribute: Tensor, domain: Tensor) -> Tensor:
-        """The style sets each channel's gain on a pixel's darkness, so white stays white."""
-        relative, features, density = content.permute(0, 2, 3, 1).split([1, _FEATURES, 3], dim=-1)
+    def generate(
+        self, content: Tensor, attribute: Tensor, domain: Tensor, context: Tensor | None = None
+    ) -> Tensor:
+        """`context` is the content of the image's context, if that is not its last row.
+
+        The style sets the mean colour of the tissue outright, so that none of the source's is left.
+        """
         weights = self.style(torch.cat([attribute, domain], dim=1)).view(len(domain), 1, -1, 3)
+        stained, density = self._stained(content, weights[:, :, 1:])
+        if context is None:
+            usual, usual_density = stained[:, -1:], density[:, -1:]
+        else:
+            usual, usual_density = self._stained(context, weights[:, :, 1:])
+        share, wanted = _share(usual_density) + 1e-4, weights[:, :, :1].clamp(max=1.5).exp()
+        gain = wanted
+        for _ in range(2):
+            reached = -_tissue_mean(torch.exp(-gain * usual), share).clamp(1e-4, 0.99).log()
+            gain = gain * wanted / reached
+        stained = density.lerp(torch.minimum(gain, _MOST_GAIN * wanted) * stained, _share(density))
+        return (2 * torch.exp(-stained) - 1).permute(0, 3, 1, 2)
+
+    def _stained(self, content: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The new density, up to a gain, and the old. It scales darkness, so white stays white."""
+        relative, features, density = content.permute(0, 2, 3, 1).split([1, _FEATURES, 3], dim=-1)
         # The curved terms are kept weak, which keeps darker pixels darker.
         curves = torch.tanh(self.hidden(features)) / self._width
-        log_gain = torch.cat([features / 4, curves], dim=-1) @ weights[:, :, 1:] + weights[:, :, :1]
-        stained = density.lerp(relative * log_gain.clamp(max=3).exp(), _share(density))
-        return (2 * torch.exp(-stained) - 1).permute(0, 3, 1, 2)
+        log_gain = torch.cat([features / 4, curves], dim=-1) @ weights
+        return relative * log_gain.clamp(max=3).exp(), density
 
     def compared(self, content: Tensor) -> Tensor:
         return content[:, CODE]

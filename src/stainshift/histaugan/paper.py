@@ -36,7 +36,7 @@ class Statistics:
             self._known[self._next] = -mean * scale, scale
         shift, scale = self._known[self._next]
         self._next += 1
-        return features.mul_(scale).add_(shift)
+        return torch.addcmul(shift, features, scale, out=features)
 
 
 def _instance_norm(features: Tensor, fixed: Statistics | None) -> Tensor:
@@ -53,8 +53,9 @@ class _Residual(nn.Module):
         self.first, self.second = _conv(channels, channels), _conv(channels, channels)
 
     def forward(self, features: Tensor, fixed: Statistics | None) -> Tensor:
-        inner = _instance_norm(self.first(features), fixed).relu()
-        return features + _instance_norm(self.second(inner), fixed)
+        inner = _instance_norm(self.first(features), fixed).relu_()
+        change = _instance_norm(self.second(inner), fixed)
+        return change.add_(features) if fixed else change + features
 
 
 class _Down(nn.Module):
@@ -109,9 +110,9 @@ class PaperTranslator(Translator):
         _initialise(self)
 
     def content(self, images: Tensor, fixed: Statistics | None = None) -> Tensor:
-        features = functional.leaky_relu(self.stem(images), 0.01)
+        features = functional.leaky_relu(self.stem(images), 0.01, inplace=True)
         for conv in self.shrink:
-            features = _instance_norm(conv(features), fixed).relu()
+            features = _instance_norm(conv(features), fixed).relu_()
         for block in self.encode:
             features = block(features, fixed)
         return features + torch.randn_like(features) if self.training else features

@@ -17,6 +17,9 @@ from stainshift.stains.matching import Dose, dosed_table
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.sample import StainSample
 
+_CONTEXT = 8192
+_UNTINTED_DENSITY = 0.7
+
 
 def to_tensor(rgb: Any, white: White = PURE_WHITE) -> Tensor:
     """(N, H, W, 3) colours as (N, 3, H, W), from -1 for black to 1 for `white`."""
@@ -72,12 +75,22 @@ class FittedFast(Fitted):
     def __init__(self, config: GanConfig, translator: FastTranslator, sample: StainSample) -> None:
         super().__init__(config, translator)
         self.white = sample.white
-        self.probe = to_tensor(255 * np.exp(-sample.density.T[None, None]))
+        self.probe = to_tensor(
+            255 * np.exp(-sample.density.T[None, None, :: 1 + len(sample.pixels) // _CONTEXT])
+        )
         nodes = to_tensor(table_nodes().reshape(1, 1, -1, 3), self.white)
         with torch.inference_mode():
             self._content = translator.content(nodes, self.probe)
+            self._context = translator.content(self.probe)
+        self._generate = translator.generate
 
     @torch.inference_mode()
     def _node_colours(self, style: Style) -> Colours:
-        images = self._translator.generate(self._content, *self.conditions(style))
-        return to_colours(images, self.white).reshape(table_nodes().shape)
+        images = self._generate(self._content, *self.conditions(style), self._context)
+        # Tissue takes the domain's own colour, so the tint of the slide's glass fades out with depth.
+        relative, white = (
+            to_colours(images).reshape(table_nodes().shape) / 255,
+            np.array(self.white, np.float32),
+        )
+        depth = (-np.log(relative[..., 1:2].clip(1e-3)) / _UNTINTED_DENSITY).clip(0, 1)
+        return relative * (white + depth * (255 - white))

@@ -51,7 +51,9 @@ class RandomStyle:
         if isinstance(translator, FastTranslator):
             step = max(1, round(math.sqrt(height * width / _CONTEXT_PIXELS)))
             content = translator.content(signed, signed[..., ::step, ::step])
-            return (translator.generate(content, attribute, domain) + 1) / 2
+            return (
+                translator.generate(content, attribute, domain, content[..., ::step, ::step]) + 1
+            ) / 2
         content = translator.content(
             functional.pad(signed, (0, -width % STRIDE, 0, -height % STRIDE), "reflect")
         )

@@ -32,13 +32,13 @@ def complete_pyramid(stored: Sequence[Level]) -> list[Level]:
     return pyramid
 
 
-def pane_pyramid(pyramid: Sequence[Level]) -> list[Level]:
+def pane_pyramid(pyramid: Sequence[Level], coarsest_side: int) -> list[Level]:
     """In steps of two, so that no pane restains many more pixels than it shows."""
     levels = [pyramid[0]]
-    for level in pyramid[1:]:
-        if level.downsample > 3 * levels[-1].downsample:
-            levels.append(ReducedLevel(levels[-1], 2))
-        levels.append(level)
+    while max(levels[-1].width, levels[-1].height) > coarsest_side:
+        level = best_level(pyramid, 3 * levels[-1].downsample)
+        is_coarser = level.downsample > levels[-1].downsample
+        levels.append(level if is_coarser else ReducedLevel(levels[-1], 2))
     return [RecentLevel(level) for level in levels]
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from stainshift.stains.sampling import evenly, sample_slide
 
 _KEPT_CONTEXT = 2048
 _PIXELS_PER_ROW = 256
+_STAIN_SPREAD, _HUE_SPREAD = 0.06, 0.25
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,20 @@ class DomainPatches:
             if as_colours:
                 pools = patch.reshape(-1, 3), source.context
                 rows = [pool[rng.integers(len(pool), size=_PIXELS_PER_ROW)] for pool in pools]
-                images.append(np.stack(rows) * (255 / np.array(source.white, np.float32)))
+                images.append(_varied(np.stack(rows) / np.array(source.white, np.float32), rng))
             else:
                 top, left = rng.integers(len(patch) - crop + 1, size=2)
                 images.append(
                     patch[top : top + crop, left : left + crop][:, :: rng.choice([1, -1])]
                 )
         return to_tensor(np.stack(images))
+
+
+def _varied(colours: Any, rng: np.random.Generator) -> Any:
+    """A lab's slides differ more than its few training images show: in the depth of each channel,
+    and in how far their hues spread. Takes colours from 0 to 1, and gives them from 0 to 255."""
+    density = -np.log(colours.clip(1 / 255))
+    usual = density[-1].mean(axis=0)
+    plain = density.mean(axis=-1, keepdims=True) * usual / usual.mean()
+    density = plain + (density - plain) * np.exp(rng.normal(0, _HUE_SPREAD))
+    return (255 * np.exp(-density * np.exp(rng.normal(0, _STAIN_SPREAD, 3)))).astype(np.float32)

@@ -15,6 +15,8 @@ from stainshift.slides.pyramid import pane_pyramid
 from stainshift.slides.slide import Slide
 from stainshift.stains.restainer import RestainedSlide, Restainer
 
+# The coarsest level is restained at every move of a slider, whatever the zoom.
+_BACKDROP_SIDE = 384
 _GRID_FIELDS = ("shape", "stride", "spacing", "enabled")
 
 
@@ -27,7 +29,7 @@ class PaneLayers:
     def __init__(self, viewer: Any, slide_layer: Any) -> None:
         self._viewer, self._slide_layer = viewer, slide_layer
         self._source: Slide = copy.copy(slide_layer.metadata[slide_layers.SLIDE_KEY])
-        self._source.pyramid = pane_pyramid(self._source.pyramid)
+        self._source.pyramid = pane_pyramid(self._source.pyramid, _BACKDROP_SIDE)
         self._slides: dict[str, RestainedSlide] = {}
         self.pictures: dict[str, Any] = {}
         self.overlays: dict[str, Any] = {}
@@ -85,9 +87,11 @@ class PaneLayers:
 
     def _add(self, pane: str, restainer: Restainer, label: str) -> None:
         slide = self._slides[pane] = RestainedSlide(self._source, restainer)
-        data, options, _ = slide_layers.slide_layer_data(slide)
+        options = slide_layers.layer_options(slide)
         place = {"translate": self._slide_layer.translate, "name": label}
-        picture = Image(data, **options | place | {"metadata": {slide_layers.BACKDROP_KEY: True}})
+        picture = Image(
+            slide.to_dask(), **options | place | {"metadata": {slide_layers.BACKDROP_KEY: True}}
+        )
         picture.name_overlay.visible = picture.name_overlay.box = True
         overlay = Image(
             np.full((2, 2), np.nan, np.float32),
