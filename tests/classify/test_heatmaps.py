@@ -175,7 +175,13 @@ def test_an_incomplete_or_newer_store_is_refused(tmp_path, spotted):
 
 @pytest.mark.parametrize(
     "classes",
-    [["non-tumour", "tumour"], ["no metastasis", "metastasis"], ["tumor stroma", "Tumor"]],
+    [
+        ["notumor", "tumor"],
+        ["0_no_tumor", "TUM"],
+        ["non-tumour", "tumour"],
+        ["no metastasis", "metastasis"],
+        ["tumor stroma", "Tumor"],
+    ],
 )
 def test_red_goes_to_the_malignant_class(classes):
     assert first_malignant(classes) == classes[1]

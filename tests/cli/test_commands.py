@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 from support import PINK, filled, modules_after, run_command, write_script_model, write_tiff
 
+import stainshift
+
 
 @pytest.fixture
 def model(tmp_path):
@@ -80,3 +82,18 @@ def test_the_demo_without_a_display_writes_a_heatmap_and_a_screenshot(tmp_path):
         np.asarray(Image.open(out / "screenshot.png")).astype(int), -1, 0
     )
     assert ((red > green + 90) & (red > blue + 50)).mean() > 0.01
+
+
+def test_overwrite_spares_annotations_images_and_earlier_pictures(
+    tmp_path, command, spotted, model
+):
+    run = "heatmap", tmp_path, *model, "--out", tmp_path / "out", "--overwrite"
+    assert [command(*run)[0] for _ in range(2)] == [0, 0]
+    assert pd.read_csv(tmp_path / "out" / "slides.csv").stem.tolist() == ["spotted"]
+
+    (tmp_path / "t.csv").write_text("path,annotations\nspotted.tiff,out/spotted.geojson\n")
+    assert "one of the inputs" in command("heatmap", tmp_path / "t.csv", *run[2:])[1]
+    stainshift.write_synthetic_slide(tmp_path / "spotted.zarr", 200, 200)
+    assert (
+        "not a heatmap" in command("heatmap", spotted, *model, "--out", tmp_path, "--overwrite")[1]
+    )

@@ -83,6 +83,7 @@ def test_a_bad_table_names_its_fault(tmp_path, text, message):
 
 def test_a_folder_skips_strays_and_labels_by_sub_folder(tmp_path):
     names = "a/1.PNG a/deep/2.svs a/._1.PNG a/Thumbs.db b.mrxs b/Slidedat.ini b/p.jpg .git/3.png"
+    names += " m.run/run.json m.run/losses.png"
     for name in names.split():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()

@@ -23,8 +23,12 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
 
 
 def test_overwrite_replaces_a_store_but_never_a_users_folder(tmp_path):
-    for name, inside in (("store", "zarr.json"), ("thesis", "chapter.docx")):
-        (tmp_path / name).mkdir()
+    for name, inside in (
+        ("store", "zarr.json"),
+        ("thesis", "chapter.docx"),
+        ("thesis", "model.safetensors"),
+    ):
+        (tmp_path / name).mkdir(exist_ok=True)
         (tmp_path / name / inside).touch()
     with atomic_output(tmp_path / "store", True) as draft:
         draft.mkdir()

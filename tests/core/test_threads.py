@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from stainshift.core.threads import map_ahead, run_all
+from stainshift.core.threads import Stopped, map_ahead, run_all, stop_when
 
 
 def test_nested_jobs_all_run_once():
@@ -22,3 +22,14 @@ def test_map_ahead_keeps_order_and_does_not_run_far_ahead():
     assert list(itertools.islice(results, 5)) == [0, 2, 4, 6, 8]
     results.close()
     assert next(jobs) <= 9
+
+
+def test_nested_work_stops_when_its_thread_is_told_to():
+    seen = []
+    stop_when(lambda: len(seen) > 5)
+    try:
+        with pytest.raises(Stopped):
+            list(map_ahead(lambda _: run_all(seen.append, range(100)), range(100)))
+    finally:
+        stop_when(lambda: False)
+    assert len(seen) < 50

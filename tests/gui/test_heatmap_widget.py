@@ -3,7 +3,9 @@ import threading
 
 import numpy as np
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import QApplication
 from support import (
     PINK,
     REAL,
@@ -14,6 +16,7 @@ from support import (
     write_tiff,
 )
 
+import stainshift
 from stainshift.classify.heatmaps import PENDING
 from stainshift.gui import slide_layers
 from stainshift.gui.heatmap import display
@@ -208,3 +211,30 @@ def test_bad_files_give_messages(widget, finish, tmp_path):
     assert "a.svs" in widget.slides.tasks.note.text()
     assert "config.json" in widget.models.tasks.note.text()
     assert not widget.run_button.isEnabled()
+
+
+def test_a_saved_heatmap_sits_on_its_own_slide_only(viewer, widget, finish, spotted, tmp_path):
+    heatmap = stainshift.heatmap(spotted, darkness_model(patch=16), mpp=0.5)
+    store = stainshift.export_heatmap(heatmap, tmp_path / "out")[-1]
+    widget.slides.open(write_tiff(tmp_path / "other.tiff", filled(270, 330, PINK)))
+    finish(widget.slides.tasks)
+    (overlay,) = viewer.open(store, plugin="napari-stainshift")
+    assert not overlay.visible and widget.display.layer is None
+    widget.slides.open(spotted)
+    finish(widget.slides.tasks)
+    for mpp in (1, 0.25):
+        widget.slides.resolution.setValue(mpp)
+        assert overlay.visible
+        assert viewer.layers[-1].world_to_data(overlay.data_to_world((7, 9))) == pytest.approx(
+            (239.5, 303.5)
+        )
+
+
+def test_the_wheel_changes_no_value(widget, start):
+    box, turn = widget.slides.resolution, QPoint(0, 120)
+    buttons, keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+    event = QWheelEvent(
+        QPointF(), QPointF(), turn, turn, buttons, keys, Qt.ScrollPhase.NoScrollPhase, False
+    )
+    QApplication.sendEvent(box, event)
+    assert box.value() == widget.slides.slide.mpp == 1

@@ -8,6 +8,7 @@ from PIL import Image
 from support import GLASS, REAL, filled, needs_real_data
 
 import stainshift
+from stainshift.cohorts.items import Item
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.pixels import Pixels
 
@@ -79,3 +80,15 @@ def test_the_input_is_never_the_output(tmp_path):
     path = shutil.copy(SLIDE, tmp_path)
     with pytest.raises(stainshift.StainShiftError, match="one of the inputs"):
         stainshift.restain(path, path, reference="centre-0", overwrite=True)
+    with pytest.raises(stainshift.StainShiftError, match="one of the inputs"):
+        stainshift.restain(SLIDE, path, reference=path, overwrite=True)
+
+
+def test_slides_of_the_same_name_from_two_patients_are_fitted_apart(tmp_path):
+    items = []
+    for lab in ("lab-b", "lab-c"):
+        Image.fromarray(whole(sample_slide(lab), 1)).save(tmp_path / f"{lab}.png")
+        items.append(Item(tmp_path / f"{lab}.png", patient=lab, slide="A1"))
+    written = stainshift.restain(items, tmp_path / "out", reference="demo-one-lab")
+    pale, dark = (stainshift.stain_profile(path).lab.mean[0] for path in written)
+    assert abs(pale - dark) < 5

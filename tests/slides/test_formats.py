@@ -19,6 +19,7 @@ from support import (
     write_tiff,
 )
 
+import stainshift
 from stainshift import DamagedSlideWarning, StainShiftError, open_slide
 from stainshift.slides.formats import vendor
 from stainshift.slides.geometry import Box
@@ -229,3 +230,26 @@ def test_reading_imports_neither_torch_nor_qt(tmp_path):
     loaded = modules_after(f"stainshift.open_slide({str(path)!r}).read(0, 0, 9, 9)")
     assert "tifffile" in loaded
     assert not loaded & {"torch", "napari", "qtpy", "dask"}
+
+
+def test_of_several_series_the_slide_is_read_and_never_the_label(tmp_path):
+    zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"bioformats2raw.layout": 3}})
+    for series, side in (("0", 60), ("1", 200)):
+        stainshift.write_synthetic_slide(tmp_path / "s.zarr", side, side)
+        (tmp_path / "s.zarr").rename(tmp_path / "a.zarr" / series)
+    assert open_slide(tmp_path / "a.zarr").width == 200
+
+
+def test_an_empty_coarse_svs_tile_is_rebuilt_from_the_finer_level(tmp_path):
+    options = {
+        "tile": (128, 128),
+        "compression": "zlib",
+        "metadata": None,
+        "description": "Aperio x|MPP = 1",
+    }
+    with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
+        tiff.write(filled(512, 512, PINK), **options)
+        tiff.write(filled(50, 50, PINK), description="Aperio thumbnail", metadata=None)
+        tiles = iter([None, *[filled(128, 128, PINK)] * 3])
+        tiff.write(tiles, shape=(256, 256, 3), dtype="u1", **options)
+    assert (whole(open_slide(tmp_path / "a.svs"), 1) == PINK).all()

@@ -42,9 +42,11 @@ def test_without_geometry_no_pixel_moves_and_blank_tiles_survive(batch, name):
     assert augment(torch.stack([torch.zeros(3, 9, 9), torch.ones(3, 9, 9)])).isfinite().all()
 
 
-@pytest.mark.parametrize("name", ["macenko-jitter", "spcn-jitter"])
-def test_stain_jitter_leaves_glass_alone(batch, name):
-    batch[:, :, :24] = torch.tensor(filled(24, 64, GLASS)).permute(2, 0, 1)
+@pytest.mark.parametrize("name", ["macenko-jitter", "spcn-jitter", "histaugan"])
+@pytest.mark.parametrize("glass", [GLASS, (225, 224, 228)])
+def test_glass_is_left_alone(batch, name, glass):
+    batch = batch.minimum(torch.tensor(glass, dtype=torch.uint8).view(3, 1, 1))
+    batch[:, :, :24] = torch.tensor(filled(24, 64, glass)).permute(2, 0, 1)
     change = (augmentation(name, geometric=False)(batch).int() - batch).abs().float()
     assert change[:, :, :24].max() <= 1 and change[:, :, 24:].mean() > 4
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import REAL, needs_real_data
 
 import stainshift
 from stainshift.training import loop

@@ -47,9 +47,9 @@ class Engine:
         probe = torch.randn(1, 3, height, width, generator=torch.Generator().manual_seed(0))
         try:
             network = streamlined(network, probe, (device.type, precision) == ("cpu", "float32"))
+            self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         except (RuntimeError, AssertionError) as cause:
             raise self._failure(cause) from cause
-        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def logits(self, patches: RGB) -> NDArray[np.float32]:
         """For (N, H, W, 3) patches of the input size. Running out of memory halves the batch."""

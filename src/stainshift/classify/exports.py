@@ -12,7 +12,9 @@ from stainshift.classify.heatmaps import Heatmap
 from stainshift.classify.overview import write_overview
 from stainshift.classify.palette import class_colours
 from stainshift.classify.store import write_store
-from stainshift.core.output import atomic_output, require_not_input
+from stainshift.core.errors import OutputError
+from stainshift.core.output import atomic_output, require_free, require_not_input
+from stainshift.slides.formats import is_saved_heatmap
 from stainshift.slides.slide import Slide, slide_stem
 
 SUFFIXES = (".csv", ".geojson", ".png", ".zarr")
@@ -20,6 +22,15 @@ SUFFIXES = (".csv", ".geojson", ".png", ".zarr")
 
 def export_paths(folder: Path, stem: str) -> list[Path]:
     return [folder / f"{stem}{suffix}" for suffix in SUFFIXES]
+
+
+def require_exportable(paths: list[Path], overwrite: bool) -> None:
+    for path in paths:
+        if path.is_dir() and any(path.iterdir()) and not is_saved_heatmap(path):
+            raise OutputError(
+                f"{path} is not a heatmap, so it is not replaced. Choose another folder."
+            )
+        require_free(path, overwrite)
 
 
 def export_heatmap(
@@ -34,6 +45,7 @@ def export_heatmap(
     """Write all four files, or none. `slide` is drawn under the picture's overlay."""
     stem = stem or (slide.name if slide else slide_stem(Path(heatmap.provenance["slide"])))
     paths = export_paths(Path(folder), stem)
+    require_exportable(paths, overwrite)
     if slide:
         require_not_input(paths, [slide.path])
     if shown_class:
@@ -45,9 +57,10 @@ def export_heatmap(
         lambda path: write_store(heatmap, path),
     ]
     with ExitStack() as outputs:
-        drafts = [outputs.enter_context(atomic_output(path, overwrite)) for path in paths]
-        for write, draft in zip(writers, drafts, strict=True):
-            write(draft)
+        # The last to be entered is the first to be moved into place. That is the table, which
+        # Windows refuses to replace while it is open in Excel.
+        for write, path in reversed(list(zip(writers, paths, strict=True))):
+            write(outputs.enter_context(atomic_output(path, overwrite)))
     return paths
 
 

@@ -12,8 +12,10 @@ _CLASS_COLOURS = (
     *("#f2c80f", "#1f77e0", "#7a4b1e", "#b5b5b5", "#101c7a", "#1fb141", "#17d4d4", "#f78c1e"),
     *("#0b6655", "#b6e61e", "#222222"),
 )
-_MALIGNANT = re.compile(r"tumou?r|carcinoma|metasta|malignant|high.?grade", re.IGNORECASE)
-_NEGATED = re.compile(r"^(no|non|not)(\b|_)|stroma|^non", re.IGNORECASE)
+_MALIGNANT = re.compile(r"tumou?r|carcinoma|metasta|malignant|high.?grade|^tum$|^mets$", re.I)
+_NEGATED = re.compile(
+    r"(?<![a-z])(no|non|not|peri)[\W_]*(tum|carc|met|mal|high)|stroma|free|neg", re.I
+)
 
 
 def first_malignant(classes: Sequence[str]) -> str | None:

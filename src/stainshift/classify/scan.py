@@ -12,7 +12,7 @@ from stainshift.classify.classifier import Classifier, ClassifierLike, load_clas
 from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap
 from stainshift.classify.normalisation import Normalise, describe, fit_restainers, resolved
 from stainshift.classify.schedule import Focus, batches
-from stainshift.core.errors import ModelError, NoTissueError, SlideError
+from stainshift.core.errors import NoTissueError, SlideError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.slides.formats import SlideLike, as_slide
@@ -114,7 +114,9 @@ def iter_heatmap(
     with closing(predict.engine.map(score, jobs)) as scored:
         for whole, damaged, probabilities in scored:
             if not np.isfinite(probabilities).all():
-                raise ModelError(f"{model.name} gives NaN in {predict.engine.precision}.")
+                raise SlideError(
+                    f"{slide.path} makes {model.name} give NaN in {predict.engine.precision}."
+                )
             result.probabilities[tuple(whole.T)] = probabilities
             result.status[tuple(whole.T)] = SCORED
             result.status[tuple(damaged.T)] = DAMAGED

@@ -16,9 +16,10 @@ def train_gan(
     preset: Annotated[str, Option(help="fast, or paper, which needs a GPU.")] = "fast",
     mpp: options.Mpp = None,
     seed: options.Seed = 0,
-    steps: Annotated[int | None, Option(help="Default: 4,000 (fast) or 500,000 (paper).")] = None,
+    steps: Annotated[int | None, Option(help="Default: 2,000 (fast) or 500,000 (paper).")] = None,
     width: Annotated[int | None, Option(help="Channels. Default: 16 (fast) or 64 (paper).")] = None,
     crop: Annotated[int | None, Option(help="Side. Default: 96 (fast) or 216 (paper).")] = None,
+    batch_size: Annotated[int | None, Option(help="Default: 32 (fast) or 2 (paper).")] = None,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
     overwrite: options.Overwrite = False,
@@ -28,7 +29,7 @@ def train_gan(
     from stainshift.training.settings import GanSettings
 
     items = load_data(data, mpp, encoding)
-    settings = GanSettings(preset, seed, steps, width, crop, device=device)
+    settings = GanSettings(preset, seed, steps, width, crop, batch_size, device=device)
 
     from stainshift.training.gan import iter_train_gan, run_path
 

@@ -23,6 +23,11 @@ def train(
     steps: Annotated[int | None, Option(help="Default: six passes, in 300 to 3000 steps.")] = None,
     input_size: Annotated[int | None, Option(help="Side of the network's input.")] = None,
     pretrained: Annotated[bool, Option(help="Download the backbone's ImageNet weights.")] = True,
+    batch_size: Annotated[int, Option(help="Tiles in each step.")] = TrainSettings.batch_size,
+    slide_labels: Annotated[
+        bool,
+        Option("--slide-labels", help="Tiles carry their slide's label, so slides get a vote."),
+    ] = False,
     tissue: Annotated[str | None, Option(help="What the model is for, such as colon.")] = None,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
@@ -33,7 +38,17 @@ def train(
 
     items = load_data(data, mpp, encoding)
     settings = TrainSettings(
-        arch, augment, seed, steps, input_size, pretrained, tissue, device, gan
+        arch,
+        augment,
+        seed,
+        steps,
+        input_size,
+        pretrained,
+        tissue,
+        device,
+        gan,
+        batch_size,
+        "slide" if slide_labels else "patch",
     )
 
     from stainshift.training.supervised import iter_train

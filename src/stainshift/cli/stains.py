@@ -52,7 +52,7 @@ def restain(
     if method != "histaugan" and (domain or seed is not None):
         raise OptionError("--domain and --seed need --method histaugan.")
     fit = fitter(method, reference=reference, **dose, **(style if method == "histaugan" else {}))
-    output = RestainOutput(out, slide_format, None if lossless else 95, overwrite)
+    output = RestainOutput(out, slide_format, None if lossless else 95, overwrite, reference)
     outcome = with_bar(iter_restain(items, fit, output, fit_per))
     for error in outcome.errors:
         echo(f"Error: {error}", err=True)

@@ -32,6 +32,12 @@ def load_data(data: Data, mpp: float | None = None, encoding: str | None = None)
     ]
 
 
+def input_paths(data: Data, items: Sequence[Item]) -> list[Path]:
+    """All that no result may replace."""
+    named = [Path(data)] if isinstance(data, str | PathLike) else []
+    return [*named, *(path for item in items for path in (item.path, item.annotations) if path)]
+
+
 def name_key(name: str) -> str:
     """Names are equal whatever their letter case, spacing and way of encoding accents."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stainshift.cohorts.items import Item
 from stainshift.core.errors import DataError
-from stainshift.slides.formats import SUFFIXES, dicom_files, is_zarr
+from stainshift.slides.formats import SUFFIXES, dicom_files, is_saved_heatmap, is_zarr
 
 MAX_DEPTH = 32
 
@@ -43,12 +43,13 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     for entry in entries:
         suffix = entry.suffix.lower()
         if entry.is_dir():
-            if not (entry / "Slidedat.ini").exists():
+            # A MIRAX slide's pixels, and a training run's pictures, are not slides of their own.
+            if not any((entry / marker).exists() for marker in ("Slidedat.ini", "run.json")):
                 yield from _walk(entry, (*above, folder.resolve()))
-        # A Hamamatsu VMS slide keeps its pixels in JPEG files beside it.
-        elif (
-            suffix in SUFFIXES
-            and suffix != ".dcm"
-            and not (suffix == ".jpg" and ".vms" in suffixes)
-        ):
-            yield entry
+        elif suffix in SUFFIXES and suffix != ".dcm":
+            # A Hamamatsu VMS slide keeps its pixels in JPEG files, and a heatmap has a picture.
+            is_part = suffix == ".jpg" and ".vms" in suffixes
+            if not is_part and not (
+                suffix == ".png" and is_saved_heatmap(entry.with_suffix(".zarr"))
+            ):
+                yield entry

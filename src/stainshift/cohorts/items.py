@@ -22,6 +22,12 @@ class Item:
     annotations: Path | None = None
     folder: str | None = None  # the top sub-folder that it was found in
 
+    @property
+    def origin(self) -> str | None:
+        """What tiles of one slide share. Slides' names repeat between patients and sites."""
+        named = self.slide or self.patient
+        return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
+
     def open(self) -> Slide:
         return open_slide(self.path, self.mpp)
 

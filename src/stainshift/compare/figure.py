@@ -10,6 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from stainshift.classify.overlays import Overlay
+from stainshift.compare.network import Patched
 from stainshift.compare.panes import (
     DEFAULT_PANES,
     GAN_PANES,
@@ -28,7 +29,7 @@ from stainshift.slides.geometry import Box
 from stainshift.slides.pyramid import level_near
 from stainshift.slides.slide import Slide
 from stainshift.stains.matching import Dose
-from stainshift.stains.references import as_reference
+from stainshift.stains.references import as_reference, reference_paths
 from stainshift.stains.restainer import Restainer
 
 _PANE_PIXELS, _DPI = 1000, 200
@@ -53,7 +54,11 @@ def save_figure(
     require_not_input([path], [slide.path])
     if (box := box.overlap(slide.levels[0].extent)).is_empty:
         raise OptionError(f"The chosen field lies outside {slide.path}.")
-    level = level_near(slide.pyramid, max(box.width, box.height) / _PANE_PIXELS)
+    # The network's own pixels exist at level 0 only.
+    has_network = any(isinstance(panel.restainer, Patched) for panel in panels)
+    level = level_near(
+        slide.pyramid, 1 if has_network else max(box.width, box.height) / _PANE_PIXELS
+    )
     part = box.scaled(1 / level.downsample).overlap(level.extent)
     left, top, right, bottom = (
         level.downsample * edge for edge in (part.x, part.y, part.right, part.bottom)
@@ -102,6 +107,7 @@ def compare_stains(
     **dose: Any,
 ) -> None:
     """Save one field (x, y, width, height in level-0 pixels; default all) under several methods."""
+    require_not_input([Path(out)], reference_paths(reference))
     comparison, target = Comparison(as_slide(slide, mpp)), as_reference(reference)
     recipe = Recipe(target, target, dose=Dose(**dose))
     if set(panes) & set(GAN_PANES):

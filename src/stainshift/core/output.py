@@ -2,25 +2,30 @@
 
 import csv
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 from stainshift.core.errors import OutputError, OutputExistsError
 
-# A folder is only ever replaced whole when one of these shows that it is a store or a model.
-_REPLACEABLE_MARKERS = ("zarr.json", "model.safetensors")
+_MODEL_FILES = {"config.json", "model.safetensors", "README.md", ".DS_Store"}
 
 
 def require_free(path: Path, overwrite: bool) -> None:
     """Raise unless `path` may be written. Call it before long work, too."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    if path.is_dir() and not any((path / name).exists() for name in _REPLACEABLE_MARKERS):
+    if path.is_dir() and not _is_replaceable(path):
         raise OutputError(f"{path} is a folder that holds other files. Choose a new name.")
     if not overwrite:
         raise OutputExistsError(f"{path} already exists. Choose another name, or use --overwrite.")
+
+
+def _is_replaceable(folder: Path) -> bool:
+    """Only a zarr store, or a model with nothing of the user's beside it, is replaced whole."""
+    names = {entry.name for entry in folder.iterdir()}
+    return "zarr.json" in names or ("model.safetensors" in names and names <= _MODEL_FILES)
 
 
 def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -38,7 +43,9 @@ def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
     try:
         require_free(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".stainshift-", dir=path.parent))
+        # Not mkdtemp: on Windows, the results would keep its owner-only permissions.
+        scratch = path.with_name(f".stainshift-{uuid4().hex[:12]}")
+        scratch.mkdir()
         try:
             yield scratch / path.name
             require_free(path, overwrite)

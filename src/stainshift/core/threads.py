@@ -14,6 +14,19 @@ Result = TypeVar("Result")
 _thread = threading.local()
 
 
+class Stopped(BaseException):
+    """Raised between jobs once the calling thread has been told to stop."""
+
+
+def stop_when(is_stopped: Callable[[], bool]) -> None:
+    """Lets this thread's long reads and fits, which yield no progress, be cancelled too."""
+    _thread.is_stopped = is_stopped
+
+
+def _stop_check() -> Callable[[], bool]:
+    return getattr(_thread, "is_stopped", lambda: False)
+
+
 def core_count() -> int:
     """The cores that this process may use; `STAINSHIFT_THREADS` sets another number."""
     if limit := os.environ.get("STAINSHIFT_THREADS"):
@@ -36,10 +49,12 @@ if hasattr(os, "register_at_fork"):
 
 def run_all(work: Callable[[Job], object], jobs: Sequence[Job]) -> None:
     """Do every job, on all cores unless the caller is already one of several workers."""
-    waiting = iter(jobs)
+    waiting, is_stopped = iter(jobs), _stop_check()
 
     def drain() -> None:
         for job in waiting:
+            if is_stopped():
+                raise Stopped
             work(job)
 
     if len(jobs) < 2 or getattr(_thread, "is_worker", False):
@@ -65,8 +80,11 @@ def map_ahead(
 ) -> Generator[Result, None, None]:
     """Yield results in order, holding only a few at a time. Closing it drops the jobs not begun."""
 
+    is_stopped = _stop_check()
+
     def start() -> None:
         _become_worker()
+        stop_when(is_stopped)
         prepare_thread()
 
     workers = workers or core_count()

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import Item, output_stems
 from stainshift.cohorts.patches import by_domain, tissue_patches
-from stainshift.core.errors import DataError
+from stainshift.core.errors import DataError, OutputError
 from stainshift.core.gan_config import DEFAULT_GAN, MOST_DOMAINS
-from stainshift.core.output import require_free, require_not_input
+from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.threads import map_ahead
 from stainshift.evaluation.diversity import NEIGHBOURS, Mixing, colour_features, mixing
@@ -61,14 +61,15 @@ def iter_shift(
     overwrite: bool = False,
 ) -> Iterator[Progress[Shift | None]]:
     if out:
-        require_not_input([out], [item.path for item in items])
+        if out.suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{out}: a report's name must end in .html.")
         require_free(out, overwrite)
     model = (
         load_histaugan(gan) if any(name.startswith("histaugan") for name in augmentations) else None
     )
     options = {"geometric": False, "gan": model, "probability": 1.0}
     transforms = {name: augmentation(name, seed, **options) for name in ("none", *augmentations)}  # type: ignore[arg-type]
-    groups, tiles = _groups(items), []
+    groups, tiles = _groups(items), list[RGB]()
     for name, group in groups.items():
         yield Progress("Reading tiles", len(tiles), len(groups), None)
         tiles.append(
@@ -107,7 +108,7 @@ def _groups(items: Sequence[Item]) -> dict[str, list[Item]]:
     else:
         groups = {}
         for item, stem in zip(items, output_stems(items), strict=True):
-            groups.setdefault(item.slide or item.patient or stem, []).append(item)
+            groups.setdefault(item.origin or stem, []).append(item)
     if not 2 <= len(groups) <= MOST_DOMAINS:
         raise DataError(
             f"The data with {items[0].path} has {len(groups)} labs or slides, and 2 to "

@@ -1,6 +1,7 @@
 """Small pieces that every widget is built from."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from html import escape
 from typing import Any
 
@@ -22,6 +23,12 @@ from qtpy.QtWidgets import (
 )
 
 DOCK_WIDTH = 330
+
+
+@cache
+def ignoring_wheel(kind: type) -> Any:
+    """Scrolling the dock must never change a value that happens to lie under the pointer."""
+    return type(kind.__name__, (kind,), {"wheelEvent": lambda _, event: event.ignore()})
 
 
 class Note(QLabel):
@@ -64,7 +71,7 @@ class Slider(QWidget):
     ) -> None:
         super().__init__()
         self._unit = unit
-        self.slider, self._label = QSlider(Qt.Orientation.Horizontal), QLabel()
+        self.slider, self._label = ignoring_wheel(QSlider)(Qt.Orientation.Horizontal), QLabel()
         self.slider.setRange(round(100 * low), round(100 * high))
         self.changed = self.slider.valueChanged
         self.changed.connect(self._show)
@@ -173,7 +180,7 @@ class Folded(QWidget):
 
 def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
     """Pairs of what is shown and what `currentData` returns."""
-    box = QComboBox()
+    box = ignoring_wheel(QComboBox)()
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(6)
     box.setToolTip(tip)

@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info
 
 from stainshift.gui import workarounds
 from stainshift.gui.slide_layers import SLIDE_KEY, LayerData, prepare_viewer, slide_layer_data
-from stainshift.slides.formats import SUFFIXES, dicom_files, is_zarr, open_slide
+from stainshift.slides.formats import SUFFIXES, dicom_files, is_saved_heatmap, is_zarr, open_slide
 from stainshift.slides.pixels import Pixels
 from stainshift.slides.slide import Slide
 
@@ -28,10 +28,6 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     if viewer is not None:
         prepare_viewer(viewer)
     return [_read(each, viewer) for each in _as_paths(path)]
-
-
-def is_saved_heatmap(path: Path) -> bool:
-    return (path / "probabilities" / "zarr.json").is_file()
 
 
 def _as_paths(path: str | list[str]) -> list[Path]:

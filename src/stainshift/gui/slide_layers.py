@@ -10,6 +10,7 @@ from stainshift.core.errors import OptionError
 from stainshift.gui import workarounds
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box
+from stainshift.slides.grid import PatchGrid
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ SLIDE_KEY = "stainshift.slide"
 BACKDROP_KEY = "stainshift.backdrop"
 # The path of an overlay's slide or, for one that was saved, only its file name.
 OWNER_KEY = "stainshift.owner"
+GRID_KEY = "stainshift.grid"
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -32,7 +34,7 @@ def prepare_viewer(viewer: Any) -> None:
 
 
 def placement(slide: Slide) -> dict[str, Any]:
-    return {"scale": (slide.mpp or 1.0,) * 2, "units": ("um" if slide.mpp else "pixel",) * 2}
+    return {"units": ("um" if slide.mpp else "pixel",) * 2, "scale": (slide.mpp or 1.0,) * 2}
 
 
 def layer_options(slide: Slide) -> dict[str, Any]:
@@ -72,13 +74,31 @@ def slide_of(layer: Any) -> Slide | None:
 
 
 def belongs_to(overlay: Any, slide: Slide) -> bool:
-    return overlay.metadata.get(OWNER_KEY) in (slide.path, slide.path.name)
+    if overlay.metadata.get(OWNER_KEY) not in (slide.path, slide.path.name):
+        return False
+    grid = overlay.metadata[GRID_KEY]
+    return (grid.width, grid.height) == (slide.width, slide.height)
+
+
+def grid_placement(grid: PatchGrid, slide_layer: Any = None) -> dict[str, Any]:
+    """On the slide's layer, whatever its scale now is, or else at the grid's own µm/px. A slide's
+    pixel centres are at whole multiples of its scale, hence the half pixel."""
+    scale, origin, units = np.full(2, grid.mpp), np.zeros(2), ("um", "um")
+    if slide_layer is not None:
+        scale, origin, units = slide_layer.scale, slide_layer.translate, slide_layer.units
+    first_centre = grid.centres(np.zeros((1, 2), np.intp))[0]
+    translate = (first_centre - 0.5) * scale + origin
+    return {"scale": tuple(grid.stride * scale), "translate": tuple(translate), "units": units}
+
+
+def assign(layer: Any, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        setattr(layer, name, value)
 
 
 def set_resolution(layer: Image, mpp: float) -> None:
     slide = layer.metadata[SLIDE_KEY] = layer.metadata[SLIDE_KEY].at_mpp(mpp)
-    for name, value in placement(slide).items():
-        setattr(layer, name, value)
+    assign(layer, placement(slide))
 
 
 def _to_pixels(layer: Image, world: Any) -> Any:

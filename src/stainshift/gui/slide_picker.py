@@ -7,7 +7,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QWidget
 
 from stainshift.gui import slide_layers
-from stainshift.gui.parts import button, choice, column, form, row
+from stainshift.gui.parts import button, choice, column, form, ignoring_wheel, row
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.slides.formats import SUFFIXES, is_zarr
 from stainshift.slides.slide import Slide
@@ -24,7 +24,9 @@ class SlidePicker(QWidget):
         self.box = choice()
         self.box.setPlaceholderText("No slide is open")
         self.box.activated.connect(self.bring_forward)
-        self.resolution = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.05, suffix=" µm/px")
+        self.resolution = ignoring_wheel(QDoubleSpinBox)(
+            decimals=4, maximum=100, singleStep=0.05, suffix=" µm/px"
+        )
         self.resolution.setSpecialValueText("Not recorded: enter µm/px")
         self.resolution.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")
         self.resolution.setKeyboardTracking(False)
@@ -33,6 +35,7 @@ class SlidePicker(QWidget):
         fields = {"Slide": row(self.box, self.open_button), "Resolution": self.resolution}
         self.setLayout(column(form(fields), self.tasks))
         viewer.layers.events.inserted.connect(self._list_layers)
+        viewer.layers.events.inserted.connect(self._place_saved_overlay)
         viewer.layers.events.removed.connect(self._list_layers)
         self._list_layers()
 
@@ -70,10 +73,24 @@ class SlidePicker(QWidget):
         self.box.setCurrentIndex(layers.index(current) if current in layers else len(layers) - 1)
         for layer in added:
             layer.events.visible.connect(self._follow_visible)
+            layer.events.scale.connect(self._show_resolution)
         if event is not None and added:
             self.bring_forward()
         else:
             self._show_resolution()
+
+    def _place_saved_overlay(self, event: Any) -> None:
+        """A saved heatmap brings its own slide forward, and is never left on top of another."""
+        owner = event.value.metadata.get(slide_layers.OWNER_KEY)
+        if not isinstance(owner, str) or not self._layers:
+            return
+        for layer in [self.layer, *self._layers]:
+            if slide_layers.belongs_to(event.value, layer.metadata[slide_layers.SLIDE_KEY]):
+                self.box.setCurrentIndex(self._layers.index(layer))
+                break
+        else:
+            self.tasks.note.say(f"That heatmap is of {owner}. It shows when you open that slide.")
+        self.bring_forward()
 
     def _follow_visible(self, event: Any) -> None:
         """Keeps every widget's picker on the slide that the user, or another picker, has shown."""
@@ -92,7 +109,13 @@ class SlidePicker(QWidget):
                 layer.visible = is_wanted
         self._show_resolution()
 
-    def _show_resolution(self) -> None:
+    def _show_resolution(self, *_: object) -> None:
+        for layer in self._viewer.layers:
+            if self.slide and slide_layers.belongs_to(layer, self.slide):
+                grid = layer.metadata[slide_layers.GRID_KEY]
+                placement = slide_layers.grid_placement(grid, self.layer)
+                if (tuple(layer.scale), layer.units) != (placement["scale"], placement["units"]):
+                    slide_layers.assign(layer, placement)
         self.resolution.setEnabled(self.slide is not None)
         self.resolution.setSpecialValueText("Not recorded: enter µm/px" if self.slide else " ")
         self.resolution.blockSignals(True)

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from stainshift.core.errors import StainShiftError, one_line
 from stainshift.core.progress import Progress
+from stainshift.core.threads import Stopped, stop_when
 from stainshift.gui.parts import Note, column, row
 
 T = TypeVar("T")
@@ -53,11 +54,17 @@ class _Task:
         self.thread.start()
 
     def _run(self, work: Work[Any]) -> None:
+        def is_stopped() -> bool:
+            return self.stop.is_set() or not threading.main_thread().is_alive()
+
+        stop_when(is_stopped)
         try:
             with closing(cast(Generator[Progress[Any], None, None], work())) as steps:
                 for self.latest in steps:
-                    if self.stop.is_set() or not threading.main_thread().is_alive():
+                    if is_stopped():
                         return
+        except Stopped:
+            return
         except Exception as error:
             self.error = error
 

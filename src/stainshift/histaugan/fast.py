@@ -36,7 +36,7 @@ def _share(density: Tensor) -> Tensor:
 
 def _features(density: Tensor) -> tuple[Tensor, Tensor]:
     """Darkness, and then log darkness with the two axes of hue."""
-    # Near black, one grey level is a large step in density. Damping keeps that noise out of the hue.
+    # Near black, one grey level is a large step in density. Damping keeps that out of the hue.
     damped = -(torch.exp(-density).lerp(density.new_ones(()), _DAMPING)).log()
     red, green, blue = damped.clamp_min(0).split(1, dim=-1)
     darkness = (red + green + blue) / 3

@@ -44,7 +44,10 @@ _SAME_SCALE = 1.15
 
 
 class HistAuGAN:
-    def __init__(self, name: str, config: GanConfig, translator: Translator) -> None:
+    def __init__(
+        self, name: str, config: GanConfig, translator: Translator, device: str = "auto"
+    ) -> None:
+        self._device = device
         self.name, self.config, self.translator = name, config, translator.eval()
 
     def __repr__(self) -> str:
@@ -79,26 +82,30 @@ class HistAuGAN:
     ) -> Style:
         """The domain's typical look; a random one with `seed`; or that of the image `like`."""
         if like is not None:
-            return self.fitted_to(like).own_style(
-                Style.of(self.config, domain).weights if domain else None
-            )
+            weights = Style.of(self.config, domain).weights if domain else None
+            return self.fitted_to(like, assume_scale=True).own_style(weights)
         return Style.of(
             self.config, domain or {}, attribute if seed is None else random_attribute(seed)
         )
 
-    def fitted_to(self, source: Any, sample: StainSample | None = None) -> Fitted:
-        """`sample` saves time if the source's tissue has been sampled already."""
+    def fitted_to(
+        self, source: Any, sample: StainSample | None = None, assume_scale: bool = False
+    ) -> Fitted:
+        """`sample` saves time if the source's tissue has been sampled already.
+        `assume_scale` takes a source without µm/px to be at the model's: enough for its colours."""
         sample = sample or as_sample(source)
         if isinstance(self.translator, FastTranslator):
             return FittedFast(self.config, self.translator, sample)
         slides = _as_slides(source, self.config.mpp)
+        if assume_scale:
+            slides = [slide.at_mpp(slide.mpp or self.config.mpp) for slide in slides]
         zoom = slides[0].require_mpp() / self.config.mpp if self.config.mpp else 1.0
         zoom = 1.0 if 1 / _SAME_SCALE < zoom < _SAME_SCALE else zoom
         return FittedPaper(self.config, self._quick, _probe(slides, zoom), sample.white, zoom)
 
     @cached_property
     def _quick(self) -> Any:
-        device = choose_device()
+        device = choose_device(self._device)
         translator = copy.deepcopy(self.translator).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device.type == "cpu":
             use_winograd(translator)

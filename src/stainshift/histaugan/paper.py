@@ -1,6 +1,7 @@
 """The published architecture. `width` 64 is the published size."""
 
 import itertools
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -140,7 +141,7 @@ class PaperTranslator(Translator):
             features = up(beside(features, attribute), fixed)
         # The last layer is 1 x 1, so the attribute's share of it is a bias.
         weights = self.paint.weight[..., 0, 0]
-        bias = attribute @ weights[-ATTRIBUTES:] + self.paint.bias
+        bias = attribute @ weights[-ATTRIBUTES:] + cast(Tensor, self.paint.bias)
         colours = features.permute(0, 2, 3, 1) @ weights[:-ATTRIBUTES] + bias[:, None, None]
         return colours.permute(0, 3, 1, 2).tanh()
 

@@ -41,12 +41,12 @@ PRESETS = {
         patch=96,
         crop=96,
         patches_per_domain=1000,
-        steps=4000,
+        steps=2000,
         batch_size=32,
         learning_rate=2e-3,
         content_critic_steps=1,
         weights=_PUBLISHED_WEIGHTS
-        | {"domain": 0.5, "latent": 0.3, "kl": 0.01, "content_confusion": 0.3},
+        | {"domain": 1, "latent": 1, "kl": 0.01, "content_confusion": 0.3},
     ),
     "paper": Preset(
         width=64,

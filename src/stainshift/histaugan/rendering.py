@@ -12,13 +12,13 @@ from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.styles import Style, attribute_spread
 from stainshift.slides.colours import PURE_WHITE, White
+from stainshift.stains.glass import relit
 from stainshift.stains.maps import Colours, StainMap, table_nodes
 from stainshift.stains.matching import Dose, dosed_table
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.sample import StainSample
 
 _CONTEXT = 8192
-_UNTINTED_DENSITY = 0.7
 
 
 def to_tensor(rgb: Any, white: White = PURE_WHITE) -> Tensor:
@@ -87,10 +87,6 @@ class FittedFast(Fitted):
     @torch.inference_mode()
     def _node_colours(self, style: Style) -> Colours:
         images = self._generate(self._content, *self.conditions(style), self._context)
-        # Tissue takes the domain's own colour, so the tint of the slide's glass fades out with depth.
-        relative, white = (
-            to_colours(images).reshape(table_nodes().shape) / 255,
-            np.array(self.white, np.float32),
-        )
-        depth = (-np.log(relative[..., 1:2].clip(1e-3)) / _UNTINTED_DENSITY).clip(0, 1)
-        return relative * (white + depth * (255 - white))
+        relative = to_colours(images).reshape(table_nodes().shape) / 255
+        depth = -np.log(relative[..., 1:2].clip(1e-3))
+        return 255 * relit(relative, depth, np.array(self.white, np.float32) / 255)

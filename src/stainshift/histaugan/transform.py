@@ -12,8 +12,9 @@ from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.paper import STRIDE
 from stainshift.histaugan.styles import attribute_spread
+from stainshift.slides.colours import PURE_WHITE, find_white
 from stainshift.stains.augment.draws import Draws
-from stainshift.stains.glass import tissue_share
+from stainshift.stains.glass import relit, tissue_share
 
 _CONTEXT_PIXELS = 32**2
 _PIXELS_AT_ONCE = 2**16
@@ -47,17 +48,27 @@ class RandomStyle:
 
     def _restyled(self, images: Tensor, attribute: Tensor, domain: Tensor) -> Tensor:
         translator, (height, width) = self._translator, images.shape[2:]
-        signed = 2 * images - 1
+        white = _whites(images)
+        relative = images / white
         if isinstance(translator, FastTranslator):
-            step = max(1, round(math.sqrt(height * width / _CONTEXT_PIXELS)))
+            step, signed = (
+                max(1, round(math.sqrt(height * width / _CONTEXT_PIXELS))),
+                2 * relative - 1,
+            )
             content = translator.content(signed, signed[..., ::step, ::step])
-            return (
+            styled = (
                 translator.generate(content, attribute, domain, content[..., ::step, ::step]) + 1
             ) / 2
-        content = translator.content(
-            functional.pad(signed, (0, -width % STRIDE, 0, -height % STRIDE), "reflect")
-        )
-        styled = (translator.generate(content, attribute, domain)[..., :height, :width] + 1) / 2
-        return images.lerp(
-            styled, tissue_share(-images.amin(1, keepdim=True).clamp_min(1e-3).log())
-        )
+            return relit(styled, -styled[:, 1:2].clamp_min(1e-3).log(), white).clamp(0, 1)
+        whole = functional.pad(2 * images - 1, (0, -width % STRIDE, 0, -height % STRIDE), "reflect")
+        styled = (translator.generate(translator.content(whole), attribute, domain) + 1) / 2
+        share = tissue_share(-relative.amin(1, keepdim=True).clamp_min(1e-3).log())
+        return images.lerp(styled[..., :height, :width], share)
+
+
+def _whites(images: Tensor) -> Tensor:
+    pictures = (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    return (
+        images.new_tensor([find_white(rgb) or PURE_WHITE for rgb in pictures])[..., None, None]
+        / 255
+    )

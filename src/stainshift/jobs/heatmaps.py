@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.exports import export_heatmap, export_paths
+from stainshift.classify.exports import export_heatmap, export_paths, require_exportable
 from stainshift.classify.heatmaps import DAMAGED, SCORED, Heatmap
 from stainshift.classify.normalisation import resolved
 from stainshift.classify.scan import ScanSettings, iter_heatmap
-from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.data import Data, input_paths, load_data
 from stainshift.cohorts.items import output_stems
 from stainshift.core.errors import NoTissueError, SlideError, StainError, require_choice
 from stainshift.core.output import require_free, require_not_input, write_table
@@ -39,33 +39,35 @@ def iter_cohort_heatmaps(
     stems = output_stems(items, reserved=[SUMMARY])
     summary = out / f"{SUMMARY}.csv"
     outputs = [summary, *(path for stem in stems for path in export_paths(out, stem))]
-    table = [Path(data)] if isinstance(data, str | PathLike) else []
-    require_not_input(outputs, [*table, *(item.path for item in items)])
+    require_not_input(outputs, input_paths(data, items))
     replace_summary = overwrite or _lists_only_failures(summary)
     require_free(summary, replace_summary)
-    for path in outputs[1:]:
-        require_free(path, overwrite)
+    require_exportable(outputs[1:], overwrite)
     if shown_class:
         require_choice("class", shown_class, model.classes)
     settings = replace(settings, normalise=resolved(settings.normalise, model))
     rows: list[Row] = []
-    for number, (item, stem) in enumerate(zip(items, stems, strict=True), 1):
-        stage = stem if len(items) == 1 else f"{stem} ({number} of {len(items)})"
-        row: Row = {"path": str(item.path), "stem": stem, "status": "done", "error": None}
-        try:
-            slide = item.open()
-            for step in iter_heatmap(slide, model, settings):
-                yield Progress(stage, step.done, step.total, rows)
-            export_heatmap(
-                step.result, out, slide, stem=stem, shown_class=shown_class, overwrite=overwrite
-            )
-            # The first slide decides, so that all slides of a run are comparable.
-            settings = replace(settings, precision=step.result.provenance["precision"])
-            row |= _findings(step.result)
-        except (SlideError, NoTissueError, StainError) as error:
-            row |= {"status": "failed", "error": str(error)}
-        rows.append(row)
-    write_table(summary, rows, replace_summary)
+    try:
+        for number, (item, stem) in enumerate(zip(items, stems, strict=True), 1):
+            stage = stem if len(items) == 1 else f"{stem} ({number} of {len(items)})"
+            row: Row = {"path": str(item.path), "stem": stem, "status": "done", "error": None}
+            try:
+                slide = item.open()
+                for step in iter_heatmap(slide, model, settings):
+                    yield Progress(stage, step.done, step.total, rows)
+                export_heatmap(
+                    step.result, out, slide, stem=stem, shown_class=shown_class, overwrite=overwrite
+                )
+                # The first slide decides, so that all slides of a run are comparable.
+                settings = replace(settings, precision=step.result.provenance["precision"])
+                row |= _findings(step.result)
+            except (SlideError, NoTissueError, StainError) as error:
+                row |= {"status": "failed", "error": str(error)}
+            rows.append(row)
+    finally:
+        # Also when the run is interrupted: the finished slides keep their rows.
+        if rows:
+            write_table(summary, rows, replace_summary)
     yield Progress(stage, 1, 1, rows)
 
 

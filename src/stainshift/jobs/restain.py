@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.data import Data, input_paths, load_data
 from stainshift.cohorts.items import Item, path_hash
 from stainshift.core.errors import (
     NoTissueError,
@@ -23,8 +23,9 @@ from stainshift.core.progress import Progress, finish
 from stainshift.core.threads import map_ahead
 from stainshift.methods import fitter
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
-from stainshift.slides.slide import slide_stem
+from stainshift.slides.slide import Slide, slide_stem
 from stainshift.slides.write import PYRAMID_SUFFIXES, write_image
+from stainshift.stains.references import reference_paths
 from stainshift.stains.restainer import RestainedSlide, Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")
@@ -40,6 +41,7 @@ class RestainOutput:
     format: str = "tiff"
     quality: int | None = 95
     overwrite: bool = False
+    reference: Any = None  # only so that it is never replaced
 
 
 @dataclass
@@ -59,7 +61,9 @@ def iter_restain(
     require_choice("grouping", fit_per, GROUPINGS)
     items = list({item.path: item for item in items}.values())
     targets = dict(zip(items, _targets(items, output), strict=True))
-    require_not_input(targets.values(), [item.path for item in items])
+    require_not_input(
+        targets.values(), [*input_paths(items, items), *reference_paths(output.reference)]
+    )
     for target in targets.values():
         require_free(target, output.overwrite)
     outcome = Outcome([], [])
@@ -81,9 +85,10 @@ def iter_restain(
             outcome.errors.append(str(error))
             continue
         outcome.fits += 1
-        if len(group) == 1:
-            for step in write(group[0], restainer):
-                yield Progress(group[0].path.name, step.done, step.total, outcome)
+        if len(group) == 1 or not _is_tile(group[0].open()):
+            for item in group:
+                for step in write(item, restainer):
+                    yield Progress(item.path.name, step.done, step.total, outcome)
             continue
         with closing(map_ahead(list, (write(item, restainer) for item in group))) as tiles:
             for _ in tiles:
@@ -108,7 +113,7 @@ def restain(
 
     If some files fail, the others are written before the error is raised.
     """
-    output = RestainOutput(Path(out), format, quality, overwrite)
+    output = RestainOutput(Path(out), format, quality, overwrite, options.get("reference"))
     outcome = finish(iter_restain(load_data(data, mpp), fitter(method, **options), output, fit_per))
     if outcome.errors:
         raise StainError(" ".join(outcome.errors[:10]))
@@ -140,6 +145,10 @@ def _targets(items: Sequence[Item], output: RestainOutput) -> list[Path]:
     ]
 
 
+def _is_tile(image: Slide) -> bool:
+    return max(image.width, image.height) <= _LARGEST_TILE
+
+
 def _groups(items: Sequence[Item], fit_per: str, errors: list[str]) -> dict[str, list[Item]]:
     """What is fitted together. Tiles that name no slide are taken as one slide, whatever their
     sub-folder: those are often classes, and a fit per class would put the label in the colour."""
@@ -152,9 +161,9 @@ def _groups(items: Sequence[Item], fit_per: str, errors: list[str]) -> dict[str,
             continue
         if fit_per == "folder":
             name = str(item.path.parent)
-        elif fit_per == "image" or max(image.width, image.height) > _LARGEST_TILE:
+        elif fit_per == "image" or not (_is_tile(image) or item.slide):
             name = str(item.path)
         else:
-            name = f"Slide {slide}" if (slide := item.slide or item.patient) else "The set of tiles"
+            name = f"tiles of {item.origin or item.site}"
         groups[name].append(item)
     return groups

@@ -52,7 +52,7 @@ class PatchGrid:
             )
         grid = cls(slide.width, slide.height, mpp, patch, max(1, round(patch * stride)))
         if grid.shape[0] * grid.shape[1] > MAX_CELLS:
-            raise OptionError(
+            raise SlideError(
                 f"{slide.path} would have more than {MAX_CELLS:,} patches. "
                 "Check the resolution, or use a larger stride."
             )

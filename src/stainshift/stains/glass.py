@@ -7,6 +7,7 @@ import numpy as np
 from stainshift.slides.colours import White
 
 _GLASS_DENSITY, _TISSUE_DENSITY = 0.05, 0.22
+_UNTINTED_DENSITY = 0.7
 
 
 def tissue_share(density: Any) -> Any:
@@ -19,3 +20,9 @@ def sparing_glass(old: Any, new: Any, white: White) -> Any:
     red, green, blue = (old[..., channel] / np.float32(white[channel]) for channel in range(3))
     density = -np.log(np.minimum(np.minimum(red, green), blue).clip(1e-3))
     return old + tissue_share(density)[..., None] * (new.astype(np.float32, copy=False) - old)
+
+
+def relit(relative: Any, depth: Any, white: Any) -> Any:
+    """Colours `relative` to the glass, as shares of pure white again. Tissue takes a domain's own
+    colour, so the tint of the glass fades out as the optical density, `depth`, grows."""
+    return relative * (white + (depth / _UNTINTED_DENSITY).clip(0, 1) * (1 - white))

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stainshift.cohorts.data import load_data
+from stainshift.cohorts.data import input_paths, load_data
 from stainshift.cohorts.items import Item
 from stainshift.core.bundled import bundled_classifiers, bundled_profiles
 from stainshift.core.catalogue import find_classifier
 from stainshift.core.documents import read_document, write_document
-from stainshift.core.errors import NoTissueError, StainError
+from stainshift.core.errors import NoTissueError, SlideError, StainError
 from stainshift.core.model_config import ModelConfig
 from stainshift.core.model_folders import CONFIG
 from stainshift.core.stain_profile import LabColours, StainProfile, Stains
@@ -99,6 +99,14 @@ def as_reference(reference: Any, white: White | None = None) -> Reference:
     return as_sample(reference, white)
 
 
+def reference_paths(reference: Any) -> list[Path]:
+    """The files that a reference is read from, which no result may replace."""
+    if not isinstance(reference, str | PathLike) or not Path(reference).exists():
+        return []
+    is_data = Path(reference).suffix.lower() != ".json" and not _model_config(reference)
+    return input_paths(reference, load_data(reference) if is_data else [])
+
+
 def model_profile(config: ModelConfig, name: object) -> StainProfile:
     if config.context.stain_profile is None:
         raise StainError(
@@ -123,12 +131,12 @@ def profiles_by_slide(items: Sequence[Item]) -> list[StainProfile]:
     """Tiles that name no slide or patient each stand alone. Those that fail to fit are left out."""
     groups = defaultdict(list)
     for item in items:
-        groups[item.slide or item.patient or item.path].append(item)
+        groups[item.origin or item.path].append(item)
     profiles = []
     for name in evenly(list(groups), MOST_REFERENCES):
         try:
             profiles.append(sample_items(str(name), groups[name]).profile())
-        except (NoTissueError, StainError):
+        except (NoTissueError, SlideError, StainError):
             continue
     return profiles
 

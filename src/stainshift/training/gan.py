@@ -124,7 +124,7 @@ class Adversarial(Trainee):
     def samples(self) -> Any:
         """A patch of each lab, in the typical look of each."""
         config = self.measured().model_copy(update={"mpp": None})
-        gan = HistAuGAN("", config, copy.deepcopy(self.translator).cpu())
+        gan = HistAuGAN("", config, copy.deepcopy(self.translator).cpu(), str(self.device))
         names, rows = config.domains[:_MOST_SHOWN_DOMAINS], {}
         for name, (source, *_) in zip(names, self._data.sources, strict=False):
             patch = self._data.patches[source.first]
@@ -155,7 +155,10 @@ def iter_train_gan(
     with tempfile.TemporaryFile() as file:
         data = DomainPatches(preset, file)
         yield from data.read(domains, mpp)
-        identity = {"domains": config.domains, "patches": hashlib.sha256(data.patches).hexdigest()}
+        identity = {
+            "domains": config.domains,
+            "patches": hashlib.sha256(data.patches.data).hexdigest(),
+        }
         run = RunFolder(run_path(out), chosen | identity, overwrite)
         with seeded(settings.seed):
             trainee = Adversarial(config, preset, data, settings.device)

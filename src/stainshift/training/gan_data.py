@@ -23,7 +23,7 @@ from stainshift.stains.sampling import evenly, sample_slide
 
 _KEPT_CONTEXT = 2048
 _PIXELS_PER_ROW = 256
-_STAIN_SPREAD, _HUE_SPREAD = 0.06, 0.25
+_STAIN_SPREAD, _HUE_SPREAD = 0.08, 0.3
 
 
 @dataclass(frozen=True)

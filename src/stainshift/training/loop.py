@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from stainshift.core.devices import release_memory
+from stainshift.core.devices import is_out_of_memory, release_memory
 from stainshift.core.errors import ModelError
 from stainshift.core.progress import Progress
 from stainshift.training.runs import Losses, RunFolder
@@ -79,5 +79,11 @@ def run_steps(
                     if figure := trainee.samples():
                         run.save_samples(figure, index + 1)
             yield Progress("Training", index + 1, steps, losses)
+    except RuntimeError as cause:
+        if not is_out_of_memory(cause):
+            raise
+        raise ModelError(
+            f"{trainee.device} ran out of memory. Use a smaller --batch-size."
+        ) from cause
     finally:
         release_memory(trainee.device)

@@ -1,6 +1,7 @@
 """What a user can choose about training."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.histaugan.presets import PRESETS, Preset
@@ -22,9 +23,11 @@ class TrainSettings:
     device: str = "auto"
     gan: str | None = None
     batch_size: int = 32
+    label_level: Literal["patch", "slide"] = "patch"
     learning_rate: float = 1e-3
 
     def __post_init__(self) -> None:
+        require_choice("label level", self.label_level, ("patch", "slide"))
         _require_at_least(self, steps=1, input_size=16, batch_size=2)
 
     def steps_for(self, tiles: int) -> int:

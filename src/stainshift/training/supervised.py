@@ -154,6 +154,7 @@ def _configure(
             ],
             "stainshift": ModelContext(
                 **stain_context(items),
+                label_level=settings.label_level,
                 tissue=settings.tissue or " and ".join(tissues) or None,
                 training=facts,
             ),

@@ -10,7 +10,7 @@ from napari.layers import Image
 from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import PANES
 from stainshift.gui import slide_layers, workarounds
-from stainshift.gui.heatmap.overlay import OPACITY, colouring, grid_placement
+from stainshift.gui.heatmap.overlay import OPACITY, colouring
 from stainshift.slides.pyramid import pane_pyramid
 from stainshift.slides.slide import Slide
 from stainshift.stains.restainer import RestainedSlide, Restainer
@@ -62,9 +62,8 @@ class PaneLayers:
     def show_overlays(self, overlays: Mapping[str, Overlay]) -> None:
         for pane, layer in self.overlays.items():
             if overlay := overlays.get(pane):
-                placement = grid_placement(overlay.grid, self._slide_layer.translate)
-                for name, value in (placement | colouring(overlay)).items():
-                    setattr(layer, name, value)
+                placement = slide_layers.grid_placement(overlay.grid, self._slide_layer)
+                slide_layers.assign(layer, placement | colouring(overlay))
                 layer.data = overlay.values
                 layer.colorbar.visible = overlay.names is None and pane == self.shown[-1]
             if layer.visible != (pane in overlays):

@@ -8,8 +8,14 @@ from napari.utils.colormaps import Colormap
 
 from stainshift.classify.heatmaps import Heatmap
 from stainshift.classify.overlays import Overlay
-from stainshift.gui.slide_layers import OWNER_KEY, SLIDE_KEY, LayerData
-from stainshift.slides.grid import PatchGrid
+from stainshift.gui.slide_layers import (
+    GRID_KEY,
+    OWNER_KEY,
+    SLIDE_KEY,
+    LayerData,
+    assign,
+    grid_placement,
+)
 
 HEATMAP_KEY = "stainshift.heatmap"
 LOOK_KEY = "stainshift.look"
@@ -34,16 +40,6 @@ def colouring(overlay: Overlay) -> dict[str, Any]:
     return {"colormap": colours, "contrast_limits": overlay.limits}
 
 
-def grid_placement(grid: PatchGrid, slide_origin: Any = 0) -> dict[str, Any]:
-    """The slide's pixel centres are at whole multiples of its µm/px, hence the half pixel."""
-    first_centre = grid.centres(np.zeros((1, 2), np.intp))[0]
-    return {
-        "scale": (grid.stride * grid.mpp,) * 2,
-        "translate": tuple((first_centre - 0.5) * grid.mpp + slide_origin),
-        "units": ("um", "um"),
-    }
-
-
 def heatmap_layer_data(heatmap: Heatmap, look: Look | None = None) -> LayerData:
     look = look or Look(heatmap.shown_class)
     slide, model = heatmap.provenance["slide"], heatmap.provenance["model"]["name"]
@@ -53,7 +49,12 @@ def heatmap_layer_data(heatmap: Heatmap, look: Look | None = None) -> LayerData:
         "blending": "translucent_no_depth",
         "multiscale": False,
         "rgb": False,
-        "metadata": {HEATMAP_KEY: heatmap, LOOK_KEY: look, OWNER_KEY: slide},
+        "metadata": {
+            HEATMAP_KEY: heatmap,
+            LOOK_KEY: look,
+            OWNER_KEY: slide,
+            GRID_KEY: heatmap.grid,
+        },
     }
     overlay = look.of(heatmap)
     return overlay.values, options | grid_placement(heatmap.grid) | colouring(overlay), "image"
@@ -62,7 +63,7 @@ def heatmap_layer_data(heatmap: Heatmap, look: Look | None = None) -> LayerData:
 def add_heatmap(viewer: Any, heatmap: Heatmap, look: Look, slide_layer: Any) -> Any:
     data, options, _ = heatmap_layer_data(heatmap, look)
     options["metadata"][OWNER_KEY] = slide_layer.metadata[SLIDE_KEY].path
-    layer = viewer.add_image(data, **options | grid_placement(heatmap.grid, slide_layer.translate))
+    layer = viewer.add_image(data, **options | grid_placement(heatmap.grid, slide_layer))
     restyle(layer, look)
     return layer
 
@@ -76,8 +77,7 @@ def restyle(layer: Any, look: Look) -> None:
     """Also shows whatever has been scored since the last call."""
     overlay = look.of(layer.metadata[HEATMAP_KEY])
     if (look.name is None) != (layer.metadata[LOOK_KEY].name is None):
-        for name, value in colouring(overlay).items():
-            setattr(layer, name, value)
+        assign(layer, colouring(overlay))
     layer.metadata[LOOK_KEY] = look
     layer.data[:] = overlay.values
     layer.refresh(extent=False)

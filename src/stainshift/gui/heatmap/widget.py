@@ -15,7 +15,7 @@ from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import Dock, Folded, button, choice, form
+from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar
 from stainshift.methods import NORMALISERS
@@ -54,7 +54,9 @@ class HeatmapWidget(Dock):
             + [(NORMALISERS[name], name) for name in ("macenko", "spcn", "reinhard")],
             "Give the slide the stain of the model's training data before scoring it.",
         )
-        self.ensemble = QSpinBox(maximum=20, specialValueText="No", suffix=" references")
+        self.ensemble = ignoring_wheel(QSpinBox)(
+            maximum=20, specialValueText="No", suffix=" references"
+        )
         self.ensemble.setToolTip("Normalise to this many training slides, and average the results.")
         advanced = form(
             {
@@ -103,7 +105,9 @@ class HeatmapWidget(Dock):
             settings = ScanSettings(area, stride, precision, normalise=normalise)
             yield from iter_heatmap(slide, load(), settings, lambda: self._focus)
 
-        self.tasks.start("Loading the model", work, on_step=self._show, on_end=self._settle)
+        self.tasks.start(
+            "Loading the model and finding tissue", work, on_step=self._show, on_end=self._settle
+        )
         self._slide_layer, self._focus = layer, slide_layers.view_box(self._viewer, layer)
 
     def _chosen_area(self, layer: Any) -> "Geometry | None":

@@ -21,6 +21,10 @@ def is_zarr(path: Path) -> bool:
     return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
 
 
+def is_saved_heatmap(path: Path) -> bool:
+    return (path / "probabilities" / "zarr.json").is_file()
+
+
 def dicom_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.]*.[dD][cC][mM]"))
 

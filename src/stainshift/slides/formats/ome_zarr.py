@@ -19,7 +19,9 @@ from stainshift.slides.slide import Scan
 def _image_group(path: Path) -> tuple[Any, dict[str, Any]]:
     group: Any = zarr.open_group(path, mode="r")
     if "bioformats2raw.layout" in group.attrs.get("ome", group.attrs):
-        group = group["0"]
+        # The first series can be the label or the macro image. The slide is the largest.
+        series = [each for name, each in group.groups() if name.isdigit()]
+        group = max(series, key=lambda each: max(a.size for _, a in each.arrays()), default=group)
     return group, dict(group.attrs.get("ome", group.attrs))
 
 

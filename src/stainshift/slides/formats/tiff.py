@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 from stainshift.core.errors import SlideError
 from stainshift.slides.formats.resolution import plausible_mpp
 from stainshift.slides.formats.tiff_tiles import TiffTiles
-from stainshift.slides.levels import TiledLevel
-from stainshift.slides.pixels import require_brightfield
+from stainshift.slides.geometry import Box
+from stainshift.slides.levels import Level, TiledLevel
+from stainshift.slides.pixels import Pixels, require_brightfield
+from stainshift.slides.resampling import ResampledLevel
 from stainshift.slides.slide import Scan
 
 # What is wrong with a file reaches the user once, as our error.
@@ -40,18 +43,20 @@ def scan(path: Path) -> Scan:
             raise SlideError(f"{path} is not an 8- or 16-bit grey or RGB image.")
         stored = [TiffTiles(path, pages) for pages in _level_pages(path, tiff, series)]
         width, height = stored[0].size
-        levels = [
-            TiledLevel(
-                path,
-                tiles.size,
-                (width / tiles.size[0] + height / tiles.size[1]) / 2,
-                tiles.tile_size,
-                tiles.decode,
+        levels: list[Level] = []
+        for tiles in stored:
+            downsample = (width / tiles.size[0] + height / tiles.size[1]) / 2
+            decode = (
+                partial(_or_finer, tiles, levels[-1]) if page.is_svs and levels else tiles.decode
             )
-            for tiles in stored
-        ]
+            levels.append(TiledLevel(path, tiles.size, downsample, tiles.tile_size, decode))
         kind = "aperio" if page.is_svs else "ome-tiff" if tiff.is_ome else "generic-tiff"
         return Scan(levels, kind, _find_mpp(tiff, page))
+
+
+def _or_finer(tiles: TiffTiles, finer: Level, tile: Box) -> Pixels:
+    """Aperio scanners can leave a coarse tile empty although its area was scanned."""
+    return tiles.decode(tile) or ResampledLevel(finer, *tiles.size).read(tile)
 
 
 def _needs_openslide(path: Path, tiff: Any) -> bool:
