@@ -32,7 +32,7 @@ widget.controls.ticks["reinhard"].setChecked(True)
 widget.toggle()
 wait(lambda: not widget.tasks.is_busy)
 medians = []
-# One screen pixel covers 1, 1.4, 1.9 and 12 slide pixels; just under 2 is the worst case.
+# One screen pixel covers 1, 1.4, 1.9 and 12 slide pixels; 1.4 is the worst case.
 for height in (540, 760, 1030, 6500):
     slide_layers.look_at(viewer, layer, Box(6000, 6000, height, height))
     viewer.window._qt_window.setUpdatesEnabled(True)

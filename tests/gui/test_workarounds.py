@@ -67,6 +67,21 @@ def test_refresh_alone_keeps_the_old_coarsest_level(viewer, picture):
     assert picture().max() == 200
 
 
+def test_a_refresh_repaints_the_layer_list_more_often_unless_quietened(viewer, picture):
+    layer, counts = viewer.add_image([filled(n, n, PINK) for n in (40, 20)], rgb=True), []
+    slide_layers.prepare_viewer(viewer)
+    picture()
+    viewer.window._qt_viewer.layers.model().dataChanged.connect(lambda *_: counts.append(1))
+    totals = []
+    for _ in range(2):
+        counts.clear()
+        workarounds.refresh_pixels(layer)
+        picture()
+        totals.append(len(counts))
+        workarounds.quieten(layer)
+    assert totals[1] < totals[0]
+
+
 def test_a_model_loads_after_opengl_has():
     """In a new process, since here torch came first. Triton and Mesa can crash each other."""
     opengl = "import napari; napari.Viewer().screenshot(flash=False)"

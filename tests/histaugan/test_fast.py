@@ -44,8 +44,9 @@ def test_any_lab_takes_each_centres_colour_and_keeps_its_glass_and_structure(gan
 
 
 def test_the_table_is_the_network(gan, labs):
-    rgb, style = labs["lab-b"][300:400, 300:500], gan.style("centre-1", seed=4)
-    fitted = gan.fitted_to(labs["lab-b"])
+    untinted = (labs["lab-b"] * (255 / np.array(LABS["lab-b"].white))).round().astype(np.uint8)
+    rgb, style = untinted[300:400, 300:500], gan.style("centre-1", seed=4)
+    fitted = gan.fitted_to(untinted)
     with torch.no_grad():
         content = gan.translator.content(to_tensor(rgb[None], fitted.white), fitted.probe)
         network = to_colours(

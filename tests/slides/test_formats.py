@@ -250,6 +250,6 @@ def test_an_empty_coarse_svs_tile_is_rebuilt_from_the_finer_level(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
         tiff.write(filled(512, 512, PINK), **options)
         tiff.write(filled(50, 50, PINK), description="Aperio thumbnail", metadata=None)
-        tiles = iter([None, *[filled(128, 128, PINK)] * 3])
+        tiles = iter([*[filled(128, 128, PINK)] * 3, None])
         tiff.write(tiles, shape=(256, 256, 3), dtype="u1", **options)
     assert (whole(open_slide(tmp_path / "a.svs"), 1) == PINK).all()

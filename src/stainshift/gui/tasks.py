@@ -19,6 +19,7 @@ from stainshift.gui.parts import Note, column, row
 T = TypeVar("T")
 Work = Callable[[], Iterator[Progress[T]]]
 
+_SLOWEST_POLL_MS = 1500
 # A message's cure, as the command words it and as a widget offers it.
 _CURES = {
     r"with --mpp": "in the Resolution box",
@@ -82,7 +83,7 @@ class TaskBar(QWidget):
         self.setLayout(column(self._running, self.note))
         self.cancel_button.clicked.connect(self.cancel)
         self._task: _Task | None = None
-        self._timer = QTimer(self, interval=interval_ms)
+        self._timer, self._interval_ms = QTimer(self), interval_ms
         self._timer.timeout.connect(self._poll)
         self._on_end: Callable[[], object] = lambda: None
         self._seen: Progress[Any] | None = None
@@ -110,7 +111,8 @@ class TaskBar(QWidget):
         self.bar.setRange(0, 0)
         self.note.say(f"{stage}…")
         self._running.show()
-        self._timer.start()
+        self._started = time.monotonic()
+        self._timer.start(self._interval_ms)
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
@@ -137,6 +139,9 @@ class TaskBar(QWidget):
     def _poll(self) -> None:
         if (task := self._task) is None:
             return
+        # Redrawing takes cores from the work, so the longer it runs, the rarer that is.
+        slower = min(_SLOWEST_POLL_MS, int(100 * (time.monotonic() - self._started)))
+        self._timer.setInterval(max(self._interval_ms, slower))
         is_over, step = not task.thread.is_alive(), task.latest
         if step is not None and step is not self._seen and not task.stop.is_set():
             self._seen = step

@@ -25,7 +25,14 @@ def refresh_pixels(layer: Any) -> None:
     """Redraw after a pyramid's pixels changed. `refresh` alone keeps the old coarsest level, and
     assigning `data` shows black meanwhile."""
     layer._reset_thumbnail_level_data()
-    layer.refresh(extent=False)
+    layer.events.reload(layer=layer)
+
+
+def quieten(layer: Any) -> None:
+    """Stop a layer from repainting the layer list at each refresh, which costs more than its
+    pixels do."""
+    layer.events.loaded.block()
+    layer.events.thumbnail.block()
 
 
 def remove_layers(viewer: Any, layers: list[Any]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from stainshift.slides.levels import KEPT_SIDE, KeptLevel, Level, RecentLevel, ReducedLevel
+from stainshift.slides.levels import KEPT_SIDE, KeptLevel, Level, ReducedLevel
 
 OVERVIEW_SIDE = 1024
 _LARGEST_STEP = 4.5
@@ -30,16 +30,6 @@ def complete_pyramid(stored: Sequence[Level]) -> list[Level]:
                 level = base = KeptLevel(level)
             pyramid.append(level)
     return pyramid
-
-
-def pane_pyramid(pyramid: Sequence[Level], coarsest_side: int) -> list[Level]:
-    """In steps of two, so that no pane restains many more pixels than it shows."""
-    levels = [pyramid[0]]
-    while max(levels[-1].width, levels[-1].height) > coarsest_side:
-        level = best_level(pyramid, 3 * levels[-1].downsample)
-        is_coarser = level.downsample > levels[-1].downsample
-        levels.append(level if is_coarser else ReducedLevel(levels[-1], 2))
-    return [RecentLevel(level) for level in levels]
 
 
 def _needs_coarser(level: Level, coarser: Sequence[Level]) -> bool:

@@ -1,11 +1,13 @@
-"""A level at another scale, and an array as a level."""
+"""Levels at other scales, and an array as a level."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from stainshift.slides.geometry import Box
-from stainshift.slides.levels import Level
+from stainshift.slides.levels import Level, RecentLevel, ReducedLevel
 from stainshift.slides.pixels import RGB, Pixels, resized
+from stainshift.slides.pyramid import best_level
 from stainshift.slides.slide import Scan, Slide
 
 
@@ -42,3 +44,16 @@ class ResampledLevel(Level):
         right, bottom = min(right, area.right), min(bottom, area.bottom)
         window = left - area.x, top - area.y, right - area.x, bottom - area.y
         return Pixels(resized(self._source.read(area).rgb, box.height, box.width, window).copy())
+
+
+def pane_pyramid(pyramid: Sequence[Level], coarsest_side: int) -> list[Level]:
+    """In steps of √2, so that no pane restains more than twice the pixels that it shows."""
+    levels = [finer := pyramid[0]]
+    while max(finer.width, finer.height) > coarsest_side:
+        width, height = (math.ceil(side / math.sqrt(2)) for side in (finer.width, finer.height))
+        levels.append(ResampledLevel(finer, width, height))
+        level = best_level(pyramid, 3 * finer.downsample)
+        levels.append(
+            finer := level if level.downsample > finer.downsample else ReducedLevel(finer, 2)
+        )
+    return [RecentLevel(level) for level in levels]

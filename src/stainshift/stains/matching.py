@@ -1,6 +1,7 @@
 """The map that takes a fitted source to a reference."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.slides.colours import White
 from stainshift.stains import reinhard
+from stainshift.stains.cielab import to_lab
 from stainshift.stains.glass import sparing_glass
 from stainshift.stains.maps import Colours, StainMap, TableMap, TwoStainMap, Unchanged, table_nodes
 from stainshift.stains.references import Reference
@@ -50,8 +52,7 @@ class Dose:
 def match(source: StainSample, reference: Reference, method: str, dose: Dose) -> StainMap:
     if method == "reinhard":
         white = np.array(source.white, np.float32)[:, None]
-        nodes = table_nodes().reshape(-1, 3).T / white
-        moved = reinhard.transfer(nodes, source.lab, reference.lab) * white
+        moved = reinhard.transfer(_nodes_in_lab(source.white), source.lab, reference.lab) * white
         colours = sparing_glass(table_nodes(), moved.T.reshape(table_nodes().shape), source.white)
         return dosed_table(colours, source.white, dose)
     ours, theirs = source.stains(method), reference.stains(method)
@@ -64,11 +65,17 @@ def match(source: StainSample, reference: Reference, method: str, dose: Dose) ->
     return TwoStainMap(source.white, vectors, dose.shown * (target + (1 - dose.strength) * vectors))
 
 
+@lru_cache(4)
+def _nodes_in_lab(white: White) -> Any:
+    return to_lab(table_nodes().reshape(-1, 3).T / np.array(white, np.float32)[:, None])
+
+
 def dosed_table(colours: Colours, white: White, dose: Dose) -> TableMap:
     """For methods that know no stains: amounts are changed along the textbook stains."""
     if (dose.amounts != 1).any():
         colours = _reweighed(colours, white, dose.amounts - 1, kept=1)
-    colours = table_nodes() + dose.strength * (colours - table_nodes())
+    if dose.strength != 1:
+        colours = table_nodes() + dose.strength * (colours - table_nodes())
     return TableMap(_reweighed(colours, white, dose.shown, kept=0) if dose.only else colours)
 
 

@@ -17,9 +17,9 @@ def estimate(density: Any) -> LabColours:
     return LabColours(mean=lab.mean(axis=1).tolist(), deviation=deviation.tolist())
 
 
-def transfer(rgb: Any, source: LabColours, target: LabColours) -> Any:
-    """(3, N) colours from 0 to 1, relative to white."""
+def transfer(lab: Any, source: LabColours, target: LabColours) -> Any:
+    """From (3, N) CIELAB colours to RGB from 0 to 1, both relative to white."""
     mean, deviation, new_mean, new_deviation = np.array(
         [source.mean, source.deviation, target.mean, target.deviation], np.float32
     )[..., None]
-    return from_lab((to_lab(rgb) - mean) * (new_deviation / deviation) + new_mean)
+    return from_lab((lab - mean) * (new_deviation / deviation) + new_mean)

@@ -21,7 +21,7 @@ _LEAST_AMOUNT = 0.02
 _LEAST_DEGREES = 4.0
 # Haematoxylin absorbs at least this much red for each unit of green. Eosin absorbs less.
 _LEAST_RED_IN_HAEMATOXYLIN = 0.38
-_LUMINANCE_AT_L80 = 0.5668
+_LUMINANCE_AT_L80, _LUMINANCE_AT_L90 = 0.5668, 0.7630
 
 _ESTIMATORS: dict[str, Callable[[NDArray[np.float32]], NDArray[np.float64]]] = {
     "spcn": spcn.estimate,
@@ -89,11 +89,11 @@ class StainSample:
         return np.stack([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])
 
     def _well_stained(self) -> NDArray[np.float32]:
-        """Faint pixels have no reliable hue. Those with L* under 80 count or, on a pale slide,
-        the darkest fifth."""
+        """Faint pixels have no reliable hue, so those with L* under 80 count. On a pale slide that
+        would leave nuclei alone: the limit rises to 90 to keep most of the tissue, and further
+        to keep a fifth."""
         light = linear_light(np.exp(-density_table(self.white).clip(0)))
         density, luminance = self.density, TO_RELATIVE_XYZ[1] @ self._looked_up(light)
-        is_dark = luminance < _LUMINANCE_AT_L80
-        if np.count_nonzero(is_dark) < len(is_dark) / 5:
-            is_dark = luminance <= percentiles(luminance, (0.2,))[0]
-        return np.compress(is_dark, density, axis=1)
+        fifth, most = percentiles(luminance, (0.2, 0.75))
+        limit = max(fifth, np.clip(most, _LUMINANCE_AT_L80, _LUMINANCE_AT_L90))
+        return np.compress(luminance <= limit, density, axis=1)

@@ -11,7 +11,7 @@ from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import PANES
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.heatmap.overlay import OPACITY, colouring
-from stainshift.slides.pyramid import pane_pyramid
+from stainshift.slides.resampling import pane_pyramid
 from stainshift.slides.slide import Slide
 from stainshift.stains.restainer import RestainedSlide, Restainer
 
@@ -105,6 +105,7 @@ class PaneLayers:
         order = [name for name in PANES if name in self.pictures]
         for offset, layer in enumerate((picture, overlay)):
             self._viewer.layers.insert(2 * order.index(pane) + offset, layer)
+        workarounds.quieten(picture)
 
     def _arrange(self, panes: list[str]) -> None:
         viewer, grid = self._viewer, self._viewer.canvas.grid

@@ -10,7 +10,7 @@ from stainshift.gui.compare.layers import PaneLayers
 from stainshift.slides.geometry import Box
 from stainshift.stains.restainer import Restainer
 
-_LEVEL_0_ZOOM = 1.9  # slide pixels per screen pixel
+_LEVEL_0_ZOOM = 1.4  # slide pixels per screen pixel
 
 
 class Session:
