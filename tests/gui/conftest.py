@@ -1,3 +1,4 @@
+import gc
 import time
 
 import numpy as np
@@ -8,6 +9,7 @@ from support import Darkness, darkness_model
 
 @pytest.fixture
 def viewer(make_napari_viewer, qtbot):
+    gc.collect()  # Earlier tests' windows must not be left for a worker thread to free.
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 740)
     yield viewer

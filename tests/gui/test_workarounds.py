@@ -1,6 +1,8 @@
 """Each workaround is shown to work, and napari is shown to still need it."""
 
+import gc
 import threading
+from contextlib import nullcontext
 
 import dask.array as da
 import napari
@@ -80,6 +82,29 @@ def test_a_refresh_repaints_the_layer_list_more_often_unless_quietened(viewer, p
         totals.append(len(counts))
         workarounds.quieten(layer)
     assert totals[1] < totals[0]
+
+
+@pytest.mark.parametrize("guard", [nullcontext, workarounds.no_collection_here])
+def test_a_worker_frees_the_windows_garbage_unless_guarded(guard):
+    class Cycle:
+        def __del__(self):
+            freed_on.append(threading.current_thread())
+
+    def work():
+        with guard():
+            cycle = Cycle()
+            cycle.itself = cycle
+            del cycle
+            kept = [[] for _ in range(50_000)]
+            seen.append((len(kept), list(freed_on)))
+            kept.clear()
+
+    freed_on, seen, worker = [], [], threading.Thread(target=work)
+    gc.collect()
+    worker.start()
+    worker.join()
+    assert seen == [(50_000, [worker] if guard is nullcontext else [])]
+    assert gc.isenabled()
 
 
 def test_a_model_loads_after_opengl_has():

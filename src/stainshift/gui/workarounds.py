@@ -1,5 +1,9 @@
 """Everything that relies on napari's internals. Each has a test that shows it is still needed."""
 
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,6 +23,32 @@ def slice_off_the_main_thread() -> None:
     if not settings.experimental.async_:
         settings.env_settings.setdefault("experimental", {})["async_"] = True
         settings.experimental.async_ = True
+
+
+_working = threading.Lock()
+_workers: set[int] = set()
+
+
+@contextmanager
+def no_collection_here() -> Iterator[None]:
+    """Python collects cycles on whichever thread allocates. A worker that frees a Qt object that
+    way can deadlock with the window, so while any runs, only `collect_garbage` does it."""
+    with _working:
+        if is_ours := bool(_workers) or gc.isenabled():
+            _workers.add(threading.get_ident())
+            gc.disable()
+    try:
+        yield
+    finally:
+        with _working:
+            _workers.discard(threading.get_ident())
+            if is_ours and not _workers:
+                gc.enable()
+
+
+def collect_garbage() -> None:
+    """From the main thread. The oldest objects wait until the work has ended."""
+    gc.collect(1)
 
 
 def refresh_pixels(layer: Any) -> None:
