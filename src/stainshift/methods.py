@@ -53,7 +53,10 @@ def fitter(method: str, **options: Any) -> "Callable[[Any], Restainer]":
 
     gan = options.pop("gan", None)
     model = load_histaugan(gan) if gan else load_histaugan()
-    return model.fitter(like=options.pop("reference", None), **options)
+    like = options.pop("reference", None)
+    if isinstance(like, str) and like in model.domains:
+        raise OptionError(f"'{like}' is a domain of this HistAuGAN. Use --domain {like}.")
+    return model.fitter(like=like, **options)
 
 
 def _normaliser(

@@ -97,3 +97,17 @@ def test_overwrite_spares_annotations_images_and_earlier_pictures(
     assert (
         "not a heatmap" in command("heatmap", spotted, *model, "--out", tmp_path, "--overwrite")[1]
     )
+
+
+def test_a_later_or_failed_run_keeps_the_earlier_rows(tmp_path, command, spotted, model):
+    options = *model, "--out", tmp_path / "out"
+    command("heatmap", spotted, *options)
+    assert command("heatmap", shutil.copy(spotted, tmp_path / "b.tiff"), *options)[0] == 0
+    assert command("heatmap", spotted, *options, "--overwrite", "--region", 999, 999, 9, 9)[0] == 1
+    rows = pd.read_csv(tmp_path / "out" / "slides.csv")
+    assert rows[["stem", "status"]].values.tolist() == [
+        ["spotted", "done"],
+        ["b", "done"],
+        ["spotted", "failed"],
+    ]
+    assert "20x" in command("info", spotted, "--mpp", 20)[1]

@@ -2,7 +2,6 @@
 
 import gc
 import threading
-from contextlib import nullcontext
 
 import dask.array as da
 import napari
@@ -11,6 +10,7 @@ import pytest
 from napari._qt.utils import QImg2array
 from napari.settings import NapariSettings
 from napari.utils._proxies import PublicOnlyProxy
+from superqt.utils._ensure_thread import CallCallable
 from support import PINK, PURPLE, filled, modules_after, write_tiff
 
 from stainshift import open_slide
@@ -84,27 +84,23 @@ def test_a_refresh_repaints_the_layer_list_more_often_unless_quietened(viewer, p
     assert totals[1] < totals[0]
 
 
-@pytest.mark.parametrize("guard", [nullcontext, workarounds.no_collection_here])
-def test_a_worker_frees_the_windows_garbage_unless_guarded(guard):
-    class Cycle:
-        def __del__(self):
-            freed_on.append(threading.current_thread())
-
-    def work():
-        with guard():
-            cycle = Cycle()
-            cycle.itself = cycle
-            del cycle
-            kept = [[] for _ in range(50_000)]
-            seen.append((len(kept), list(freed_on)))
-            kept.clear()
-
-    freed_on, seen, worker = [], [], threading.Thread(target=work)
-    gc.collect()
-    worker.start()
-    worker.join()
-    assert seen == [(50_000, [worker] if guard is nullcontext else [])]
-    assert gc.isenabled()
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_napari_makes_qt_objects_on_its_slicing_thread_unless_guarded(
+    viewer, picture, monkeypatch, is_guarded
+):
+    threads, make = set(), CallCallable.__init__
+    monkeypatch.setattr(
+        CallCallable,
+        "__init__",
+        lambda *a, **k: threads.add(threading.current_thread()) or make(*a, **k),
+    )
+    workarounds.slice_off_the_main_thread()
+    if is_guarded:
+        workarounds.MainThreadOnly.install(viewer)
+        assert not gc.isenabled()
+    viewer.add_image(filled(40, 40, PINK), rgb=True).refresh()
+    assert picture().max() == max(PINK)
+    assert bool(threads - {threading.main_thread()}) != is_guarded
 
 
 def test_a_model_loads_after_opengl_has():

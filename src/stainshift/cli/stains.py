@@ -21,7 +21,9 @@ def restain(
     out: Annotated[
         Path, Option(help="A .tiff, .ome.tiff, .ome.zarr, .png or .jpg file, or a folder.")
     ],
-    reference: Annotated[str | None, Option(metavar="REF", help=options.REFERENCE_HELP)] = None,
+    reference: Annotated[
+        list[str] | None, Option(metavar="REF", help=options.REFERENCE_HELP)
+    ] = None,
     method: Annotated[str, Option(help=", ".join(RESTAINERS) + ".")] = "macenko",
     gan: options.Gan = "camelyon17",
     domain: options.Domains = None,
@@ -48,11 +50,16 @@ def restain(
 
     items = load_data(data, mpp, encoding)
     dose = {"strength": strength, "haematoxylin": haematoxylin, "eosin": eosin, "only": only}
+    if len(reference or []) > 1:
+        raise OptionError(
+            "An image is restained to one --reference. To pool several, give a folder."
+        )
+    look = reference[0] if reference else None
     style = {"gan": gan, "domain": options.domain_weights(domain), "seed": seed}
-    if method != "histaugan" and (domain or seed is not None):
-        raise OptionError("--domain and --seed need --method histaugan.")
-    fit = fitter(method, reference=reference, **dose, **(style if method == "histaugan" else {}))
-    output = RestainOutput(out, slide_format, None if lossless else 95, overwrite, reference)
+    if method != "histaugan" and (domain or seed is not None or gan != "camelyon17"):
+        raise OptionError("--gan, --domain and --seed need --method histaugan.")
+    fit = fitter(method, reference=look, **dose, **(style if method == "histaugan" else {}))
+    output = RestainOutput(out, slide_format, None if lossless else 95, overwrite, look)
     outcome = with_bar(iter_restain(items, fit, output, fit_per))
     for error in outcome.errors:
         echo(f"Error: {error}", err=True)

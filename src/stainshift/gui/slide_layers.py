@@ -30,6 +30,7 @@ def prepare_viewer(viewer: Any) -> None:
     viewer.canvas.overlays.scale_bar.visible = True
     viewer.canvas.overlays.scale_bar.box = True
     if hasattr(viewer, "window"):
+        workarounds.MainThreadOnly.install(viewer)
         workarounds.Backdrops.install(viewer, BACKDROP_KEY)
 
 

@@ -10,7 +10,7 @@ from stainshift.gui import slide_layers
 from stainshift.gui.parts import button, choice, column, form, ignoring_wheel, row
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.slides.formats import SUFFIXES, is_zarr
-from stainshift.slides.slide import Slide
+from stainshift.slides.slide import MAX_MPP, Slide
 
 
 class SlidePicker(QWidget):
@@ -25,7 +25,7 @@ class SlidePicker(QWidget):
         self.box.setPlaceholderText("No slide is open")
         self.box.activated.connect(self.bring_forward)
         self.resolution = ignoring_wheel(QDoubleSpinBox)(
-            decimals=4, maximum=100, singleStep=0.05, suffix=" µm/px"
+            decimals=4, maximum=MAX_MPP, singleStep=0.05, suffix=" µm/px"
         )
         self.resolution.setSpecialValueText("Not recorded: enter µm/px")
         self.resolution.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")

@@ -14,7 +14,6 @@ from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 from stainshift.core.errors import StainShiftError, one_line
 from stainshift.core.progress import Progress
 from stainshift.core.threads import Stopped, stop_when
-from stainshift.gui import workarounds
 from stainshift.gui.parts import Note, column, row
 
 T = TypeVar("T")
@@ -24,6 +23,7 @@ _SLOWEST_POLL_MS = 1500
 # A message's cure, as the command words it and as a widget offers it.
 _CURES = {
     r"with --mpp": "in the Resolution box",
+    r" In a run of several slides.*": "",
     r"use --trust": "tick “Trust this model’s code” under More options",
 }
 
@@ -61,10 +61,7 @@ class _Task:
 
         stop_when(is_stopped)
         try:
-            with (
-                workarounds.no_collection_here(),
-                closing(cast(Generator[Progress[Any], None, None], work())) as steps,
-            ):
+            with closing(cast(Generator[Progress[Any], None, None], work())) as steps:
                 for self.latest in steps:
                     if is_stopped():
                         return
@@ -143,7 +140,6 @@ class TaskBar(QWidget):
     def _poll(self) -> None:
         if (task := self._task) is None:
             return
-        workarounds.collect_garbage()
         # Redrawing takes cores from the work, so the longer it runs, the rarer that is.
         slower = min(_SLOWEST_POLL_MS, int(100 * (time.monotonic() - self._started)))
         self._timer.setInterval(max(self._interval_ms, slower))

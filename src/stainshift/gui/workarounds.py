@@ -1,13 +1,12 @@
 """Everything that relies on napari's internals. Each has a test that shows it is still needed."""
 
 import gc
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
 from typing import Any
 
 import numpy as np
 from napari.settings import get_settings
+from qtpy.QtCore import QObject, Qt, Signal
 from vispy.scene.visuals import Image as ImageNode
 from vispy.visuals.transforms import MatrixTransform
 
@@ -25,30 +24,52 @@ def slice_off_the_main_thread() -> None:
         settings.experimental.async_ = True
 
 
-_working = threading.Lock()
-_workers: set[int] = set()
+class MainThreadOnly(QObject):
+    """Keeps Qt's objects off other threads for as long as the window lives.
 
+    A thread that connects or frees one holds a Qt lock while it waits for the GIL, and the main
+    thread can hold the GIL while it waits for that lock. Two things do so: napari's way of handing
+    over a finished slice, and Python's collection of cycles, on whichever thread allocates.
+    """
 
-@contextmanager
-def no_collection_here() -> Iterator[None]:
-    """Python collects cycles on whichever thread allocates. A worker that frees a Qt object that
-    way can deadlock with the window, so while any runs, only `collect_garbage` does it."""
-    with _working:
-        if is_ours := bool(_workers) or gc.isenabled():
-            _workers.add(threading.get_ident())
-            gc.disable()
-    try:
-        yield
-    finally:
-        with _working:
-            _workers.discard(threading.get_ident())
-            if is_ours and not _workers:
-                gc.enable()
+    _wake = Signal()
+    _windows = 0
 
+    @classmethod
+    def install(cls, viewer: Any) -> None:
+        if viewer.window._qt_viewer.findChild(cls) is None:
+            cls(viewer)
 
-def collect_garbage() -> None:
-    """From the main thread. The oldest objects wait until the work has ended."""
-    gc.collect(1)
+    def __init__(self, viewer: Any) -> None:
+        qt_viewer, ready = viewer.window._qt_viewer, viewer._layer_slicer.events.ready
+        super().__init__(qt_viewer)
+        self._slices, self._ticks = deque[Any](), 0
+        ready.disconnect(qt_viewer._on_slice_ready)
+        ready.connect(self._queue_slice)
+        self._wake.connect(self._deliver_slices, Qt.ConnectionType.QueuedConnection)
+        MainThreadOnly._windows += 1
+        gc.disable()
+        self.destroyed.connect(MainThreadOnly._window_closed)
+        self.startTimer(1000)
+
+    def _queue_slice(self, event: Any) -> None:
+        self._slices.append(event)
+        self._wake.emit()
+
+    def _deliver_slices(self) -> None:
+        while self._slices:
+            self.parent()._on_slice_ready(self._slices.popleft())
+
+    def timerEvent(self, _: Any) -> None:
+        """A full collection stalls the window for a moment, so it is rare."""
+        self._ticks += 1
+        gc.collect(2 if self._ticks % 120 == 0 else 1)
+
+    @staticmethod
+    def _window_closed() -> None:
+        MainThreadOnly._windows -= 1
+        if not MainThreadOnly._windows:
+            gc.enable()
 
 
 def refresh_pixels(layer: Any) -> None:

@@ -40,8 +40,8 @@ def iter_cohort_heatmaps(
     summary = out / f"{SUMMARY}.csv"
     outputs = [summary, *(path for stem in stems for path in export_paths(out, stem))]
     require_not_input(outputs, input_paths(data, items))
-    replace_summary = overwrite or _lists_only_failures(summary)
-    require_free(summary, replace_summary)
+    earlier = _earlier_rows(summary)
+    require_free(summary, overwrite or earlier is not None)
     require_exportable(outputs[1:], overwrite)
     if shown_class:
         require_choice("class", shown_class, model.classes)
@@ -67,7 +67,7 @@ def iter_cohort_heatmaps(
     finally:
         # Also when the run is interrupted: the finished slides keep their rows.
         if rows:
-            write_table(summary, rows, replace_summary)
+            write_table(summary, _merged(earlier or [], rows), overwrite=True)
     yield Progress(stage, 1, 1, rows)
 
 
@@ -89,14 +89,29 @@ def heatmap_cohort(
     )
 
 
-def _lists_only_failures(summary: Path) -> bool:
-    """Such a list holds no result, and must not stand in the way of the corrected run."""
+def _earlier_rows(summary: Path) -> list[Row] | None:
+    """None if there is no such table of ours."""
     if not summary.is_file():
-        return False
+        return None
     with summary.open(encoding="utf-8", errors="replace", newline="") as file:
         rows = csv.DictReader(file)
-        is_ours = rows.fieldnames == ["path", "stem", "status", "error"]
-        return is_ours and all(row["status"] == "failed" for row in rows)
+        is_ours = list(rows.fieldnames or [])[:4] == ["path", "stem", "status", "error"]
+        return list(rows) if is_ours else None
+
+
+def _merged(earlier: list[Row], rows: list[Row]) -> list[Row]:
+    """A row goes only with its files: when they are replaced, or if it never had any."""
+    paths = {row["path"] for row in rows}
+    written = {row["stem"] for row in rows if row["status"] == "done"}
+    return [
+        row
+        for row in earlier
+        if (
+            row["stem"].removeprefix("'") not in written
+            if row["status"] == "done"
+            else row["path"] not in paths
+        )
+    ] + rows
 
 
 def _findings(heatmap: Heatmap) -> Row:

@@ -122,6 +122,8 @@ def restain(
 
 def _targets(items: Sequence[Item], output: RestainOutput) -> list[Path]:
     """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format."""
+    if output.quality is None and output.path.suffix.lower() in (".jpg", ".jpeg"):
+        raise OptionError(f"{output.path}: JPEG cannot be lossless. Use .png or .tiff.")
     require_choice("format", output.format, FORMATS)
     if output.path.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES:
         if len(items) > 1:

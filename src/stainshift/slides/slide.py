@@ -1,6 +1,5 @@
 """The one interface to every slide and image."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from stainshift.slides.tissue import Tissue
 
 MAX_SIDE = 2_000_000
+MAX_MPP = 16  # Above it, the number is more likely a magnification.
 MAX_READ_PIXELS = 2**31
 
 
@@ -36,8 +36,11 @@ class Slide:
     """A slide or image. It holds no open file, and works from threads and other processes."""
 
     def __init__(self, path: Path, scan: Scan, mpp: float | None = None) -> None:
-        if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
-            raise OptionError(f"The µm/px of {path} must be a positive number, not {mpp}.")
+        if mpp is not None and not 0 < mpp <= MAX_MPP:
+            raise OptionError(
+                f"The µm/px of {path} must be a positive number up to {MAX_MPP}, not {mpp:g}. "
+                "A 40x scan is about 0.25, and 20x about 0.5."
+            )
         self.path = path
         self.levels = tuple(scan.levels)
         self.width, self.height = self.levels[0].width, self.levels[0].height
@@ -98,7 +101,8 @@ class Slide:
         if self.mpp is None:
             raise UnknownResolutionError(
                 f"{self.path} does not record its resolution. Give its µm per pixel with --mpp "
-                "(about 0.25 for a 40x scan, 0.5 for 20x)."
+                "(about 0.25 for a 40x scan, 0.5 for 20x). In a run of several slides, that value "
+                "would apply to all: run this one alone, or use a table's mpp column."
             )
         return self.mpp
 
