@@ -15,6 +15,12 @@ from stainshift.slides.pixels import Pixels
 SLIDE = sample_slide("lab-b")
 
 
+def lightness_gap():
+    """Between the pale and the dark lab. One fit for both would keep most of it."""
+    pale, dark = (stainshift.stain_profile(sample_slide(lab)) for lab in ("lab-b", "lab-c"))
+    return pale.lab.mean[0] - dark.lab.mean[0]
+
+
 def whole(path, level=0):
     level = stainshift.open_slide(path).levels[level]
     return level.read(level.extent).rgb
@@ -73,7 +79,7 @@ def test_each_slide_of_a_folder_gets_its_own_fit_and_name(tmp_path):
     shutil.copy(sample_slide("lab-c"), tmp_path / "in/x.tiff")
     written = stainshift.restain(tmp_path / "in", tmp_path / "out", reference="demo-one-lab")
     pale, dark = (stainshift.stain_profile(path).lab.mean[0] for path in written)
-    assert len(set(written)) == 2 and abs(pale - dark) < 5
+    assert len(set(written)) == 2 and abs(pale - dark) < lightness_gap() / 3
 
 
 def test_the_input_is_never_the_output(tmp_path):
@@ -91,4 +97,4 @@ def test_slides_of_the_same_name_from_two_patients_are_fitted_apart(tmp_path):
         items.append(Item(tmp_path / f"{lab}.png", patient=lab, slide="A1"))
     written = stainshift.restain(items, tmp_path / "out", reference="demo-one-lab")
     pale, dark = (stainshift.stain_profile(path).lab.mean[0] for path in written)
-    assert abs(pale - dark) < 5
+    assert abs(pale - dark) < lightness_gap() / 3

@@ -1,5 +1,6 @@
 """staintools is the oracle, on the images that are at least nine tenths well-stained tissue."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -16,6 +17,15 @@ pytestmark = [
     needs_real_data,
     pytest.mark.skipif(not find_spec("staintools"), reason="the staintools extra is not installed"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def idle_machines_second(monkeypatch):
+    """Its solver runs for one second, so a busy machine would get another answer. These are the
+    rounds that two idle cores manage."""
+    import spams
+
+    monkeypatch.setattr(spams, "trainDL", partial(spams.trainDL, iter=3000, numThreads=2))
 
 
 @pytest.fixture(scope="module")

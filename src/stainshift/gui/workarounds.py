@@ -76,7 +76,10 @@ def refresh_pixels(layer: Any) -> None:
     """Redraw after a pyramid's pixels changed. `refresh` alone keeps the old coarsest level, and
     assigning `data` shows black meanwhile."""
     layer._reset_thumbnail_level_data()
-    layer.events.reload(layer=layer)
+    if get_settings().experimental.async_:
+        layer.events.reload(layer=layer)  # `refresh`, less its repaint of the old pixels
+    else:
+        layer.refresh(extent=False)
 
 
 def quieten(layer: Any) -> None:
