@@ -15,10 +15,9 @@ from stainshift.slides.pixels import Pixels
 SLIDE = sample_slide("lab-b")
 
 
-def lightness_gap():
-    """Between the pale and the dark lab. One fit for both would keep most of it."""
-    pale, dark = (stainshift.stain_profile(sample_slide(lab)) for lab in ("lab-b", "lab-c"))
-    return pale.lab.mean[0] - dark.lab.mean[0]
+def is_fitted_alone(source, result):
+    expected = stainshift.fit_stain(source, "demo-one-lab")(whole(source))
+    return np.array_equal(whole(result), expected)
 
 
 def whole(path, level=0):
@@ -77,9 +76,11 @@ def test_each_slide_of_a_folder_gets_its_own_fit_and_name(tmp_path):
     (tmp_path / "in").mkdir()
     shutil.copy(SLIDE, tmp_path / "in/x.tif")
     shutil.copy(sample_slide("lab-c"), tmp_path / "in/x.tiff")
-    written = stainshift.restain(tmp_path / "in", tmp_path / "out", reference="demo-one-lab")
-    pale, dark = (stainshift.stain_profile(path).lab.mean[0] for path in written)
-    assert len(set(written)) == 2 and abs(pale - dark) < lightness_gap() / 3
+    written = stainshift.restain(
+        tmp_path / "in", tmp_path / "out", reference="demo-one-lab", quality=None
+    )
+    assert len(set(written)) == 2
+    assert all(map(is_fitted_alone, sorted((tmp_path / "in").iterdir()), written))
 
 
 def test_the_input_is_never_the_output(tmp_path):
@@ -96,5 +97,5 @@ def test_slides_of_the_same_name_from_two_patients_are_fitted_apart(tmp_path):
         Image.fromarray(whole(sample_slide(lab), 1)).save(tmp_path / f"{lab}.png")
         items.append(Item(tmp_path / f"{lab}.png", patient=lab, slide="A1"))
     written = stainshift.restain(items, tmp_path / "out", reference="demo-one-lab")
-    pale, dark = (stainshift.stain_profile(path).lab.mean[0] for path in written)
-    assert abs(pale - dark) < lightness_gap() / 3
+    assert len(written) == 2
+    assert all(map(is_fitted_alone, [item.path for item in items], written))

@@ -11,7 +11,7 @@ from support import REAL, needs_real_data
 from stainshift import fit_stain
 from stainshift.stains.references import as_sample
 from stainshift.stains.staintools import import_staintools
-from stainshift.stains.unmixing import degrees_apart
+from stainshift.stains.unmixing import degrees_apart, haematoxylin_first
 
 pytestmark = [
     needs_real_data,
@@ -44,7 +44,8 @@ def test_vectors_and_outputs_agree(dense, ours, theirs, degrees):
     oracle.fit(dense[0].copy())
     estimate, angles, levels = oracle.extractor.get_stain_matrix, [], []
     for image in dense[1:]:
-        vectors = estimate(image.copy())
+        # It orders by red alone, which swaps haematoxylin and eosin on some centre-1 images.
+        vectors = haematoxylin_first(estimate(image.copy()))
         oracle.extractor = type("Known", (), {"get_stain_matrix": lambda _, v=vectors: v})
         found = np.array(as_sample(image, (255, 255, 255)).stains(ours).vectors)
         angles.append(degrees_apart(found, vectors).max())
