@@ -51,8 +51,7 @@ def fitter(method: str, **options: Any) -> "Callable[[Any], Restainer]":
         return _normaliser(method, **options)
     from stainshift.histaugan.model import load_histaugan
 
-    gan = options.pop("gan", None)
-    model = load_histaugan(gan) if gan else load_histaugan()
+    model = load_histaugan(options.pop("gan", None))
     like = options.pop("reference", None)
     if isinstance(like, str) and like in model.domains:
         raise OptionError(f"'{like}' is a domain of this HistAuGAN. Use --domain {like}.")
@@ -130,6 +129,6 @@ def augmentation(
         from stainshift.histaugan.model import load_histaugan
         from stainshift.histaugan.transform import RandomStyle
 
-        model = load_histaugan(gan) if gan else load_histaugan()
+        model = load_histaugan(gan)
         steps.append(RandomStyle(model.config, model.translator, probability, name.endswith("mix")))
     return Augmentation(steps, seed)

@@ -1,4 +1,4 @@
-"""Everything that relies on napari's internals. Each has a test that shows it is still needed."""
+"""Everything that relies on napari's internals. Most have a test that shows they are needed."""
 
 import gc
 from collections import deque

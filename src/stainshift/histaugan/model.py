@@ -120,8 +120,9 @@ def new_translator(config: GanConfig) -> Translator:
     return kind(len(config.domains), config.width)
 
 
-def load_histaugan(model: GanLike = DEFAULT_GAN) -> HistAuGAN:
+def load_histaugan(model: GanLike | None = None) -> HistAuGAN:
     """Load a bundled name, a folder, a Hugging Face repository, or the authors' gan_weights.pth."""
+    model = model or DEFAULT_GAN
     if isinstance(model, HistAuGAN):
         return model
     with torch.random.fork_rng([]):

@@ -103,15 +103,13 @@ def _merged(earlier: list[Row], rows: list[Row]) -> list[Row]:
     """A row goes only with its files: when they are replaced, or if it never had any."""
     paths = {row["path"] for row in rows}
     written = {row["stem"] for row in rows if row["status"] == "done"}
-    return [
-        row
-        for row in earlier
-        if (
-            row["stem"].removeprefix("'") not in written
-            if row["status"] == "done"
-            else row["path"] not in paths
-        )
-    ] + rows
+
+    def is_outdated(row: Row) -> bool:
+        if row["status"] == "done":
+            return row["stem"].removeprefix("'") in written
+        return row["path"] in paths
+
+    return [row for row in earlier if not is_outdated(row)] + rows
 
 
 def _findings(heatmap: Heatmap) -> Row:
