@@ -12,6 +12,18 @@ contributions:
     - id: napari-stainshift.compare
       title: Compare stains
       python_name: stainshift.gui.compare.widget:CompareWidget
+    - id: napari-stainshift.adapt
+      title: Adapt
+      python_name: stainshift.gui.adapt.widget:AdaptWidget
+    - id: napari-stainshift.review
+      title: Review
+      python_name: stainshift.gui.review.widget:ReviewWidget
+    - id: napari-stainshift.cohort
+      title: Cohort
+      python_name: stainshift.gui.cohort.widget:CohortWidget
+    - id: napari-stainshift.train
+      title: Train
+      python_name: stainshift.gui.adapt.train:TrainWidget
     - id: napari-stainshift.sample_lab_a
       title: Synthetic glands, lab A
       python_name: stainshift.gui.samples:lab_a
@@ -39,6 +51,14 @@ contributions:
       display_name: Heatmap
     - command: napari-stainshift.compare
       display_name: Compare stains
+    - command: napari-stainshift.adapt
+      display_name: Adapt
+    - command: napari-stainshift.review
+      display_name: Review
+    - command: napari-stainshift.cohort
+      display_name: Cohort
+    - command: napari-stainshift.train
+      display_name: Train
   sample_data:
     - key: lab-a
       command: napari-stainshift.sample_lab_a

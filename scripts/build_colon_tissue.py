@@ -9,6 +9,8 @@ WORK_FOLDER are kept, so the script can be stopped and run again.
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import stainshift
 from stainshift.core.bundled import BUNDLED
 from stainshift.core.saving import save_model
@@ -51,15 +53,15 @@ def main(table, work):
     items = stainshift.load_data(table)
     model = trained(items, work / "all")
     patients = sorted({item.patient for item in items})
-    confusion = 0
+    folds = []
     for fold in range(FOLDS):
         held_out = patients[fold::FOLDS]
         rest = [item for item in items if item.patient not in held_out]
         scored = [item for item in items if item.patient in held_out]
-        scores = stainshift.evaluate(trained(rest, work / f"fold-{fold}"), scored)
+        scores = stainshift.evaluate(trained(rest, work / f"fold-{fold}"), scored).scores
         print(held_out, scores.recall, flush=True)
-        confusion = confusion + scores.confusion
-    scores = Scores(model.classes, confusion)
+        folds.append((scores.truth, scores.probabilities))
+    scores = Scores(model.classes, *map(np.concatenate, zip(*folds, strict=True)))
     recalls = "\n".join(f"| {name} | {value:.3f} |" for name, value in scores.recall.items())
     card = classifier_card("colon-tissue", model.config)
     card += CARD_END.format(scores=scores, folds=FOLDS, recalls=recalls)

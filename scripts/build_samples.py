@@ -3,7 +3,6 @@
 python scripts/build_samples.py
 """
 
-import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,11 +12,13 @@ import shapely
 from PIL import Image
 
 import stainshift
+from stainshift.cohorts.annotations import geojson
 from stainshift.cohorts.items import Item
 from stainshift.core.output import write_table
 from stainshift.core.saving import save_model
 from stainshift.samples.anatomy import CLASSES, GLASS, MAP_MPP, grow_specimen
 from stainshift.samples.generator import LABS
+from stainshift.slides.geometry import Box
 from stainshift.training.cards import classifier_card
 
 FOLDER = Path(__file__).parent.parent / "sample_data"
@@ -27,18 +28,15 @@ MODELS = {"demo": (list(LABS), "stain-strong"), "demo-one-lab": (["lab-a"], "geo
 
 
 def outlines(truth):
-    features = []
+    areas = {}
     for index, name in enumerate(CLASSES):
         y, x = np.nonzero(truth == index)
         if len(x):
             squares = shapely.box(x, y, x + 1, y + 1)
-            area = shapely.transform(
+            areas[name] = shapely.transform(
                 shapely.union_all(squares).simplify(0.8), lambda p: p * MAP_MPP
             )
-            properties = {"objectType": "annotation", "classification": {"name": name}}
-            geometry = shapely.geometry.mapping(area)
-            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
-    return {"type": "FeatureCollection", "features": features}
+    return areas
 
 
 def write_cohort():
@@ -51,13 +49,13 @@ def write_cohort():
             specimen = stainshift.write_synthetic_slide(
                 FOLDER / slide, lab=lab, high_grade_share=share, seed=len(rows), quality=70
             )
-            text = json.dumps(outlines(specimen.truth), separators=(",", ":"))
-            (FOLDER / truth).write_text(text + "\n")
+            geojson.write(FOLDER / truth, outlines(specimen.truth), Box(0, 0, 0, 0))
             label = "high-grade" if share else "low-grade"
             rows.append(
                 {"path": slide, "label": label, "patient": patient, "site": lab}
                 | {"tissue": "synthetic", "annotations": truth}
             )
+        write_table(FOLDER / f"{lab}.csv", rows[-len(HIGH_GRADE_SHARES) :], overwrite=True)
     write_table(FOLDER / "cohort.csv", rows, overwrite=True)
 
 

@@ -41,6 +41,17 @@ AUGMENTATIONS = {
     "histaugan-mix": "HistAuGAN, between domains",
 }
 SHIFT_AUGMENTATIONS = ("hsv-strong", "hed-light", "histaugan", "histaugan-mix")
+ADAPTATIONS = {
+    "auto": "Automatic",
+    "self-training": "Stain augmentation, then self-training",
+    "batch-norm": "Batch-norm statistics",
+    "adversarial": "Adversarial",
+    "siamese": "Adversarial + Siamese",
+    "generate-to-adapt": "Generate-to-Adapt",
+    "colour-augmentation": "Colour augmentation",
+    "macenko": "Macenko ensemble",
+    "spcn": "SPCN ensemble",
+}
 _SHORT_NAMES = {"hsv": "hsv-strong", "hed": "hed-light"}
 
 
@@ -111,10 +122,17 @@ def colour_steps(name: str) -> "list[Step]":
 
 
 def augmentation(
-    name: str, seed: int = 0, *, geometric: bool = True, gan: Any = None, probability: float = 0.5
+    name: str,
+    seed: int = 0,
+    *,
+    geometric: bool = True,
+    gan: Any = None,
+    probability: float = 0.5,
+    erasing: bool = False,
 ) -> "Augmentation":
     """A seeded, batched torch transform. With `geometric` off, no pixel moves. `gan` picks a
-    HistAuGAN, and `probability` is the share of the images that it restyles."""
+    HistAuGAN, and `probability` is the share of the images that it restyles. `erasing` ends with
+    a grey box on half of the images."""
     from stainshift.stains.augment import spatial
     from stainshift.stains.augment.draws import sometimes
     from stainshift.stains.augment.pipeline import Augmentation
@@ -131,4 +149,5 @@ def augmentation(
 
         model = load_histaugan(gan)
         steps.append(RandomStyle(model.config, model.translator, probability, name.endswith("mix")))
+    steps += [sometimes(0.5, spatial.erase)] * erasing
     return Augmentation(steps, seed)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,15 @@ class Predictor:
 
 
 class Classifier:
-    def __init__(self, name: str, config: ModelConfig, network: nn.Module, digest: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: ModelConfig,
+        network: nn.Module,
+        digest: str,
+        folder: Path | None = None,
+    ) -> None:
+        self.folder = folder
         self.name, self.config, self.network, self.digest = name, config, network, digest
         self._engines: dict[tuple[str, str], Engine] = {}
 
@@ -119,4 +128,4 @@ def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
     network, weights = load_network(files, config, trust)
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Classifier(files.name, config, network, digest)
+    return Classifier(files.name, config, network, digest, weights.parent)

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
+from stainshift.classify import alexnet  # noqa: F401 (it adds itself to timm)
 from stainshift.classify.backbones import timm
 from stainshift.core.errors import ModelError, UntrustedModelError, one_line
 from stainshift.core.model_config import ModelConfig
@@ -22,15 +23,25 @@ def is_backbone(architecture: str) -> bool:
     return ":" not in architecture and bool(timm.is_model(architecture))
 
 
+def usual_input(architecture: str) -> dict[str, Any]:
+    """timm's record of what a backbone takes: `input_size`, `mean`, `std` and more."""
+    try:
+        known = timm.models.get_pretrained_cfg(architecture) if is_backbone(architecture) else None
+    except RuntimeError as cause:
+        raise ModelError(f"'{architecture}' cannot be set up: {one_line(cause)}.") from cause
+    if known is None:
+        raise ModelError(f"'{architecture}' is not the name of a timm backbone.")
+    return dict(known.to_dict())
+
+
 def fixed_input_side(architecture: str) -> int | None:
     """The only input size that this backbone takes, if it is bound to one."""
-    known: Any = timm.models.get_pretrained_cfg(architecture)
-    return int(known.input_size[-1]) if known and known.fixed_input_size else None
+    usual = usual_input(architecture)
+    return int(usual["input_size"][-1]) if usual["fixed_input_size"] else None
 
 
 def create_network(architecture: str, classes: int, pretrained: bool = False) -> nn.Module:
-    if not is_backbone(architecture):
-        raise ModelError(f"'{architecture}' is not the name of a timm backbone.")
+    usual_input(architecture)
     try:
         return timm.create_model(architecture, pretrained=pretrained, num_classes=classes)
     except Exception as cause:  # The hub's client passes on its HTTP library's errors.
@@ -62,6 +73,15 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
             return torch.jit.load(script, map_location="cpu").eval(), script
     except (RuntimeError, ValueError) as cause:
         raise ModelError(f"{script} cannot be loaded: {one_line(cause)}.") from cause
+
+
+def features_and_logits(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The features are what a timm backbone's last layer is given. One thread at a time."""
+    given, heads = [], network.get_classifier()
+    head = heads[0] if isinstance(heads, tuple) else heads
+    with head.register_forward_pre_hook(lambda _, values: given.append(values[0])):
+        logits = network(inputs)
+    return given[0].mean((2, 3)) if given[0].ndim == 4 else given[0], logits
 
 
 def standardised(images: torch.Tensor, config: ModelConfig) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stainshift.cohorts.items import Item
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.methods import NORMALISERS, fit_stain
 from stainshift.slides.formats import SlideLike, as_slide
@@ -32,6 +33,8 @@ Normalise = Normalisation | Restainer | str | None
 
 def resolved(normalise: Normalise, model: "Classifier") -> Normalisation | Restainer | None:
     """With its references read and drawn, so that every slide of a run gets the same ones."""
+    if normalise is None and (own := model.config.context.ensemble):
+        return Normalisation(own.method, own.references)
     if isinstance(normalise, str):
         normalise = Normalisation(normalise)
     if not isinstance(normalise, Normalisation):
@@ -54,13 +57,16 @@ def resolved(normalise: Normalise, model: "Classifier") -> Normalisation | Resta
     return replace(normalise, references=[pool[index] for index in drawn], ensemble=None)
 
 
-def fit_restainers(normalise: Normalise, slide: SlideLike, model: "Classifier") -> list[Restainer]:
+def fit_restainers(
+    normalise: Normalise, slide: SlideLike | list[Item], model: "Classifier"
+) -> list[Restainer]:
+    """For a slide, or for the tiles of one."""
     plan = resolved(normalise, model)
     if not isinstance(plan, Normalisation):
         if plan and not plan.is_pointwise:
             raise OptionError("This restainer needs a patch's surroundings. Pass it to `heatmap`.")
         return [] if plan is None else [plan]
-    source = as_sample(as_slide(slide))
+    source = as_sample(slide if isinstance(slide, list) else as_slide(slide))
     return [fit_stain(source, reference, plan.method) for reference in plan.references]
 
 

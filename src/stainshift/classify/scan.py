@@ -1,7 +1,8 @@
 """Running a classifier over a slide."""
 
-from collections.abc import Generator
-from contextlib import closing
+import itertools
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,20 @@ def iter_heatmap(
             yield Progress("Scoring", done, len(cells), result)
     if not result.count(SCORED):
         raise SlideError(f"{slide.path} is damaged wherever there may be tissue.")
+
+
+def side_by_side(
+    runs: Mapping[str, Generator[Progress[Heatmap], None, None]],
+) -> Iterator[Progress[dict[str, Heatmap]]]:
+    """Several heatmaps that fill together."""
+    with ExitStack() as stack:
+        latest: dict[str, Progress[Heatmap]] = {}
+        for steps in itertools.zip_longest(
+            *(stack.enter_context(closing(r)) for r in runs.values())
+        ):
+            latest |= {name: step for name, step in zip(runs, steps, strict=True) if step}
+            done, total = (sum(getattr(s, n) for s in latest.values()) for n in ("done", "total"))
+            yield Progress("Scoring", done, total, {n: step.result for n, step in latest.items()})
 
 
 def heatmap(

@@ -6,7 +6,9 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from stainshift.cli import options
+from stainshift.cli.jobs import as_job, leave_in_background
 from stainshift.cli.progress import with_bar
+from stainshift.core.run_files import run_path
 from stainshift.methods import SHIFT_AUGMENTATIONS
 
 
@@ -22,6 +24,7 @@ def train_gan(
     batch_size: Annotated[int | None, Option(help="Default: 32 (fast) or 2 (paper).")] = None,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
+    background: options.Background = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a HistAuGAN on a folder for each lab. Run it again to resume."""
@@ -30,10 +33,11 @@ def train_gan(
 
     items = load_data(data, mpp, encoding)
     settings = GanSettings(preset, seed, steps, width, crop, batch_size, device=device)
+    leave_in_background(background, out)
 
-    from stainshift.training.gan import iter_train_gan, run_path
+    from stainshift.training.gan import iter_train_gan
 
-    with_bar(iter_train_gan(items, out, settings, overwrite))
+    as_job(iter_train_gan(items, out, settings, overwrite), out)
     echo(f"Wrote the model to {out}, and its samples and loss curves to {run_path(out)}.")
 
 

@@ -1,12 +1,13 @@
 """The `stainshift` command. Commands import what they need when they run, so help is instant."""
 
+import os
 import sys
 import warnings
 from typing import Any
 
 import typer
 
-from stainshift.cli import gans, models, slides, stains, windows
+from stainshift.cli import gans, jobs, models, slides, stains, training, windows
 from stainshift.core.errors import DamagedSlideWarning, StainShiftError
 
 app = typer.Typer(
@@ -19,10 +20,11 @@ app = typer.Typer(
 for command in (
     *(windows.demo, windows.view, slides.info, slides.heatmap),
     *(stains.compare, stains.restain, stains.profile),
-    *(models.train, models.evaluate, models.context),
+    *(training.train, training.adapt, models.evaluate, models.export, models.context),
     *(gans.train_gan, gans.gallery, gans.shift),
 ):
     app.command()(command)
+app.add_typer(jobs.app, name="jobs")
 
 
 def main() -> None:
@@ -37,4 +39,16 @@ def main() -> None:
     try:
         app(prog_name="stainshift")
     except StainShiftError as error:
+        _tell_own_job(str(error))
         sys.exit(f"Error: {error}")
+    except BaseException as error:
+        _tell_own_job(f"It ended before any work ({error!r}). See log.txt in the job's folder.")
+        raise
+
+
+def _tell_own_job(message: str) -> None:
+    if "STAINSHIFT_JOB" in os.environ:
+        from stainshift.jobs.background import own_job
+
+        if job := own_job():
+            job.fail(message)

@@ -1,6 +1,5 @@
 """DATA: a slide, a folder or a table, as one list of items."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from stainshift.cohorts.items import Item
 from stainshift.cohorts.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from stainshift.cohorts.tables import read_table
 from stainshift.core.errors import DataError
+from stainshift.core.label_rules import name_key
 
 Data = str | PathLike[str] | Sequence[Item]
 
@@ -32,15 +32,20 @@ def load_data(data: Data, mpp: float | None = None, encoding: str | None = None)
     ]
 
 
+def load_source(
+    data: Data | None, mpp: float | None, target_mpp: float | None, encoding: str | None = None
+) -> list[Item] | None:
+    """The target's resolution never replaces one that the source records: labs' scanners differ."""
+    items = None if data is None else load_data(data, mpp, encoding)
+    if items and target_mpp:
+        items = [i if i.mpp or i.open().mpp else replace(i, mpp=target_mpp) for i in items]
+    return items
+
+
 def input_paths(data: Data, items: Sequence[Item]) -> list[Path]:
     """All that no result may replace."""
     named = [Path(data)] if isinstance(data, str | PathLike) else []
     return [*named, *(path for item in items for path in (item.path, item.annotations) if path)]
-
-
-def name_key(name: str) -> str:
-    """Names are equal whatever their letter case, spacing and way of encoding accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def _read(path: Path, encoding: str | None) -> list[Item]:
@@ -62,13 +67,3 @@ def _spellings(items: Sequence[Item], column: str) -> dict[str | None, str | Non
     return {None: None, "": None} | {
         name: usual.setdefault(name_key(name), name) for name, _ in counts.most_common()
     }
-
-
-def require_labels(items: Sequence[Item]) -> list[str]:
-    for item in items:
-        if item.label is None:
-            raise DataError(
-                f"{item.path} has no label. Put each class in its own sub-folder, "
-                "or fill in the table's 'label' column."
-            )
-    return [str(item.label) for item in items]

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from stainshift.slides.formats import open_slide
 from stainshift.slides.slide import Slide, slide_stem
+
+LARGEST_TILE = 1024
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,19 @@ class Item:
         """What tiles of one slide share. Slides' names repeat between patients and sites."""
         named = self.slide or self.patient
         return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
+
+    def is_tile(self) -> bool:
+        """Going by its size alone."""
+        slide = self.open()
+        return max(slide.width, slide.height) <= LARGEST_TILE
+
+    def slide_key(self, is_tile: bool) -> Hashable:
+        """Equal for patches of one slide. None for a tile that names neither slide nor patient."""
+        return self.origin if is_tile or self.slide else self.path
+
+    def patient_key(self, is_tile: bool) -> Hashable:
+        """A slide that names no patient is taken for a patient of its own."""
+        return self.patient or self.slide_key(is_tile)
 
     def open(self) -> Slide:
         return open_slide(self.path, self.mpp)

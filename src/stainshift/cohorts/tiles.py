@@ -8,8 +8,7 @@ import numpy as np
 from stainshift.cohorts.items import Item
 from stainshift.core.errors import DataError
 from stainshift.slides.pixels import RGB, resized
-
-MAX_TILE_SIDE = 4096
+from stainshift.slides.slide import Slide
 
 
 def typical_tile(items: Sequence[Item]) -> tuple[int, float]:
@@ -20,20 +19,17 @@ def typical_tile(items: Sequence[Item]) -> tuple[int, float]:
     return round(microns / mpp), mpp
 
 
-def read_tile(item: Item, microns: float, size: tuple[int, int]) -> RGB:
+def read_tile(tile: Slide, microns: float, size: tuple[int, int]) -> RGB:
     """The central `microns` of a tile, resampled to `size`. A smaller tile is mirrored outward."""
-    tile = item.open()
     side = max(1, round(microns / tile.require_mpp()))
-    if max(tile.width, tile.height) > MAX_TILE_SIDE:
-        raise DataError(f"{item.path} is a slide. Tiles are at most {MAX_TILE_SIDE} pixels a side.")
     if 2 * min(tile.width, tile.height) < side:
         raise DataError(
-            f"{item.path} shows less than half of the model's {microns:.0f} µm patch at "
+            f"{tile.path} shows less than half of the model's {microns:.0f} µm patch at "
             f"{tile.mpp:g} µm/px. Check the resolution."
         )
     pixels = tile.levels[0].read(tile.levels[0].extent)
     if pixels.is_damaged:
-        raise DataError(f"{item.path} is damaged.")
+        raise DataError(f"{tile.path} is damaged.")
     lacking = [max(0, side - have) for have in (tile.height, tile.width)]
     rgb = np.pad(pixels.rgb, [*((n // 2, n - n // 2) for n in lacking), (0, 0)], "symmetric")
     top, left = (rgb.shape[0] - side) // 2, (rgb.shape[1] - side) // 2

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -48,24 +48,16 @@ def iter_pane_heatmaps(
 
     The untouched slide is always scored, under the key `UNTOUCHED`.
     """
-    from stainshift.classify.scan import ScanSettings, iter_heatmap
+    from stainshift.classify.scan import ScanSettings, iter_heatmap, side_by_side
 
-    settings = ScanSettings(area, precision="float32")
+    # Unchanged also keeps an ensemble model from restaining what the panes show.
+    settings = ScanSettings(area, precision="float32", normalise=Unchanged())
     changed = {pane: each for pane, each in restainers.items() if not isinstance(each, Unchanged)}
     plans = {UNTOUCHED: settings} | {p: replace(settings, normalise=r) for p, r in changed.items()}
-    with ExitStack() as stack:
-        runs = [
-            stack.enter_context(closing(iter_heatmap(slide, model, plan, focus)))
-            for plan in plans.values()
-        ]
-        latest: dict[str, Progress[Heatmap]] = {}
-        for steps in itertools.zip_longest(*runs):
-            latest |= {pane: step for pane, step in zip(plans, steps, strict=True) if step}
-            heatmaps = {
-                p: latest.get(p, latest[UNTOUCHED]).result for p in (UNTOUCHED, *restainers)
-            }
-            done = min(step.done for step in latest.values())
-            yield Progress("Scoring the panes", done, latest[UNTOUCHED].total, heatmaps)
+    runs = {pane: iter_heatmap(slide, model, plan, focus) for pane, plan in plans.items()}
+    for step in side_by_side(runs):
+        heatmaps = {p: step.result.get(p, step.result[UNTOUCHED]) for p in (UNTOUCHED, *restainers)}
+        yield Progress("Scoring the panes", step.done, step.total, heatmaps)
 
 
 def flips(heatmap: Heatmap, untouched: Heatmap) -> NDArray[np.float32]:

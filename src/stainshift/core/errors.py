@@ -47,6 +47,10 @@ class OutputExistsError(OutputError):
     """Writing would replace something, and the user has not asked for that."""
 
 
+class JobError(StainShiftError):
+    """A job cannot be found, started or stopped."""
+
+
 class DamagedSlideWarning(UserWarning):
     """Part of a slide cannot be decoded."""
 

@@ -60,3 +60,18 @@ def picture_grid(rows: Mapping[str, Sequence[tuple[str, Any]]]) -> Any:
             axes.set(xticks=[], yticks=[], ylabel=None if column else plain(label))
             axes.set_title(plain(title), fontsize=9, pad=3)
     return figure
+
+
+def picture_strips(rows: Mapping[str, Any]) -> Any:
+    """A narrow figure with one wide picture under each title."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4, 0.92 * len(rows)), dpi=110)
+    figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.25 / len(rows), hspace=0.4)
+    for axes, (title, rgb) in zip(
+        figure.subplots(len(rows), squeeze=False)[:, 0], rows.items(), strict=True
+    ):
+        axes.imshow(rgb)
+        axes.set_axis_off()
+        axes.set_title(plain(title), fontsize=11, pad=2, loc="left")
+    return figure

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from stainshift.core.documents import Version
+from stainshift.core.label_rules import LabelRules
 from stainshift.core.stain_profile import StainProfile
 
 MAX_PATCH_SIDE = 8192
@@ -35,6 +36,13 @@ class Normalize(BaseModel):
     arguments: _NormalizeArguments
 
 
+class Ensemble(BaseModel):
+    """The model sees each patch normalised to every reference, and its logits are averaged."""
+
+    method: Literal["macenko", "spcn"]
+    references: list[StainProfile] = Field(min_length=1, max_length=100)
+
+
 class ModelContext(BaseModel):
     """What StainShift knows about a model beyond WSInfer's format."""
 
@@ -43,6 +51,9 @@ class ModelContext(BaseModel):
     label_level: Literal["patch", "slide"] = "patch"
     stain_profile: StainProfile | None = None
     stain_references: list[StainProfile] = []
+    labels: LabelRules = LabelRules()
+    ensemble: Ensemble | None = None
+    adaptation: dict[str, Any] = {}
     training: dict[str, Any] = {}
 
 

@@ -1,6 +1,7 @@
 """Outputs appear whole or not at all, and replace nothing unasked."""
 
 import csv
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,9 @@ from uuid import uuid4
 
 from stainshift.core.errors import OutputError, OutputExistsError
 
+DRAFTS = ".stainshift-"
 _MODEL_FILES = {"config.json", "model.safetensors", "README.md", ".DS_Store"}
+_EXPORTED_FILES = {"config.json", "torchscript_model.pt"}
 
 
 def require_free(path: Path, overwrite: bool) -> None:
@@ -25,7 +28,8 @@ def require_free(path: Path, overwrite: bool) -> None:
 def _is_replaceable(folder: Path) -> bool:
     """Only a zarr store, or a model with nothing of the user's beside it, is replaced whole."""
     names = {entry.name for entry in folder.iterdir()}
-    return "zarr.json" in names or ("model.safetensors" in names and names <= _MODEL_FILES)
+    is_model = "model.safetensors" in names and names <= _MODEL_FILES
+    return "zarr.json" in names or is_model or names == _EXPORTED_FILES
 
 
 def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -44,7 +48,7 @@ def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
         require_free(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Not mkdtemp: on Windows, the results would keep its owner-only permissions.
-        scratch = path.with_name(f".stainshift-{uuid4().hex[:12]}")
+        scratch = path.with_name(f"{DRAFTS}{uuid4().hex[:12]}")
         scratch.mkdir()
         try:
             yield scratch / path.name
@@ -67,6 +71,14 @@ def _move_into_place(draft: Path, path: Path) -> None:
     except BaseException:
         old.rename(path)
         raise
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """On the disk itself before it takes an older file's place, in case the power fails."""
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, object]], overwrite: bool = False) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from stainshift.core.output import atomic_output
+from stainshift.core.errors import OutputError
+from stainshift.core.output import atomic_output, require_free
 from stainshift.core.provenance import provenance
 
 
@@ -20,6 +21,12 @@ def embedded(picture: Any) -> str:
     else:
         Image.fromarray(picture).save(buffer, kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def require_report_path(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"{path}: a report's name must end in .html.")
+    require_free(path, overwrite)
 
 
 def write_report(template: str, path: Path, overwrite: bool, **values: Any) -> None:

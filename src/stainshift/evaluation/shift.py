@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import Item, output_stems
 from stainshift.cohorts.patches import by_domain, tissue_patches
-from stainshift.core.errors import DataError, OutputError
+from stainshift.core.errors import DataError
 from stainshift.core.gan_config import DEFAULT_GAN, MOST_DOMAINS
-from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.threads import map_ahead
 from stainshift.evaluation.diversity import NEIGHBOURS, Mixing, colour_features, mixing
+from stainshift.evaluation.reports import require_report_path
 from stainshift.evaluation.shift_report import write_shift_report
 from stainshift.histaugan.model import GanLike, load_histaugan
 from stainshift.methods import SHIFT_AUGMENTATIONS, augmentation
@@ -61,9 +61,7 @@ def iter_shift(
     overwrite: bool = False,
 ) -> Iterator[Progress[Shift | None]]:
     if out:
-        if out.suffix.lower() not in (".html", ".htm"):
-            raise OutputError(f"{out}: a report's name must end in .html.")
-        require_free(out, overwrite)
+        require_report_path(out, overwrite)
     model = (
         load_histaugan(gan) if any(name.startswith("histaugan") for name in augmentations) else None
     )

@@ -11,11 +11,10 @@ from qtpy.QtWidgets import QApplication
 
 from stainshift.core.errors import StainShiftError
 from stainshift.core.output import atomic_output, require_free
+from stainshift.gui.handover import PLUGIN
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.formats import is_saved_heatmap
-
-PLUGIN = "napari-stainshift"
 
 
 def _window(paths: Sequence[Path], mpp: float | None) -> tuple[Any, Any]:

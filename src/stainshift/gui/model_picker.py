@@ -46,9 +46,13 @@ class ModelPicker(QWidget):
     def config(self) -> ModelConfig:
         return self._models[self.box.currentIndex()][1]
 
+    @property
+    def chosen(self) -> str | Path:
+        return self._models[self.box.currentIndex()][0]
+
     def loader(self) -> Callable[[], "Classifier"]:
         """Loads the present choice. Call it off the main thread, since it imports torch."""
-        model, trust = self._models[self.box.currentIndex()][0], self.trust.isChecked()
+        model, trust = self.chosen, self.trust.isChecked()
 
         def load() -> "Classifier":
             from stainshift.classify.classifier import load_classifier

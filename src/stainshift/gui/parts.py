@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
     QScrollArea,
     QSizePolicy,
     QSlider,
+    QSpinBox,
     QVBoxLayout,
     QWidget,
 )
@@ -187,6 +188,11 @@ def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
     for text, value in options:
         box.addItem(text, value)
     return box
+
+
+def optional_number(unset: str, most: int) -> Any:
+    """Its value is 0 while it shows `unset`."""
+    return ignoring_wheel(QSpinBox)(maximum=most, specialValueText=unset)
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:

@@ -21,6 +21,8 @@ BACKDROP_KEY = "stainshift.backdrop"
 # The path of an overlay's slide or, for one that was saved, only its file name.
 OWNER_KEY = "stainshift.owner"
 GRID_KEY = "stainshift.grid"
+CLASS_KEY = "stainshift.class"
+_PEN_COLOURS = ("#00b050", "#f2c80f", "#17d4d4", "#f78c1e", "#222222")
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -121,41 +123,52 @@ def look_at(viewer: Any, layer: Image, box: Box) -> None:
     viewer.scene.camera.zoom = float((pane / abs(end - start)).min())
 
 
-def start_drawing(viewer: Any, layer: Image) -> None:
-    """Select a shapes layer, or add one, with the lasso in hand."""
-    shapes = next(
-        (each for each in viewer.layers if isinstance(each, Shapes) and each.visible), None
-    )
+def shown_shapes(viewer: Any) -> list[Shapes]:
+    return [each for each in viewer.layers if isinstance(each, Shapes) and each.visible]
+
+
+def _class_of(shapes: Shapes) -> str:
+    """napari adds a number to a layer's name if it is taken."""
+    return str(shapes.metadata.get(CLASS_KEY, shapes.name))
+
+
+def start_drawing(viewer: Any, layer: Image, name: str | None = None) -> None:
+    """Select a shapes layer, or add one, with the lasso in hand. `name` is that of a class."""
+    shown = shown_shapes(viewer)
+    shapes = next((each for each in shown if name in (None, _class_of(each))), None)
     if shapes is None:
         shapes = viewer.add_shapes(
-            name="Drawn area",
+            name=name or "Drawn area",
+            metadata={CLASS_KEY: name} if name else {},
             scale=layer.scale,
             units=layer.units,
             face_color="transparent",
-            edge_color="#00b050",
+            edge_color=_PEN_COLOURS[len(shown) % len(_PEN_COLOURS)],
             edge_width=max(1, 3 / viewer.scene.camera.zoom / layer.scale[0]),
         )
     viewer.layers.selection.active = shapes
     shapes.mode = "add_polygon_lasso"
 
 
+def drawn_areas(viewer: Any, layer: Image) -> "dict[str, list[Geometry]]":
+    """The closed shapes of each visible shapes layer, by its name, in level-0 pixels."""
+    from stainshift.cohorts.annotations.outlines import ellipse_in, polygon
+
+    areas: dict[str, list[Geometry]] = {}
+    for shapes in shown_shapes(viewer):
+        for vertices, kind in zip(shapes.data, shapes.shape_type, strict=True):
+            if kind not in ("line", "path") and len(vertices) > 2:
+                points = _to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
+                outline = ellipse_in(points) if kind == "ellipse" else points
+                areas.setdefault(_class_of(shapes), []).append(polygon(outline))
+    return areas
+
+
 def drawn_area(viewer: Any, layer: Image) -> "Geometry":
     """The closed shapes of all visible shapes layers, in the slide's level-0 pixels."""
     import shapely
 
-    polygons = []
-    for shapes in (each for each in viewer.layers if isinstance(each, Shapes) and each.visible):
-        for vertices, kind in zip(shapes.data, shapes.shape_type, strict=True):
-            if kind not in ("line", "path") and len(vertices) > 2:
-                points = _to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
-                outline = _ellipse_in(points) if kind == "ellipse" else points
-                polygons.append(shapely.make_valid(shapely.Polygon(outline), method="structure"))
+    polygons = [area for areas in drawn_areas(viewer, layer).values() for area in areas]
     if not polygons:
         raise OptionError("Nothing is drawn yet. Outline an area on the slide first.")
     return shapely.union_all(polygons)
-
-
-def _ellipse_in(corners: Any) -> Any:
-    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
-    across, down = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
-    return corners.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * down

@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from stainshift.core.errors import StainShiftError, one_line
-from stainshift.core.progress import Progress
+from stainshift.core.progress import Pace, Progress, time_left
 from stainshift.core.threads import Stopped, stop_when
 from stainshift.gui.parts import Note, column, row
 
@@ -108,7 +108,7 @@ class TaskBar(QWidget):
         self._on_done, self._on_step, self._on_end = on_done, on_step, on_end
         self._task, self._seen = _Task(work), None
         self._stops[0] = self._task.stop
-        self._began: tuple[str, float, int] | None = None
+        self._pace = Pace()
         self.bar.setRange(0, 0)
         self.note.say(f"{stage}…")
         self._running.show()
@@ -161,11 +161,4 @@ class TaskBar(QWidget):
     def _show(self, step: Progress[Any]) -> None:
         self.bar.setRange(0, step.total)
         self.bar.setValue(step.done)
-        if self._began is None or self._began[0] != step.stage:
-            self._began = step.stage, time.monotonic(), step.done
-        _, since, first = self._began
-        left = ""
-        if step.done > first:
-            seconds = (time.monotonic() - since) / (step.done - first) * (step.total - step.done)
-            left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{max(1, seconds):.0f} s"
-        self.note.say(f"{step.stage}: about {left} left" if left else f"{step.stage}…")
+        self.note.say(step.stage + time_left(self._pace.seconds_left(step)))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 25_000_000
 SMALLEST_STRIDE = 0.1
-_LEAST_TISSUE = 0.25
+LEAST_TISSUE = 0.25
 _MOST_INK = 0.25
 
 Cells = NDArray[np.intp]  # shape (N, 2): row, column
@@ -104,9 +104,24 @@ class PatchGrid:
         shapely.prepare(area)
         return np.asarray(shapely.intersects_xy(area, *self.centres(cells).T))
 
-    def tissue_cells(self, tissue: "Tissue") -> Cells:
+    def covered(self, cells: Cells, area: "Geometry") -> NDArray[np.float64]:
+        """The share of each patch that lies in `area`, which is in level-0 pixels."""
+        import shapely
+
+        x, y = self.corners(cells).T
+        squares, shares = shapely.box(x, y, x + self.patch, y + self.patch), np.zeros(len(cells))
+        tree = shapely.STRtree(squares)
+        for part in shapely.get_parts(area):
+            within = tree.query(part, "contains_properly")
+            shares[within] = 1
+            for index in np.setdiff1d(tree.query(part, "intersects"), within):
+                clipped = shapely.clip_by_rect(part, *squares[index].bounds)
+                shares[index] += clipped.area / self.patch**2
+        return shares
+
+    def tissue_cells(self, tissue: "Tissue", least: float = LEAST_TISSUE) -> Cells:
         """The patches with enough tissue and little pen."""
-        has_tissue = self._shares(tissue.mask, tissue.downsample) >= _LEAST_TISSUE
+        has_tissue = self._shares(tissue.mask, tissue.downsample) >= least
         return np.argwhere(has_tissue & (self._shares(tissue.ink, tissue.downsample) <= _MOST_INK))
 
     def _shares(self, mask: NDArray[np.bool_], downsample: float) -> NDArray[np.float32]:

@@ -15,6 +15,7 @@ def classifier_card(name: str, config: ModelConfig) -> str:
     facts = config.context.training
     settings = facts["settings"]
     start = "its published pretrained weights" if settings["pretrained"] else "random weights"
+    is_balanced = settings.get("balance", "sample") == "sample"
     patients = f" from {facts['patients']} patients" if facts["patients"] else ""
     lines = [
         f"# {as_text(name)}",
@@ -27,7 +28,8 @@ def classifier_card(name: str, config: ModelConfig) -> str:
         "## Training",
         "",
         f"`{settings['arch']}`, starting from {start}: {settings['steps']} steps of "
-        f"{settings['batch_size']} class-balanced tiles, `{settings['augment']}` augmentation, "
+        f"{settings['batch_size']} {'class-balanced ' * is_balanced}tiles, "
+        f"`{settings['augment']}` augmentation, "
         f"seed {settings['seed']}, on {sum(facts['tiles'].values())} tiles{patients}. "
         f"Made with {facts['software']}.",
         "",
@@ -36,6 +38,40 @@ def classifier_card(name: str, config: ModelConfig) -> str:
         *(f"| {as_text(label)} | {count} |" for label, count in facts["tiles"].items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def adapted_card(name: str, config: ModelConfig) -> str:
+    facts = config.context.adaptation
+    settings, original = facts["settings"], facts["original"]
+    lines = [
+        f"# {as_text(name)}",
+        "",
+        f"**{as_text(config.notice)}**",
+        "",
+        f"Made from {as_text(original['name'])} (SHA-256 {original['sha256'][:12]}), whose card "
+        f"and licence still apply, by `{settings['method']}`: {settings['steps']} steps, seed "
+        f"{settings['seed']}, {facts['target_patches']} unlabelled target patches and "
+        f"{facts['source_patches']} source patches. Made with {facts['software']}.",
+        *(f"\n{as_text(line)}" for line in outcome_lines(config)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def outcome_lines(config: ModelConfig) -> list[str]:
+    """What an adaptation did, in words."""
+    facts = config.context.adaptation
+    kept = "" if facts["is_changed"] else "The original model was kept. "
+    lines = [kept + facts["remark"]] * bool(kept or facts["remark"])
+    if hints := facts.get("hints"):
+        change = "{:.0%} → {:.0%}".format
+        shares = ", ".join(f"{name} {change(*pair)}" for name, pair in hints["shares"].items())
+        lines += [
+            f"Hints, not accuracy: {hints['changed_calls']:.0%} of the calls changed. Calls that "
+            f"waver when a patch is turned: {change(*hints['wavering'])}. Mean confidence: "
+            f"{change(*hints['confidence'])}.",
+            f"Shares of the calls: {shares}.",
+        ]
+    return lines + ["Only labels can tell whether it is better: audit it."] * facts["is_changed"]
 
 
 def gan_card(name: str, config: GanConfig) -> str:

@@ -5,14 +5,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import Item
+from stainshift.cohorts.patch_sets import PatchSet
 from stainshift.core.documents import read_document, write_document
 from stainshift.core.errors import ModelError, NoTissueError, OutputExistsError, StainError
 from stainshift.core.model_config import ModelConfig
 from stainshift.core.model_folders import CONFIG
 from stainshift.stains.references import profiles_by_slide
 from stainshift.stains.sampling import sample_items
+from stainshift.training.batches import Feeder
 
 
 def stain_context(items: Sequence[Item]) -> dict[str, Any]:
@@ -22,6 +26,12 @@ def stain_context(items: Sequence[Item]) -> dict[str, Any]:
     except (NoTissueError, StainError):
         return {}
     return {"stain_profile": profile, "stain_references": profiles_by_slide(items)}
+
+
+def data_context(
+    items: Sequence[Item], patches: PatchSet, network: nn.Module, feeder: Feeder
+) -> dict[str, Any]:
+    return stain_context(items)
 
 
 def update_context(

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -137,7 +138,7 @@ class Adversarial(Trainee):
 def iter_train_gan(
     items: Sequence[Item], out: Path, settings: GanSettings, overwrite: bool = False
 ) -> Iterator[Progress[Losses]]:
-    """Reports into the folder `run_path(out)`, and resumes from there if it was stopped."""
+    """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
     require_free(out, overwrite)
     domains, preset = by_domain(items), settings.resolved()
     if not 2 <= len(domains) <= MOST_DOMAINS:
@@ -152,27 +153,23 @@ def iter_train_gan(
     config = GanConfig.unmeasured(
         list(domains), preset=settings.preset, width=preset.width, mpp=mpp
     )
-    with tempfile.TemporaryFile() as file:
-        data = DomainPatches(preset, file)
+    with ExitStack() as held:
+        data = DomainPatches(preset, held.enter_context(tempfile.TemporaryFile()))
         yield from data.read(domains, mpp)
         identity = {
             "domains": config.domains,
             "patches": hashlib.sha256(data.patches.data).hexdigest(),
         }
-        run = RunFolder(run_path(out), chosen | identity, overwrite)
+        run = held.enter_context(RunFolder(out, chosen | identity, overwrite))
         with seeded(settings.seed):
             trainee = Adversarial(config, preset, data, settings.device)
         yield from run_steps(trainee, preset.steps, settings.seed, run)
         with seeded(settings.seed):
             config = trainee.measured()
-    images = {name: len(sources) for name, sources in zip(domains, data.sources, strict=True)}
-    config.training = provenance(settings=chosen, images=images)
-    save_model(out, config, trainee.translator, gan_card(out.name, config), overwrite=overwrite)
-    run.finish()
-
-
-def run_path(out: Path) -> Path:
-    return out.absolute().with_name(f"{out.absolute().name}.run")
+        images = {name: len(sources) for name, sources in zip(domains, data.sources, strict=True)}
+        config.training = provenance(settings=chosen, images=images)
+        save_model(out, config, trainee.translator, gan_card(out.name, config), overwrite=overwrite)
+        run.finish()
 
 
 def train_gan(

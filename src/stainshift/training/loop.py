@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,28 +15,39 @@ from stainshift.core.errors import ModelError
 from stainshift.core.progress import Progress
 from stainshift.training.runs import Losses, RunFolder
 
-_CHECKPOINT_SECONDS = 60
+CHECKPOINT_SECONDS = 60
+_CURVE_SECONDS = 2
 _SAMPLE_GRIDS = 10
-_MOST_STEPS_BETWEEN_GRIDS = 2000
+_STEPS_BETWEEN_GRIDS = (50, 2000)
+_WARM_UP_SHARE = 0.1
 
 
 class Trainee(ABC):
-    """What the loop trains. A step draws only from torch's own generator, which the loop seeds."""
+    """What the loop trains. A step draws only from torch's own generator, which the loop seeds,
+    and all that it hands to later steps is in `networks` or `optimisers`."""
 
     device: torch.device
-    networks: torch.nn.Module
+    networks: torch.nn.ModuleDict
     optimisers: dict[str, torch.optim.Optimizer]
 
     @abstractmethod
     def step(self, index: int) -> Losses: ...
 
-    @abstractmethod
     def rate_factor(self, share_done: float) -> float:
         """The multiple of each optimiser's first learning rate to use now."""
+        return 1
+
+    def is_finished(self) -> bool:
+        """Whether to stop early."""
+        return False
 
     def samples(self) -> Any:
         """A matplotlib figure of what it can do so far, if there is anything to see."""
         return None
+
+
+def cosine(share_done: float) -> float:
+    return min(1, share_done / _WARM_UP_SHARE) * (1 + math.cos(math.pi * share_done)) / 2
 
 
 @contextmanager
@@ -52,15 +63,15 @@ def seeded(*key: int) -> Iterator[None]:
 
 
 def run_steps(
-    trainee: Trainee, steps: int, seed: int, run: RunFolder | None = None
-) -> Iterator[Progress[Losses]]:
-    """Each step depends only on the weights, the seed and its index. So on a CPU, a resumed run
-    ends with the same weights as an unbroken one."""
-    history = run.restore(trainee.networks, trainee.optimisers) if run else []
-    between_grids = min(max(1, steps // _SAMPLE_GRIDS), _MOST_STEPS_BETWEEN_GRIDS)
-    saved_at = time.monotonic()
+    trainee: Trainee, steps: int, seed: int, run: RunFolder, stage: str = "Training"
+) -> Generator[Progress[Losses], None, int]:
+    """Returns the number of steps taken. Each depends only on the state, the seed and its index.
+    So on a CPU, a resumed run ends with the same weights as an unbroken one."""
+    history = run.restore(trainee.networks, trainee.optimisers)
+    between_grids = int(np.clip(steps // _SAMPLE_GRIDS, *_STEPS_BETWEEN_GRIDS))
+    saved_at = drawn_at = time.monotonic()
     try:
-        for index in range(len(history), steps):
+        while (index := len(history)) < steps and not trainee.is_finished():
             factor = trainee.rate_factor((index + 0.5) / steps)
             for optimiser in trainee.optimisers.values():
                 for group in optimiser.param_groups:
@@ -70,15 +81,23 @@ def run_steps(
             if not all(map(math.isfinite, losses.values())):
                 raise ModelError(f"Training diverged at step {index + 1}. Try another --seed.")
             history.append(losses)
-            wants_grid = (index + 1) % between_grids == 0 or index + 1 == steps
-            if run and (wants_grid or time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 run.save(trainee.networks, trainee.optimisers, history)
                 saved_at = time.monotonic()
-            if run and wants_grid:
+            if time.monotonic() - drawn_at > _CURVE_SECONDS:
+                run.write_curves(history)
+                drawn_at = time.monotonic()
+            if len(history) % between_grids == 0 or len(history) == steps:
                 with seeded(seed):
                     if figure := trainee.samples():
-                        run.save_samples(figure, index + 1)
-            yield Progress("Training", index + 1, steps, losses)
+                        run.save_samples(figure, len(history))
+            try:
+                yield Progress(stage, len(history), steps, losses)
+            except GeneratorExit:
+                run.save(trainee.networks, trainee.optimisers, history)
+                raise
+        run.save(trainee.networks, trainee.optimisers, history)
+        run.plot_curves(history)
     except RuntimeError as cause:
         if not is_out_of_memory(cause):
             raise
@@ -87,3 +106,4 @@ def run_steps(
         ) from cause
     finally:
         release_memory(trainee.device)
+    return len(history)

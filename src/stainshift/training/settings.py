@@ -1,38 +1,83 @@
 """What a user can choose about training."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from stainshift.core.errors import OptionError, require_choice
+from stainshift.core.label_rules import LabelRules
 from stainshift.histaugan.presets import PRESETS, Preset
+from stainshift.methods import ADAPTATIONS
+from stainshift.training.recipes import RECIPES, Recipe
 
-DEFAULT_ARCHITECTURE = "mobilenetv3_large_100.ra_in1k"
-_PASSES = 6
-_STEP_RANGE = (300, 3000)
+_LEAST_STEPS = 300
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    arch: str = DEFAULT_ARCHITECTURE
-    augment: str = "stain-strong"
-    seed: int = 0
-    steps: int | None = None
-    input_size: int | None = None
-    pretrained: bool = True
-    tissue: str | None = None
-    device: str = "auto"
+    """What is None is the recipe's. `validation` is the share of the patients held out to stop
+    early by. `balance` is "sample", "weight" or "none"."""
+
+    recipe: str = "default"
+    arch: str | None = None
+    pretrained: bool | None = None
+    augment: str | None = None
     gan: str | None = None
-    batch_size: int = 32
-    label_level: Literal["patch", "slide"] = "patch"
-    learning_rate: float = 1e-3
+    erasing: bool | None = None
+    balance: str | None = None
+    validation: float | None = None
+    patience: int | None = None
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    input_size: int | None = None
+    patch_size: int | None = None
+    patch_mpp: float | None = None
+    labels: LabelRules = field(default_factory=LabelRules)
+    tissue: str | None = None
+    seed: int = 0
+    device: str = "auto"
 
     def __post_init__(self) -> None:
-        require_choice("label level", self.label_level, ("patch", "slide"))
-        _require_at_least(self, steps=1, input_size=16, batch_size=2)
+        require_choice("recipe", self.recipe, RECIPES)
+        require_choice("balance", self.balance or "none", ("sample", "weight", "none"))
+        _require_at_least(self, steps=1, input_size=16, patch_size=16, batch_size=2, patience=1)
+        _require_at_least(self, validation=0, learning_rate=1e-9, patch_mpp=0.01)
+        if (self.validation or 0) > 0.5:
+            raise OptionError(f"The validation share is at most 0.5, not {self.validation:g}.")
 
-    def steps_for(self, tiles: int) -> int:
-        least, most = _STEP_RANGE
-        return self.steps or min(max(least, _PASSES * tiles // self.batch_size), most)
+    def resolved(self) -> Recipe:
+        given: dict[str, Any] = {f.name: getattr(self, f.name, None) for f in fields(Recipe)}
+        if self.arch and not self.arch.startswith("resnet"):
+            given["trained_layers"] = ()
+        return replace(RECIPES[self.recipe], **{n: v for n, v in given.items() if v is not None})
+
+    def steps_for(self, patches: int) -> int:
+        recipe = self.resolved()
+        usual = recipe.passes * patches // recipe.batch_size
+        return self.steps or min(max(_LEAST_STEPS, usual), recipe.most_steps)
+
+
+@dataclass(frozen=True)
+class AdaptSettings:
+    """What is None is the method's own. `references` is the size of an ensemble. `pair_head` is
+    "difference", or "concatenated" as printed in Ren et al. `labels` is for the source data."""
+
+    method: str = "auto"
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    references: int | None = None
+    pair_head: str = "difference"
+    labels: LabelRules | None = None
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, ADAPTATIONS)
+        require_choice("pair head", self.pair_head, ("difference", "concatenated"))
+        _require_at_least(self, steps=1, batch_size=4, references=1, learning_rate=1e-9)
+        if (self.references or 0) > 100:
+            raise OptionError(f"An ensemble has at most 100 references, not {self.references}.")
 
 
 @dataclass(frozen=True)
@@ -63,7 +108,7 @@ class GanSettings:
         )
 
 
-def _require_at_least(settings: object, **least: int) -> None:
+def _require_at_least(settings: object, **least: float) -> None:
     for name, limit in least.items():
-        if (value := getattr(settings, name)) is not None and value < limit:
+        if (value := getattr(settings, name)) is not None and not value >= limit:
             raise OptionError(f"{name} must be at least {limit}, not {value}.")

@@ -1,162 +1,117 @@
-"""Training a classifier on labelled tiles."""
+"""Fitting a network to labelled patches."""
 
+import copy
 import math
-import tempfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from stainshift.classify.classifier import Classifier, load_classifier
-from stainshift.classify.networks import (
-    create_network,
-    fixed_input_side,
-    standardised,
-)
-from stainshift.cohorts.data import Data, load_data, require_labels
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.tiles import read_tile, typical_tile
-from stainshift.core.devices import choose_device
-from stainshift.core.errors import DataError
-from stainshift.core.model_config import ModelConfig, ModelContext
-from stainshift.core.output import require_free
-from stainshift.core.progress import Progress, finish
-from stainshift.core.provenance import provenance
-from stainshift.core.saving import save_model
-from stainshift.core.threads import map_ahead
+from stainshift.classify.calls import call_indices, call_names
+from stainshift.cohorts.patch_sets import PatchSet
 from stainshift.methods import augmentation
-from stainshift.slides.pixels import RGB
-from stainshift.training.cards import classifier_card
-from stainshift.training.context import stain_context
-from stainshift.training.loop import Losses, Trainee, run_steps, seeded
-from stainshift.training.settings import DEFAULT_ARCHITECTURE, TrainSettings
+from stainshift.training.batches import Feeder, balanced, by_class, descend, draw
+from stainshift.training.loop import Losses, Trainee, cosine
+from stainshift.training.recipes import Recipe
 
-_WARM_UP_SHARE = 0.1
+_PREVIEWED = 64
+
+
+def targets_of(patches: PatchSet, feeder: Feeder) -> Tensor:
+    return torch.from_numpy(call_indices(feeder.config.class_names, patches.labels, patches.name))
 
 
 class Supervised(Trainee):
-    """Cross-entropy on batches in which every class is equally likely."""
+    """With `held_out` patches, it checks twice in each pass, stops once `patience` checks have
+    brought no better PR-AUC, and ends with the best weights."""
 
     def __init__(
         self,
         network: nn.Module,
-        config: ModelConfig,
-        patches: RGB,
-        labels: Sequence[str],
-        settings: TrainSettings,
+        feeder: Feeder,
+        recipe: Recipe,
+        patches: PatchSet,
+        held_out: PatchSet | None = None,
+        gan: str | None = None,
     ) -> None:
-        self.device = choose_device(settings.device)
-        self.networks = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self._config, self._patches, self._batch_size = config, patches, settings.batch_size
-        self._targets = torch.tensor([config.class_names.index(label) for label in labels])
-        self._chances = (1 / torch.bincount(self._targets))[self._targets]
-        self._augment = augmentation(settings.augment, gan=settings.gan)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), settings.learning_rate, weight_decay=0.02, fused=True
-        )
-        self.optimisers = {"network": optimiser}
+        self.device, self._feeder, self._recipe = feeder.device, feeder, recipe
+        self._patches, self._held_out = patches, held_out
+        self.network = feeder.placed(network).train()
+        self.networks = nn.ModuleDict({"network": self.network})
+        if held_out:
+            self.networks["best"] = copy.deepcopy(self.network)
+            self.networks.register_buffer("best_score", torch.tensor(-1.0))
+            self.networks.register_buffer("failed_checks", torch.tensor(0))
+        self._targets = targets_of(patches, feeder)
+        is_sampled = recipe.balance == "sample"
+        self._chances = balanced(self._targets) if is_sampled else torch.ones(len(patches))
+        self._weights = None
+        if recipe.balance == "weight":
+            names = call_names(feeder.config.class_names)
+            counts = torch.bincount(self._targets, minlength=len(names)).clamp_min(1)
+            self._weights = (counts.max() / counts).to(self.device)
+        self._augment = augmentation(recipe.augment, gan=gan, erasing=recipe.erasing)
+        self.optimisers = {"network": _optimiser(self.network, recipe)}
 
     def rate_factor(self, share_done: float) -> float:
-        return min(1, share_done / _WARM_UP_SHARE) * (1 + math.cos(math.pi * share_done)) / 2
+        if self._recipe.schedule == "steps":
+            return 0.1 ** math.floor(3 * share_done)
+        return cosine(share_done) if self._recipe.schedule == "cosine" else 1
 
     def step(self, index: int) -> Losses:
-        chosen = torch.multinomial(self._chances, self._batch_size, replacement=True)
-        images = torch.from_numpy(self._patches[chosen.numpy()]).to(self.device)
-        self._augment.reseed(int(torch.randint(2**31, ())))
-        images = self._augment(images.permute(0, 3, 1, 2) / 255)
-        logits = self.networks(standardised(images, self._config))
-        targets = self._targets[chosen].to(self.device)
-        loss = nn.functional.cross_entropy(logits, targets, label_smoothing=0.05)
-        self.optimisers["network"].zero_grad()
-        loss.backward()
-        self.optimisers["network"].step()
-        return {"loss": loss.item()}
+        chosen = draw(self._chances, self._recipe.batch_size)
+        images = self._feeder.images(self._patches, chosen, self._augment)
+        loss = nn.functional.cross_entropy(
+            self._feeder.forward(self.network, images)[1],
+            self._targets[chosen].to(self.device),
+            self._weights,
+            label_smoothing=self._recipe.smoothing,
+        )
+        losses = {"loss": descend(self.optimisers["network"], loss)}
+        between_checks = -(-len(self._patches) // (2 * self._recipe.batch_size))
+        if self._held_out and (index + 1) % between_checks == 0:
+            losses["validation PR-AUC"] = self._check(self._held_out)
+        return losses
+
+    def is_finished(self) -> bool:
+        failed = self._held_out and self.networks.get_buffer("failed_checks")
+        return int(failed or 0) >= self._recipe.patience
+
+    def result(self) -> nn.Module:
+        if self._held_out:
+            self._check(self._held_out)
+        return (self.networks["best"] if self._held_out else self.network).eval()
+
+    def samples(self) -> Any:
+        chosen = draw(balanced(self._targets), _PREVIEWED)
+        images = self._feeder.images(self._patches, chosen, self._augment)
+        return by_class(images, self._targets[chosen], call_names(self._feeder.config.class_names))
+
+    def _check(self, held_out: PatchSet) -> float:
+        from stainshift.evaluation.metrics import Scores
+
+        logits, state = self._feeder.score(self.network, held_out)[1], self.networks
+        names = call_names(self._feeder.config.class_names)
+        truth = targets_of(held_out, self._feeder).numpy()
+        scores = Scores(names, truth, logits.softmax(1).numpy())
+        # A held-out patient with one class has no PR curve.
+        score = scores.pr_auc if len(np.unique(truth)) > 1 else scores.accuracy
+        assert score is not None
+        is_better = score > float(state.get_buffer("best_score")) + 1e-6
+        if score >= float(state.get_buffer("best_score")) - 1e-6:
+            state["best"].load_state_dict(self.network.state_dict())
+            state.get_buffer("best_score").fill_(score)
+        state.get_buffer("failed_checks").add_(1).mul_(not is_better)
+        return score
 
 
-def iter_train(
-    items: Sequence[Item], out: Path, settings: TrainSettings, overwrite: bool = False
-) -> Iterator[Progress[Losses]]:
-    require_free(out, overwrite)
-    augmentation(settings.augment, gan=settings.gan)
-    labels = require_labels(items)
-    if len(set(labels)) < 2:
-        raise DataError(f"Training needs two classes or more, but every tile is '{labels[0]}'.")
-    side, mpp = typical_tile(items)
-    with seeded(settings.seed):
-        network = _new_network(settings, len(set(labels)))
-    settings = replace(settings, steps=settings.steps_for(len(items)))
-    config = _configure(network, items, side, mpp, settings)
-    # On disk, so that memory does not grow with the number of tiles.
-    with tempfile.TemporaryFile() as file:
-        for done, patch in enumerate(
-            map_ahead(lambda item: read_tile(item, side * mpp, config.input_size), items), 1
-        ):
-            file.write(patch.tobytes())
-            yield Progress("Reading tiles", done, len(items), {})
-        patches = np.memmap(file, np.uint8, "r", shape=(len(items), *config.input_size, 3))
-        trainee = Supervised(network, config, patches, labels, settings)
-        yield from run_steps(trainee, settings.steps_for(len(items)), settings.seed)
-    save_model(out, config, network, classifier_card(out.name, config), overwrite=overwrite)
-
-
-def train(
-    data: Data,
-    out: str | PathLike[str],
-    *,
-    mpp: float | None = None,
-    overwrite: bool = False,
-    **settings: Any,
-) -> Classifier:
-    """Train on labelled tiles and write a model folder. `settings` are `TrainSettings`' fields."""
-    finish(iter_train(load_data(data, mpp), Path(out), TrainSettings(**settings), overwrite))
-    return load_classifier(Path(out))
-
-
-def _new_network(settings: TrainSettings, classes: int) -> Any:
-    network: Any = create_network(settings.arch, classes, settings.pretrained)
-    # A random head would push large, meaningless gradients into the pretrained layers.
-    if isinstance(head := network.get_classifier(), nn.Linear):
-        nn.init.zeros_(head.weight)
-    return network
-
-
-def _configure(
-    network: Any, items: Sequence[Item], side: int, mpp: float, settings: TrainSettings
-) -> ModelConfig:
-    usual = network.pretrained_cfg
-    largest = 128 if settings.arch == DEFAULT_ARCHITECTURE else usual["input_size"][-1]
-    size = fixed_input_side(settings.arch) or settings.input_size or min(side, largest)
-    tiles = dict(sorted(Counter(str(item.label) for item in items).items()))
-    tissues = sorted({item.tissue for item in items if item.tissue})
-    patients = len({item.patient for item in items if item.patient}) or None
-    facts = provenance(
-        settings=asdict(settings) | {"gan": settings.gan and Path(settings.gan).name},
-        tiles=tiles,
-        patients=patients,
-    )
-    return ModelConfig.model_validate(
-        {
-            "architecture": settings.arch.partition(".")[0],
-            "num_classes": len(tiles),
-            "class_names": list(tiles),
-            "patch_size_pixels": side,
-            "spacing_um_px": mpp,
-            "transform": [
-                {"name": "Resize", "arguments": {"size": size}},
-                {"name": "ToTensor"},
-                {"name": "Normalize", "arguments": {"mean": usual["mean"], "std": usual["std"]}},
-            ],
-            "stainshift": ModelContext(
-                **stain_context(items),
-                label_level=settings.label_level,
-                tissue=settings.tissue or " and ".join(tissues) or None,
-                training=facts,
-            ),
-        }
-    )
+def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    for name, values in network.named_parameters():
+        values.requires_grad = name.startswith(recipe.trained_layers or "")
+    trained = [values for values in network.parameters() if values.requires_grad]
+    options: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    if recipe.optimiser == "sgd":
+        return torch.optim.SGD(trained, momentum=0.9, **options)
+    kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+    return kind(trained, fused=True, **options)

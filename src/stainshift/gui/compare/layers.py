@@ -1,7 +1,7 @@
 """The panes as layers in napari's grid, and the way back to the user's own view."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ class PaneLayers:
     napari groups a grid by list position, and gives no cell to a group that is all hidden.
     """
 
-    def __init__(self, viewer: Any, slide_layer: Any) -> None:
+    def __init__(self, viewer: Any, slide_layer: Any, order: Iterable[str] = PANES) -> None:
+        self._order = list(order)
         self._viewer, self._slide_layer = viewer, slide_layer
         self._source: Slide = copy.copy(slide_layer.metadata[slide_layers.SLIDE_KEY])
         self._source.pyramid = pane_pyramid(self._source.pyramid, _BACKDROP_SIDE)
@@ -102,7 +103,7 @@ class PaneLayers:
             **slide_layers.placement(slide),
         )
         self.pictures[pane], self.overlays[pane] = picture, overlay
-        order = [name for name in PANES if name in self.pictures]
+        order = [name for name in self._order if name in self.pictures]
         for offset, layer in enumerate((picture, overlay)):
             self._viewer.layers.insert(2 * order.index(pane) + offset, layer)
         workarounds.quieten(picture)

@@ -24,6 +24,18 @@ def zoom_and_shift(images: Tensor, draws: Draws) -> Tensor:
     return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
+def erase(images: Tensor, draws: Draws) -> Tensor:
+    """Random erasing (Zhong et al. 2020): a grey box over 2 to 33 % of the image."""
+    area, aspect = draws.uniform(0.02, 0.33), draws.log_uniform(0.3, 3.3)
+    is_inside = []
+    for count, extent in zip(images.shape[2:], (area * aspect, area / aspect), strict=True):
+        side = extent.sqrt().clamp(max=1)
+        places = (torch.arange(count, device=images.device) + 0.5) / count
+        places = places - draws.uniform(0, 1) * (1 - side)
+        is_inside.append((places >= 0) & (places < side))
+    return images.masked_fill(is_inside[0].mT & is_inside[1], 0.5)
+
+
 def _smooth(images: Tensor, side_weight: Tensor) -> Tensor:
     """A separable 3x3 filter (w, 1 - 2w, w) with one weight per image."""
     padded = functional.pad(images, (1, 1, 1, 1), mode="reflect")

@@ -1,0 +1,159 @@
+"""The patches that a model is trained or adapted on, with the slide and patient of each."""
+
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.cohorts.cache import CHUNK, Contents, Cutting, prune
+from stainshift.cohorts.items import Item
+from stainshift.cohorts.places import PatchShape
+from stainshift.core.errors import DataError, NoTissueError, one_line
+from stainshift.core.identity import digest_of
+from stainshift.core.label_rules import LabelRules, name_key
+from stainshift.core.progress import Progress
+from stainshift.core.user_folders import patch_cache_folder
+from stainshift.slides.formats import PICTURE_SUFFIXES
+from stainshift.slides.pixels import RGB
+
+UNKNOWN = -1
+_TILES_PER_STORE = 256
+_LARGEST_TILE_BYTES = 2**20
+_LEAST_PER_SLIDE = 32
+
+Indices = NDArray[np.intp]
+Cutter = Callable[[Sequence[Cutting]], Iterable[tuple[Path, Contents]]]
+
+
+@dataclass(frozen=True)
+class PatchSet:
+    """Each array has an entry for each patch. `slides` and `patients` are numbers, or UNKNOWN."""
+
+    name: str
+    size: tuple[int, int]
+    stores: Sequence[Path]
+    where: Indices  # the store, and the row in it
+    labels: NDArray[np.str_]
+    slides: Indices
+    patients: Indices
+    has_slide_labels: bool
+    digest: str
+
+    def __len__(self) -> int:
+        return len(self.where)
+
+    def read(self, indices: Any) -> RGB:
+        patches = np.empty((len(indices), *self.size, 3), np.uint8)
+        for patch, (store, row) in zip(patches, self.where[np.asarray(indices)], strict=True):
+            try:
+                with (self.stores[store] / CHUNK).open("rb", buffering=0) as file:
+                    file.seek(int(row) * patch.size)
+                    file.readinto(patch)
+            except OSError as cause:
+                raise DataError(
+                    f"The patch cache cannot be read: {one_line(cause)}. Run it again to resume."
+                ) from cause
+        return patches
+
+    def subset(self, chosen: Any) -> "PatchSet":
+        columns = {n: getattr(self, n)[chosen] for n in ("where", "labels", "slides", "patients")}
+        return replace(self, digest=digest_of(self.digest, columns["where"].tolist()), **columns)
+
+    def all(self) -> RGB:
+        return self.read(range(len(self)))
+
+    def sample(self, most: int) -> "PatchSet":
+        """The same random patches each time, in their order."""
+        return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+
+    def split(self, share: float, seed: int) -> tuple["PatchSet", "PatchSet"]:
+        """The rest, and about `share` of the patients. No class is taken from the rest whole."""
+        if (self.patients == UNKNOWN).any():
+            raise DataError(
+                f"{self.name} cannot be split by patient. Give a table with a 'patient' column, "
+                "or use --validation 0."
+            )
+        patients, is_held = np.unique(self.patients), np.zeros(len(self), bool)
+        wanted, classes = max(1, round(share * len(patients))), len(np.unique(self.labels))
+        for patient in np.random.default_rng(abs(seed)).permutation(patients):
+            tried = is_held | (self.patients == patient)
+            if wanted and not tried.all() and len(np.unique(self.labels[~tried])) == classes:
+                is_held, wanted = tried, wanted - 1
+        if not is_held.any():
+            raise DataError(
+                f"{self.name} has too few patients to hold one out. Use --validation 0."
+            )
+        return self.subset(~is_held), self.subset(is_held)
+
+
+def in_this_process(cuttings: Sequence[Cutting]) -> Iterator[tuple[Path, Contents]]:
+    return (cutting() for cutting in cuttings)
+
+
+def cut_patches(
+    items: Sequence[Item],
+    shape: PatchShape,
+    rules: LabelRules | None,
+    budget: int,
+    cutter: Cutter = in_this_process,
+) -> Generator[Progress[Any], None, PatchSet]:
+    """Slides share the `budget` of patches, which counts for each class. Every tile is cut."""
+    cache, most = patch_cache_folder(), max(_LEAST_PER_SLIDE, -(-budget // len(items)))
+    prune(cache)
+    cuttings = [Cutting(run, shape, rules, most, cache) for run in _runs(items)]
+    stores: list[Path] = []
+    digests, where, labels, slides, patients = [], [], [], [], []
+    spellings: dict[str, str] = {}
+    has_slide_labels, done = False, 0
+    yield Progress("Cutting patches", done, len(items), {})
+    for cutting, (store, held) in zip(cuttings, cutter(cuttings), strict=True):
+        rows = zip(held.items, held.labels, held.is_tile, strict=True)
+        for row, (index, label, is_tile) in enumerate(rows):
+            item = cutting.items[index]
+            where.append((len(stores), row))
+            labels.append(spellings.setdefault(name_key(label), label) if label else "")
+            slides.append(item.slide_key(is_tile))
+            patients.append(item.patient_key(is_tile))
+            has_slide_labels |= bool(label) and not is_tile and not item.annotations
+        stores.append(store)
+        digests.append(held.sha256)
+        yield Progress("Cutting patches", done := done + len(cutting.items), len(items), {})
+    name = f"The data with {items[0].path}"
+    if not where:
+        raise NoTissueError(f"{name} has no {'labelled ' * bool(rules)}tissue patch.")
+    groups = numbered(slides), numbered(patients)
+    digest = digest_of(digests, labels, [each.tolist() for each in groups])
+    has_slide_labels &= not any(item.annotations for item in items)
+    return PatchSet(
+        name,
+        shape.size,
+        stores,
+        np.array(where),
+        np.array(labels),
+        *groups,
+        has_slide_labels,
+        digest,
+    )
+
+
+def numbered(keys: Iterable[Hashable]) -> Indices:
+    """By first appearance, so that nothing depends on the names."""
+    numbers: dict[Hashable, int] = {None: UNKNOWN}
+    return np.array([numbers.setdefault(key, len(numbers) - 1) for key in keys], np.intp)
+
+
+def _runs(items: Sequence[Item]) -> list[list[Item]]:
+    runs: list[list[Item]] = []
+    is_open = False
+    for item in items:
+        is_small = item.path.suffix.lower() in PICTURE_SUFFIXES or (
+            item.path.is_file() and item.path.stat().st_size <= _LARGEST_TILE_BYTES
+        )
+        if not (is_small and is_open and len(runs[-1]) < _TILES_PER_STORE):
+            runs.append([])
+        runs[-1].append(item)
+        is_open = is_small
+    return runs

@@ -1,0 +1,80 @@
+"""Scoring a model on labelled tiles or slides."""
+
+import json
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from stainshift.classify.calls import call_indices, call_names
+from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.classify.places import score_places
+from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.items import Item
+from stainshift.cohorts.patch_sets import numbered
+from stainshift.core.label_rules import LabelRules, name_key
+from stainshift.core.output import atomic_output, require_free
+from stainshift.core.progress import Progress, finish
+from stainshift.evaluation.metrics import METRICS, Scores
+from stainshift.evaluation.reports import require_report_path, write_report
+from stainshift.evaluation.results import Evaluation, Level, with_interval
+
+
+def iter_evaluate(
+    models: Sequence[Classifier],
+    items: Sequence[Item],
+    out: Path | None = None,
+    labels: LabelRules | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Iterator[Progress[Evaluation | None]]:
+    """A second model is compared with the first. `labels` default to the first model's own."""
+    if out:
+        require_report_path(out, overwrite)
+        require_free(out.with_suffix(".json"), overwrite)
+    classes, rules = models[0].classes, labels or models[0].config.context.labels
+    owner = f"The data with {items[0].path}"
+    # Before the long work, where the labels are known by then.
+    given = {i.label for i in items if i.label and (rules.slide_labels or not i.annotations)}
+    call_indices(classes, [rules.class_of(label) for label in given], owner)
+    for step in score_places(models, items, rules, device):
+        yield Progress(step.stage, step.done, step.total, None)
+    scored, names = step.result, call_names(classes)
+    truth = call_indices(classes, scored.labels, owner)
+    wanted = name_key(rules.positive or (classes[0] if len(classes) == 1 else ""))
+    positive = next((name for name in names if name_key(name) == wanted), None)
+    patches = Level(
+        [Scores(names, truth, each, positive) for each in scored.probabilities.swapaxes(0, 1)],
+        numbered(scored.keys(items, Item.patient_key)),
+    )
+    slides = patches.voted(numbered(scored.keys(items, Item.slide_key)))
+    result = Evaluation([model.description() for model in models], patches, slides)
+    if out:
+        write_evaluation(result, out, overwrite)
+    yield Progress(step.stage, step.total, step.total, result)
+
+
+def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> None:
+    """The page, and the same figures as JSON beside it."""
+    with atomic_output(out.with_suffix(".json"), overwrite) as draft:
+        draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
+        values = {"summary": result.summary, "metrics": METRICS, "shown": with_interval}
+        write_report("evaluation.html", out, overwrite, **values)
+
+
+def evaluate(
+    model: ClassifierLike,
+    data: Data,
+    out: str | PathLike[str] | None = None,
+    *,
+    against: ClassifierLike | None = None,
+    mpp: float | None = None,
+    **options: Any,
+) -> Evaluation:
+    """The options are `labels`, `device` and `overwrite`. `out` is an HTML report."""
+    models = [load_classifier(each) for each in (model, against) if each is not None]
+    result = finish(
+        iter_evaluate(models, load_data(data, mpp), Path(out) if out else None, **options)
+    )
+    assert result
+    return result

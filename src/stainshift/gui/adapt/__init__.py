@@ -1,0 +1,1 @@
+"""The Adapt and Train widgets."""

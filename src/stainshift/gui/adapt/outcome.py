@@ -1,0 +1,125 @@
+"""What a finished adaptation did, and the steps that can follow it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QWidget
+
+from stainshift.core.catalogue import find_classifier
+from stainshift.core.errors import StainShiftError
+from stainshift.core.progress import Progress
+from stainshift.gui.adapt.before_after import BeforeAfter
+from stainshift.gui.data_picker import DataPicker
+from stainshift.gui.handover import open_widget
+from stainshift.gui.parts import Folded, Note, button, column, form, row
+from stainshift.gui.place_picker import unused
+from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.tasks import TaskBar, explain, single_step
+from stainshift.jobs.background import Record
+from stainshift.training.cards import outcome_lines
+
+if TYPE_CHECKING:
+    from stainshift.evaluation.results import Evaluation
+
+
+class Outcome(QWidget):
+    def __init__(self, viewer: Any, slides: SlidePicker) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.report: Path | None = None
+        self.note, self.tasks = Note(), TaskBar()
+        self.before_after = BeforeAfter(viewer, slides)
+        self.labelled = DataPicker("Choose…", "Labelled slides or tiles of the new lab.")
+        self.evaluate_button = button("Evaluate", self.evaluate)
+        self.report_button = button("Open the report", self._open_report)
+        self.steps = QWidget()
+        self.steps.setLayout(
+            column(
+                self.before_after,
+                row(
+                    button("Audit…", self.audit, "Let an expert judge both models, blind."),
+                    button("Run a cohort…", self.run_cohort),
+                    button("Export", self.export, "For WSInfer and QuPath."),
+                ),
+                Folded(
+                    "Evaluate with labels",
+                    *(form({"Data": self.labelled}), row(self.evaluate_button, self.report_button)),
+                ),
+                self.tasks,
+            )
+        )
+        self.setLayout(column(self.note, self.steps))
+        self.labelled.changed.connect(self._update_buttons)
+
+    def show_job(self, record: Record | None) -> None:
+        self.tasks.abandon()
+        self.before_after.leave()
+        self.setVisible(record is not None)
+        self.report = None
+        self._update_buttons()
+        if record is None:
+            return
+        try:
+            config = find_classifier(record.out)[1]
+            self.note.say("\n".join([f"Saved as {record.out}", *outcome_lines(config)]))
+            self.original, self.adapted = (
+                record.resolve(config.context.adaptation["original"]["name"]),
+                record.out,
+            )
+            self._target = record.directory / (record.option("--target") or "")
+            self._mpp = float(record.option("--mpp") or 0) or None
+            self.before_after.models = self.original, self.adapted
+            self.steps.show()
+        except StainShiftError as error:
+            self.note.say(explain(error), is_error=True)
+            self.steps.hide()
+
+    def evaluate(self) -> None:
+        data, models = self.labelled.path, (self.adapted, self.original)
+        out = unused(f"{self.adapted.name}-evaluation", ".html")
+        assert data
+
+        def work() -> Iterator[Progress["Evaluation | None"]]:
+            from stainshift.classify.classifier import load_classifier
+            from stainshift.cohorts.data import load_data
+            from stainshift.evaluation.evaluate import iter_evaluate
+
+            yield from iter_evaluate([load_classifier(m) for m in models], load_data(data), out)
+
+        def show(result: "Evaluation | None") -> None:
+            assert result
+            self.report = out
+            self.tasks.note.say("\n".join(result.lines()))
+            self._update_buttons()
+
+        self.tasks.start("Loading the models", work, show)
+
+    def export(self) -> None:
+        model, out = self.adapted, unused(f"{self.adapted.name}-wsinfer")
+
+        def write() -> None:
+            from stainshift.classify.wsinfer import export_model
+
+            export_model(model, out)
+
+        work = single_step("Exporting", write)
+        self.tasks.start("Exporting", work, lambda _: self.tasks.note.say(f"Saved as {out}"))
+
+    def audit(self) -> None:
+        self.before_after.leave()
+        review = open_widget(self._viewer, "Review")
+        review.offer_audit(self._target, self.adapted, self.original, self._mpp)
+
+    def run_cohort(self) -> None:
+        self.before_after.leave()
+        open_widget(self._viewer, "Cohort").offer(self._target, self.adapted)
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report)))
+
+    def _update_buttons(self) -> None:
+        self.evaluate_button.setEnabled(self.labelled.path is not None)
+        self.report_button.setEnabled(self.report is not None)

@@ -1,0 +1,131 @@
+"""Watching, cancelling and resuming jobs, which live on without this window."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QApplication, QLabel, QProgressBar, QWidget
+
+from stainshift.core.errors import JobError, StainShiftError
+from stainshift.core.progress import time_left
+from stainshift.core.run_files import latest_samples, read_curves, run_path
+from stainshift.gui.curves import Curves
+from stainshift.gui.parts import DOCK_WIDTH, Folded, Note, button, choice, column, form, row
+from stainshift.gui.tasks import explain
+from stainshift.jobs.background import Job, Record, list_jobs, start_job
+
+_POLL_MS = 500
+_POLLS_PER_LISTING = 10
+_ENDINGS = {
+    "done": "Finished.",
+    "cancelled": "Cancelled. It can go on from where it stopped.",
+    "interrupted": "Its process was stopped. It can go on from its last checkpoint.",
+}
+
+
+class JobPanel(QWidget):
+    """Lists the jobs of some commands. `changed` tells of another job, or another state."""
+
+    changed = Signal()
+
+    def __init__(self, commands: Collection[str]) -> None:
+        super().__init__()
+        self._commands, self._polls = commands, 0
+        self.record: Record | None = None
+        self._preview_path: Path | None = None
+        self.box, self.bar, self.note, self.problem = choice(), QProgressBar(), Note(), Note()
+        self.curves, self.preview, self.command = Curves(), QLabel(), Note()
+        self.cancel_button = button("Cancel", lambda: self._act(Job.cancel))
+        self.resume_button = button("Resume", lambda: self._act(Job.resume))
+        copy = button("Copy", lambda: QApplication.clipboard().setText(self.command.text()))
+        self._running, self._content = row(self.bar, self.cancel_button), QWidget()
+        self._content.setLayout(
+            column(
+                *(form({"Job": self.box}), self._running, self.note, self.resume_button),
+                *(self.curves, self.preview, Folded("Its command line", self.command, copy)),
+            )
+        )
+        self.setLayout(column(self.problem, self._content))
+        self.box.activated.connect(self._show)
+        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer.timeout.connect(self._poll)
+        self._timer.start()
+        self._poll()
+
+    @property
+    def job(self) -> Job | None:
+        return Job(Path(self.box.currentData())) if self.box.currentData() else None
+
+    def start(self, arguments: Sequence[object], out: Path) -> None:
+        try:
+            self._list(start_job(arguments, out))
+            self.problem.say("")
+        except StainShiftError as error:
+            self.problem.say(explain(error), is_error=True)
+        self._show()
+
+    def _act(self, action: Callable[[Job], object]) -> None:
+        assert self.job
+        try:
+            action(self.job)
+            self.problem.say("")
+        except StainShiftError as error:
+            self.problem.say(explain(error), is_error=True)
+        self._show()
+
+    def _poll(self) -> None:
+        if self._polls % _POLLS_PER_LISTING == 0:
+            self._list(self.job)
+        self._polls += 1
+        self._show()
+
+    def _list(self, wanted: Job | None) -> None:
+        """Until one is chosen, a job that is still running comes before a newer one."""
+        jobs = {job: r for job, r in list_jobs().items() if r.arguments[0] in self._commands}
+        folders = [str(job.folder) for job in jobs]
+        if folders != [self.box.itemData(index) for index in range(self.box.count())]:
+            self.box.clear()
+            for folder, record in zip(folders, jobs.values(), strict=True):
+                self.box.addItem(record.out.name, folder)
+        wanted = wanted or next((job for job, record in jobs.items() if record.is_active), None)
+        self.box.setCurrentIndex(max(0, self.box.findData(str(wanted and wanted.folder))))
+
+    def _show(self, *_: object) -> None:
+        before = self.record
+        try:
+            self.record = record = self.job.record() if self.job else None
+        except JobError:
+            self.record = record = None
+        self._content.setVisible(record is not None)
+        if record and record != before:
+            self._describe(record)
+        if _identity(record) != _identity(before):
+            self.changed.emit()
+
+    def _describe(self, record: Record) -> None:
+        self._running.setVisible(record.is_active)
+        self.resume_button.setVisible(not record.is_active and record.state != "done")
+        self.resume_button.setText("Try again" if record.state == "failed" else "Resume")
+        self.bar.setRange(0, record.total)
+        self.bar.setValue(record.done)
+        self.command.say(record.command)
+        going = f"{record.stage}{time_left(record.seconds_left)}\nIt goes on if you close napari."
+        text = (
+            explain(JobError(record.error)) if record.error else _ENDINGS.get(record.state, going)
+        )
+        self.note.say(text, is_error=record.state == "failed")
+        run = run_path(record.out)
+        is_shown = record.state != "done"
+        self.curves.show_curves(read_curves(run) if is_shown else {}, record.total)
+        if (path := latest_samples(run) if is_shown else None) != self._preview_path:
+            self._preview_path, picture = path, QPixmap(str(path or ""))
+            smooth = Qt.TransformationMode.SmoothTransformation
+            self.preview.setPixmap(
+                picture.scaledToWidth(DOCK_WIDTH - 40, smooth) if path else picture
+            )
+        self.preview.setVisible(path is not None)
+
+
+def _identity(record: Record | None) -> object:
+    return record and (record.out, record.state)

@@ -1,0 +1,1 @@
+"""Adapting a model to a new lab without labels. Each method is one file."""
