@@ -41,9 +41,11 @@ ADAPTATIONS = {
     "siamese": {"method": "siamese", "steps": 100},
     "adversarial": {"method": "adversarial", "steps": 100},
     "batch-norm": {"method": "batch-norm"},
-    "colour-augmentation": {"method": "colour-augmentation", "steps": 150},
+    "colour-augmentation": {"method": "colour-augmentation", "steps": 160},
     "generate-to-adapt": {"method": "generate-to-adapt", "steps": 60, "batch_size": 16},
-    "self-training": {"method": "self-training", "steps": 200},
+    "self-training": {
+        "method": "self-training",
+    },
     "siamese, concatenated": {"method": "siamese", "steps": 100, "pair_head": "concatenated"},
     "siamese, regions as slides": {"method": "siamese", "steps": 100},
 }

@@ -7,15 +7,18 @@ from torch import nn
 
 from stainshift.core.model_config import Ensemble
 from stainshift.evaluation.metrics import Scores
+from stainshift.training.adaptation.batch_norm import renormalised
 from stainshift.training.adaptation.colour import ColourAugmentation
 from stainshift.training.adaptation.guesses import Guess
 from stainshift.training.adaptation.method import Adapted, Method, Problem
-from stainshift.training.adaptation.self_training import EVENING, SelfTraining
+from stainshift.training.adaptation.self_training import SelfTraining
 from stainshift.training.adaptation.survey import Survey
+from stainshift.training.batches import balanced
 from stainshift.training.loop import Losses
 from stainshift.training.supervised import targets_of
 
 LEAST_PATCHES_PER_CLASS = 10
+_CLEAR_GAIN = 0.08
 _CHECKED_SOURCE_PATCHES = 512
 _MOST_SOURCE_LOSS = 1 / 3  # of the original's lead over chance
 _MOST_TAKEOVER = 0.6  # of what the largest class did not have at the start
@@ -26,18 +29,20 @@ class Auto(Method):
         super().__init__(problem)
         self._survey = survey = Survey.of(problem)
         self._chosen: Method | None = None
-        self._has_diverged = False
-        guesses = [guess for guess in (survey.renormalised, survey.restained) if guess]
+        self._has_diverged, self._is_at_home = False, survey.is_at_home
         self._start = survey.restained or survey.plain
         if len(problem.target) < LEAST_PATCHES_PER_CLASS * len(problem.names):
             self._finding = f"The new lab has only {len(problem.target)} patches."
+        elif self._is_at_home:
+            self._finding = "Its calls on the new lab are already as steady as adapting makes them."
         elif survey.is_uneven:
             self._finding = "One class seems to fill most of the new lab's patches."
         else:
-            first = torch.stack([guess.smoothed(EVENING) for guess in guesses]).mean(0)
-            self._chosen, self._start = SelfTraining(problem, first), Guess(first, first)
+            first = survey.first_guess()
+            self._chosen = SelfTraining(problem, first, warms_up=not survey.is_explained)
+            self._start = Guess(first, first)
             self._finding = "Self-trained on the new lab's patches."
-        if not self._chosen and problem.source:
+        if not self._chosen and not self._is_at_home and problem.source:
             self._chosen = ColourAugmentation(problem, "stain-strong")
             self._finding += " So the model was trained on the source alone, in many stains."
         if chosen := self._chosen:
@@ -66,8 +71,11 @@ class Auto(Method):
         return replace(adapted, remark=self._finding)
 
     def _without_training(self) -> Adapted:
+        if self._is_at_home:
+            return Adapted(remark=self._finding)
         plain, restained = self._survey.plain, self._survey.restained or self._survey.plain
-        is_surer = restained.confidence > plain.confidence and restained.wavering < plain.wavering
+        is_surer = restained.confidence > plain.confidence + _CLEAR_GAIN
+        is_surer &= restained.wavering < plain.wavering - _CLEAR_GAIN
         if is_surer and (stain := self._survey.source_stain):
             remark = f"{self._finding} So slides are only normalised to the model's own stain."
             return Adapted(ensemble=Ensemble(method="macenko", references=[stain]), remark=remark)
@@ -93,6 +101,9 @@ class Auto(Method):
             return None
         source, names = self.problem.source.sample(_CHECKED_SOURCE_PATCHES), self.problem.names
         truth = targets_of(source, self.feeder).numpy()
+        # The target's batch-norm statistics would look like harm in a network that has none.
+        at_source = replace(self.problem, target=source)
+        network = renormalised(network, at_source, balanced(torch.from_numpy(truth)), batches=6)
         before, after = (
             Scores(names, truth, self.feeder.score(each, source)[1].numpy()).balanced_accuracy
             for each in (self.problem.network(), network)

@@ -10,7 +10,6 @@ from stainshift.training.adaptation.method import Problem
 from stainshift.training.batches import Change
 
 _NEIGHBOURS, _NEIGHBOURS_SAY, _SPREADS = 10, 0.6, 3
-_RAREST = 2
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,23 @@ class Guess:
         return call_shares(self.probabilities)
 
     @property
+    def unevenness(self) -> float:
+        """0 if all classes are called equally often, and 1 if only one is."""
+        count = len(self.shares)
+        return (count * self.shares.max().item() - 1) / (count - 1)
+
+    @property
     def confidence(self) -> float:
         return self.probabilities.amax(1).mean().item()
 
-    def smoothed(self, evening: float = 0.0) -> Tensor:
-        """Each patch hears its nearest neighbours. `evening` favours the rarely called classes."""
-        own = normalize(self.probabilities / (self.probabilities.mean(0) + 1e-6) ** evening, 1)
+    @property
+    def fault(self) -> float:
+        """Wavering, for comparing views: calling all one class does not count as steady."""
+        return self.wavering / max(1e-3, 1 - self.unevenness)
+
+    def smoothed(self) -> Tensor:
+        """Each patch hears its nearest neighbours."""
+        own = self.probabilities
         directions = normalize(self.features - self.features.mean(0))
         likeness = (directions @ directions.T).fill_diagonal_(-2)
         neighbours = likeness.topk(max(1, min(_NEIGHBOURS, len(own) // 20))).indices
@@ -63,13 +73,13 @@ def call_shares(probabilities: Tensor) -> Tensor:
 
 
 def surest(probabilities: Tensor, share: float) -> Tensor:
-    """Chances of drawing the surest `share` of each class, and each class equally often. A class
-    that hardly occurs is not made common: it is more likely a mistake."""
+    """Chances of drawing the surest `share` of each class. Common classes are drawn equally often.
+    A rare one is not made common: it may be absent, and its calls mistakes."""
     certainty, calls = probabilities.max(1)
     chances, usual = torch.zeros(len(calls)), len(calls) / probabilities.shape[1]
     for call in calls.unique():
         members = (calls == call).nonzero()[:, 0]
         order = certainty[members].argsort(descending=True, stable=True)
         kept = members[order[: max(1, int(share * len(members)))]]
-        chances[kept] = min(1, _RAREST * len(members) / usual) / len(kept)
+        chances[kept] = min(1, len(members) / usual) / len(kept)
     return chances

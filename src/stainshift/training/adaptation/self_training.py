@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from stainshift.methods import augmentation
+from stainshift.stains.augment.pipeline import Augmentation
 from stainshift.training.adaptation.batch_norm import renormalised
 from stainshift.training.adaptation.guesses import Guess, surest
 from stainshift.training.adaptation.method import Adapted, Method, Problem
@@ -12,60 +13,60 @@ from stainshift.training.batches import balanced, descend, draw
 from stainshift.training.loop import Losses, cosine
 from stainshift.training.supervised import targets_of
 
-EVENING = 0.5
 _STEPS, _ROUNDS = 160, 4
-_RATE_SHARE = 0.5
-_SUREST_SHARES = (0.5, 0.8)  # in the first round and in the last
-_MEMORY = 0.3
-_SMOOTHING = 0.05
+_SUREST_SHARES = (0.7, 0.9)  # in the first round and in the last
+_RATE_SHARE, _MEMORY, _SMOOTHING = 0.3, 0.5, 0.05
 
 
 class SelfTraining(Method):
-    """Each round labels the target afresh, and trains on strongly restained copies of the surest
-    patches, beside source patches if there are any. With source data and no `first_guess`, the
-    first half of the steps is on the source alone."""
+    """With source data and `warms_up`, the first half of the steps is on the source, strongly
+    restained. Then each round labels the target afresh, and trains on its surest patches. These
+    are restained only lightly: within one lab, colour tells classes apart."""
 
-    def __init__(self, problem: Problem, first_guess: Tensor | None = None) -> None:
+    def __init__(
+        self, problem: Problem, first_guess: Tensor | None = None, warms_up: bool = True
+    ) -> None:
         super().__init__(problem)
         settings, source = problem.settings, problem.source
-        self.steps, self._batch_size = settings.steps or _STEPS, settings.batch_size or 32
-        self._warm_steps = self.steps // 2 if source and first_guess is None else 0
+        warms_up &= bool(source)
+        self.steps = settings.steps or _STEPS * (1 + warms_up)
+        self._batch_size = settings.batch_size or 32
+        self._warm_steps = self.steps // 2 * warms_up
         self._round_steps = -(-(self.steps - self._warm_steps) // _ROUNDS)
         self._targets = targets_of(source, self.feeder) if source else None
-        self._augment = augmentation("stain-strong")
+        self._strong, self._light = augmentation("stain-strong"), augmentation("hsv-light")
         self._starts_blank = first_guess is None
         blank = torch.zeros(len(problem.target), len(problem.names))
-        self.networks.register_buffer(
-            "guess", blank if first_guess is None else first_guess.clone()
-        )
+        guess = blank if first_guess is None else first_guess.clone()
+        self.networks.register_buffer("guess", guess)
         # A fixed last layer keeps each class where the source put it (Liang et al. 2020).
         heads = self.network.get_classifier()
         (heads[0] if isinstance(heads, tuple) else heads).requires_grad_(False)
         trained = [values for values in self.network.train().parameters() if values.requires_grad]
-        rate = settings.learning_rate or _RATE_SHARE * problem.tuning_rate()
+        rate = problem.tuning_rate()
         self.optimisers = {
             "network": torch.optim.AdamW(trained, rate, weight_decay=0.02, fused=True)
         }
 
     def rate_factor(self, share_done: float) -> float:
-        return cosine(share_done)
+        warm = self._warm_steps / self.steps
+        if share_done < warm:
+            return cosine(share_done / warm)
+        return _RATE_SHARE * cosine((share_done - warm) / (1 - warm))
 
     def step(self, index: int) -> Losses:
-        images, classes, done = [], [], index - self._warm_steps
-        if done >= 0:
-            if done % self._round_steps == 0 and (done or self._starts_blank):
-                self._relabel(is_first=not done)
-            first, last = _SUREST_SHARES
-            share = first + (last - first) * (done // self._round_steps) / (_ROUNDS - 1)
-            chosen = draw(surest(self._guess, share), self._batch_size)
-            images.append(self.feeder.images(self.problem.target, chosen, self._augment))
-            classes.append(self._guess[chosen].argmax(1))
-        if self.problem.source and self._targets is not None:
-            chosen = draw(balanced(self._targets), self._batch_size // (2 if images else 1))
-            images.append(self.feeder.images(self.problem.source, chosen, self._augment))
-            classes.append(self._targets[chosen])
-        logits = self.feeder.forward(self.network, torch.cat(images))[1]
-        loss = cross_entropy(logits, torch.cat(classes).to(self.device), label_smoothing=_SMOOTHING)
+        if (done := index - self._warm_steps) < 0:
+            loss = self._source_loss(self._batch_size, self._strong)
+            return {"loss on the source": descend(self.optimisers["network"], loss)}
+        if done % self._round_steps == 0 and (index or self._starts_blank):
+            self._relabel(is_blank=self._starts_blank and not done)
+        first, last = _SUREST_SHARES
+        share = first + (last - first) * (done // self._round_steps) / (_ROUNDS - 1)
+        chosen = draw(surest(self._guess, share), self._batch_size)
+        images = self.feeder.images(self.problem.target, chosen, self._light)
+        loss = self._loss(images, self._guess[chosen].argmax(1))
+        if self.problem.source:  # In a batch of its own, so that each lab has its own statistics.
+            loss = loss + self._source_loss(self._batch_size // 2, self._light) / 2
         return {"loss": descend(self.optimisers["network"], loss)}
 
     def result(self) -> Adapted:
@@ -75,8 +76,17 @@ class SelfTraining(Method):
     def _guess(self) -> Tensor:
         return self.networks.get_buffer("guess")
 
-    def _relabel(self, is_first: bool) -> None:
-        chances = torch.ones(len(self._guess)) if is_first else surest(self._guess, 1)
+    def _loss(self, images: Tensor, classes: Tensor) -> Tensor:
+        logits = self.feeder.forward(self.network, images)[1]
+        return cross_entropy(logits, classes.to(self.device), label_smoothing=_SMOOTHING)
+
+    def _source_loss(self, count: int, augment: Augmentation) -> Tensor:
+        assert self._targets is not None
+        source, chosen = self.problem.required_source(), draw(balanced(self._targets), count)
+        return self._loss(self.feeder.images(source, chosen, augment), self._targets[chosen])
+
+    def _relabel(self, is_blank: bool) -> None:
+        chances = torch.ones(len(self._guess)) if is_blank else surest(self._guess, 1)
         teacher = renormalised(self.network, self.problem, chances, batches=4)
-        fresh = Guess.quick(teacher, self.problem).smoothed(EVENING)
-        self._guess.lerp_(fresh, 1 if is_first else 1 - _MEMORY)
+        fresh = Guess.quick(teacher, self.problem).smoothed()
+        self._guess.lerp_(fresh, 1 if is_blank else 1 - _MEMORY)

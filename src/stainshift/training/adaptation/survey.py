@@ -17,8 +17,9 @@ from stainshift.training.adaptation.guesses import Guess
 from stainshift.training.adaptation.method import Problem
 
 _FITTED_PATCHES = 256
-_MOST_WAVERING_RATIO, _WAVERING_SLACK = 1.5, 0.03
-_MOST_UNEVENNESS = 0.3
+_STEADY, _MOST_WAVERING = 0.08, 0.2  # of the wavering of a guess at random
+_UNEVEN, _VERY_UNEVEN = 0.25, 0.6
+_FAULT_SCALE, _SLACK = 0.04, 0.015
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,36 @@ class Survey:
     def is_uneven(self) -> bool:
         """Whether one class seems to fill the target. Its batch-norm statistics then cut that class
         into arbitrary parts, whose calls waver; a change of stain alone does not do that."""
-        fair = self.restained or self.plain
-        chance = 1 / len(fair.shares)
-        unevenness = (fair.shares.max().item() - chance) / (1 - chance)
-        limit = _MOST_WAVERING_RATIO * fair.wavering + _WAVERING_SLACK
-        return unevenness > _MOST_UNEVENNESS or self.renormalised.wavering > limit
+        fair, evened = self.restained or self.plain, self.renormalised
+        surest = max(self.plain, fair, key=lambda guess: guess.confidence)
+        wavers = evened.wavering > _MOST_WAVERING * (1 - 1 / len(fair.shares))
+        is_filled = fair.unevenness > _VERY_UNEVEN and fair.confidence > evened.confidence
+        return is_filled or (wavers and surest.unevenness > _UNEVEN)
+
+    @property
+    def views(self) -> list[Guess]:
+        return [view for view in (self.plain, self.renormalised, self.restained) if view]
+
+    @property
+    def is_at_home(self) -> bool:
+        """Whether the model as it is calls steadily, and no change of view makes it steadier."""
+        plain = self.plain
+        if self.is_uneven:
+            return self.is_steady(plain) and plain.confidence >= self.views[-1].confidence - _SLACK
+        return self.is_steady(plain) and plain.fault <= min(v.fault for v in self.views) + _SLACK
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether the source's stain or the target's statistics are enough for steady calls."""
+        return self.is_steady(min(self.views, key=lambda view: view.fault))
+
+    def is_steady(self, view: Guess) -> bool:
+        return view.wavering <= _STEADY * (1 - 1 / len(view.shares))
+
+    def first_guess(self) -> Tensor:
+        """The steadier a view's calls, the more it counts."""
+        weights = (-torch.tensor([view.fault for view in self.views]) / _FAULT_SCALE).softmax(0)
+        return torch.stack([view.smoothed() for view in self.views], -1) @ weights
 
 
 def _restained(stain: StainMap, images: Tensor) -> Tensor:
