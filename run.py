@@ -81,6 +81,7 @@ def main(task, *arguments):
     if task == "test":
         xvfb = shutil.which("xvfb-run")
         screen = [xvfb, "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if xvfb else []
+        arguments = arguments or ("--numprocesses=2", "--dist=loadgroup")
         return subprocess.call([*screen, PYTHON, "-m", "pytest", *arguments], cwd=ROOT)
     checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
     return any([subprocess.call([PROGRAMS / tool, *rest], cwd=ROOT) for tool, *rest in checks])  # noqa: C419

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import published
@@ -12,6 +13,25 @@ from stainshift.samples.generator import LABS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# Test processes run side by side, and torch's threads spin while they wait for a busy core.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Windows share one screen and its focus, so they take turns. A file's tests stay together."""
+    for item in items:
+        group = "windows" if item.path.parent.name == "gui" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Jobs, the patch cache and the widgets' results never reach the user's own folders."""
+    monkeypatch.setenv("STAINSHIFT_HOME", str(folder := tmp_path_factory.mktemp("home")))
+    return folder
 
 
 @pytest.fixture

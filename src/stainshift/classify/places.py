@@ -1,6 +1,5 @@
 """Scoring the same places of a cohort with several models."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from stainshift.classify.calls import call_names, call_probabilities
 from stainshift.classify.classifier import Classifier, Predictor
 from stainshift.classify.normalisation import fit_restainers
+from stainshift.cohorts.groups import fitted_together
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.places import PatchShape, Place, find_places
 from stainshift.core.errors import ModelError, NoTissueError
@@ -48,18 +48,19 @@ def score_places(
     orders = [_class_order(models[0], model) for model in models]
     shapes = [PatchShape.of(model.config) for model in models]
     engine = models[0].predictor(device).engine
+    indices = {item: index for index, item in enumerate(items)}
 
     def jobs() -> Iterator[tuple[Batch, list[Predictor]]]:
-        for group in _stain_groups(items, any(m.config.context.ensemble for m in models)):
-            members = [items[index] for index in group]
+        is_fitted = any(model.config.context.ensemble for model in models)
+        for members in fitted_together(items) if is_fitted else [list(items)]:
             predictors = [
                 replace(model.predictor(device), restainers=fit_restainers(None, members, model))
                 for model in models
             ]
             batch: Batch = []
-            for index in group:
-                for place in find_places(items[index], shapes[0], rules):
-                    batch.append((index, place))
+            for item in members:
+                for place in find_places(item, shapes[0], rules):
+                    batch.append((indices[item], place))
                     if len(batch) == engine.batch_size:
                         yield batch, predictors
                         batch = []
@@ -93,14 +94,6 @@ def score_places(
     if not scored.items:
         kind = "labelled tissue" if rules else "tissue"
         raise NoTissueError(f"The data with {items[0].path} has no {kind} patch.")
-
-
-def _stain_groups(items: Sequence[Item], by_slide: bool) -> list[list[int]]:
-    """The items that share one stain fit: a slide, its tiles, or tiles of no known slide."""
-    groups = defaultdict(list)
-    for index, item in enumerate(items):
-        groups[by_slide and item.slide_key(item.is_tile())].append(index)
-    return list(groups.values())
 
 
 def _class_order(first: Classifier, other: Classifier) -> list[int]:

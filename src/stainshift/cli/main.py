@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from stainshift.cli import gans, jobs, models, slides, stains, training, windows
+from stainshift.cli import gans, jobs, models, review, slides, stains, training, windows
 from stainshift.core.errors import DamagedSlideWarning, StainShiftError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     *(gans.train_gan, gans.gallery, gans.shift),
 ):
     app.command()(command)
+app.add_typer(review.app, name="review")
 app.add_typer(jobs.app, name="jobs")
 
 

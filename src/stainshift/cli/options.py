@@ -27,6 +27,15 @@ Data = Annotated[
     Path, Argument(metavar="DATA", help="A slide or image, a folder, or a CSV or Excel table.")
 ]
 Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
+ModelOption = Annotated[str, Option(metavar="MODEL", help=MODEL_HELP)]
+Reference = Annotated[str, Option(metavar="REF", help=REFERENCE_HELP)]
+Report = Annotated[Path, Option(help="An .html file.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which sees your files.")
+]
+Workers = Annotated[
+    int | None, Option(help="Worker processes on this machine. Default: one for each GPU.")
+]
 Groups = Annotated[
     list[str] | None, Option(metavar="CLASS=A,B", help="Join labels into a class, as in low=6,7.")
 ]

@@ -10,7 +10,6 @@ from stainshift.cli.progress import with_bar
 from stainshift.core.errors import OptionError
 from stainshift.methods import RESTAINERS
 
-Reference = Annotated[str, Option(metavar="REF", help=options.REFERENCE_HELP)]
 Strength = Annotated[float, Option(help="From 0, the original, to 1.")]
 Amount = Annotated[float, Option(help="Multiplies the amount of this stain.")]
 Only = Annotated[str | None, Option(help="Show haematoxylin or eosin alone.")]
@@ -76,7 +75,7 @@ def restain(
 def compare(
     slide: Annotated[Path, Argument(metavar="SLIDE")],
     out: Annotated[Path, Option(help="A .png, .pdf or .svg file.")],
-    reference: Reference = "centre-0",
+    reference: options.Reference = "centre-0",
     method: Annotated[
         list[str] | None, Option(help="A pane beside the original. Default: macenko and spcn.")
     ] = None,

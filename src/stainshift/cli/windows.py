@@ -23,15 +23,19 @@ def _has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
+def require_window() -> None:
+    if not _has_qt():
+        raise StainShiftError('A window needs Qt. Install it with: pip install ".[qt]"')
+    if not _has_display():
+        raise StainShiftError("There is no display to open a window on.")
+
+
 def view(
     slides: Annotated[list[Path] | None, Argument(metavar="[SLIDE]...")] = None,
     mpp: options.Mpp = None,
 ) -> None:
     """Open slides, or saved heatmaps, in napari."""
-    if not _has_qt():
-        raise StainShiftError('A window needs Qt. Install it with: pip install ".[qt]"')
-    if not _has_display():
-        raise StainShiftError("There is no display to open a window on.")
+    require_window()
     from stainshift.gui.launch import view_slides
 
     view_slides(slides or [], mpp)

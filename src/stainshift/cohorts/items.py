@@ -47,6 +47,11 @@ class Item:
         return open_slide(self.path, self.mpp)
 
 
+def distinct(items: Sequence[Item]) -> list[Item]:
+    """A file that is listed twice counts once."""
+    return list({item.path.resolve(): item for item in items}.values())
+
+
 def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[str]:
     """A file name for each item. Names that would collide, in any case, get a hash of the path."""
     stems = [slide_stem(item.path) for item in items]

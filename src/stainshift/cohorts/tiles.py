@@ -19,6 +19,13 @@ def typical_tile(items: Sequence[Item]) -> tuple[int, float]:
     return round(microns / mpp), mpp
 
 
+def common_mpp(slides: Sequence[Slide]) -> float | None:
+    """The median, or None if no image has one. A mixture would let the scale tell images apart."""
+    if all(slide.mpp is None for slide in slides):
+        return None
+    return statistics.median_low(slide.require_mpp() for slide in slides)
+
+
 def read_tile(tile: Slide, microns: float, size: tuple[int, int]) -> RGB:
     """The central `microns` of a tile, resampled to `size`. A smaller tile is mirrored outward."""
     side = max(1, round(microns / tile.require_mpp()))

@@ -47,6 +47,10 @@ class OutputExistsError(OutputError):
     """Writing would replace something, and the user has not asked for that."""
 
 
+class StudyError(StainShiftError):
+    """A review study, its answers or its key cannot be used."""
+
+
 class JobError(StainShiftError):
     """A job cannot be found, started or stopped."""
 

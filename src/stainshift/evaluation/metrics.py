@@ -1,5 +1,6 @@
 """Scores from true classes and probabilities, their intervals, and McNemar's test."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ METRICS = {
     "f1": "F1",
     "pr_auc": "PR-AUC",
 }
+Z = 1.96
 _MOST_JACKKNIFE_GROUPS = 20
 
 Interval = tuple[float, float]
@@ -109,6 +111,13 @@ def interval_by_patient(
         return None
     margin = t.ppf(0.975, count - 1) * np.sqrt((count - 1) * np.var(np.array(parts)))
     return float(max(low, whole - margin)), float(min(1, whole + margin))
+
+
+def wilson(share: float, count: float) -> Interval:
+    """The 95 % interval of a share of `count` independent cases."""
+    spread = Z**2 / count
+    centre, margin = share + spread / 2, math.sqrt(spread * (share * (1 - share) + spread / 4))
+    return max(0, (centre - margin) / (1 + spread)), min(1, (centre + margin) / (1 + spread))
 
 
 def mcnemar(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> dict[str, Any]:

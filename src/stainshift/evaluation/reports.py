@@ -33,6 +33,14 @@ def write_report(template: str, path: Path, overwrite: bool, **values: Any) -> N
     pages = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
+    pages.filters["percent"] = percent
     page = pages.get_template(template).render(made=provenance(), **values)
     with atomic_output(path, overwrite) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def percent(shares: Any) -> str:
+    """Of one share, or of the two ends of a range."""
+    if isinstance(shares, tuple | list):
+        return f"{100 * shares[0]:.1f} to {100 * shares[1]:.1f}"
+    return "–" if shares is None else f"{100 * shares:.1f}"

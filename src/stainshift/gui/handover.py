@@ -1,6 +1,10 @@
 """Opening the widget of the next step, so that a result needs no file dialog to get there."""
 
+from pathlib import Path
 from typing import Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
 
 PLUGIN = "napari-stainshift"
 
@@ -11,3 +15,8 @@ def open_widget(viewer: Any, name: str) -> Any:
     dock.show()
     dock.raise_()
     return widget
+
+
+def open_file(path: Path | None) -> None:
+    """In the program that the user has for it."""
+    QDesktopServices.openUrl(QUrl.fromLocalFile(str(path)))

@@ -24,7 +24,7 @@ class ModelPicker(QWidget):
 
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, title: str = "Model") -> None:
         super().__init__()
         self._models: list[tuple[str | Path, ModelConfig]] = []
         self._is_users_choice = False
@@ -35,7 +35,7 @@ class ModelPicker(QWidget):
         other.setMenu(menu := QMenu(other))
         menu.addAction("From a folder…", self._browse)
         menu.addAction("From Hugging Face…", self._ask_name)
-        self.setLayout(column(form({"Model": row(self.box, other)}), self.notice, self.tasks))
+        self.setLayout(column(form({title: row(self.box, other)}), self.notice, self.tasks))
         for name in bundled_classifiers():
             self._list(name, find_classifier(name)[1])
         self.box.currentIndexChanged.connect(self._announce)
@@ -65,9 +65,16 @@ class ModelPicker(QWidget):
         def select(config: ModelConfig) -> None:
             self._remember_choice()
             self.box.setCurrentIndex(self._list(model, config))
+            self._announce()
 
         work = single_step("Reading", lambda: find_classifier(model)[1])
         self.tasks.start("Reading the model", work, select)
+
+    def take_over(self, other: "ModelPicker") -> None:
+        """From the widget of the step before."""
+        self._remember_choice()
+        self.box.setCurrentIndex(self._list(other.chosen, other.config))
+        self.trust.setChecked(other.trust.isChecked())
 
     def suggest_for(self, slide: Slide | None) -> None:
         """Until the user picks a model, the samples get theirs and real slides get the first."""
@@ -75,6 +82,10 @@ class ModelPicker(QWidget):
             self.box.setCurrentIndex(self.box.findText(DEMO_MODEL) if is_sample(slide.path) else 0)
 
     def _list(self, model: str | Path, config: ModelConfig) -> int:
+        for index, (listed, _) in enumerate(self._models):
+            if listed == model:
+                self._models[index] = model, config
+                return index
         self._models.append((model, config))
         self.box.addItem(model.name if isinstance(model, Path) else model)
         return len(self._models) - 1

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
     QFrame,
+    QGridLayout,
     QHBoxLayout,
     QLabel,
     QMessageBox,
@@ -131,6 +132,22 @@ def column(*parts: QWidget) -> QVBoxLayout:
     return layout
 
 
+def stack(*parts: QWidget) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(column(*parts))
+    return widget
+
+
+def grid(parts: list[QWidget], columns: int) -> QWidget:
+    widget = QWidget()
+    layout = QGridLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(2)
+    for index, part in enumerate(parts):
+        layout.addWidget(part, *divmod(index, columns))
+    return widget
+
+
 def _line(first: QWidget, *others: QWidget) -> QHBoxLayout:
     layout = QHBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
@@ -166,8 +183,7 @@ class Folded(QWidget):
 
     def __init__(self, title: str, *parts: QWidget) -> None:
         super().__init__()
-        self._title, self._content = title, QWidget()
-        self._content.setLayout(column(*parts))
+        self._title, self._content = title, stack(*parts)
         self.header = QPushButton(checkable=True)
         self.header.setStyleSheet("text-align: left; background: transparent; padding-left: 0")
         self.header.toggled.connect(self._show)

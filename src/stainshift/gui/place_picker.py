@@ -11,12 +11,12 @@ from stainshift.core.user_folders import results_folder
 from stainshift.gui.parts import button, column, row
 
 
-def unused(name: str, suffix: str = "") -> Path:
-    """A place in the results folder that holds nothing yet, and that no job writes to."""
+def unused(name: str, suffix: str = "", folder: Path | None = None) -> Path:
+    """A place, by default among the results, that holds nothing and that no job writes to."""
     from stainshift.jobs.background import Job
 
-    stem = re.sub(r"[^\w.-]+", "-", name)
-    places = (results_folder() / f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    stem, folder = re.sub(r"[^\w.-]+", "-", name), folder or results_folder()
+    places = (folder / f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
     return next(
         p for p in places if not (p.exists() or run_path(p).exists() or Job.writing(p).exists)
     )

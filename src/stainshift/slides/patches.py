@@ -13,11 +13,15 @@ def read_patch(slide: Slide, box: Box, detail: int, size: tuple[int, int]) -> RG
 
     It is read from the coarsest stored level on which it is at least `detail` pixels wide.
     """
+    rgb, is_damaged = read_field(slide, box, detail, size)
+    return None if is_damaged else rgb
+
+
+def read_field(slide: Slide, box: Box, detail: int, size: tuple[int, int]) -> tuple[RGB, bool]:
+    """As `read_patch`, with any damage in grey, and whether there is some."""
     level = best_level(slide.levels, box.width / detail)
     left, top = box.x / level.downsample, box.y / level.downsample
     right, bottom = box.right / level.downsample, box.bottom / level.downsample
     x, y = math.floor(left), math.floor(top)
     pixels = level.read(Box(x, y, math.ceil(right) - x, math.ceil(bottom) - y))
-    if pixels.is_damaged:
-        return None
-    return resized(pixels.rgb, *size, (left - x, top - y, right - x, bottom - y))
+    return resized(pixels.rgb, *size, (left - x, top - y, right - x, bottom - y)), pixels.is_damaged

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.patches import by_domain
+from stainshift.cohorts.tiles import common_mpp
 from stainshift.core.devices import choose_device
 from stainshift.core.errors import DataError
 from stainshift.core.figures import picture_grid
@@ -31,8 +32,9 @@ from stainshift.histaugan.paper import paper_critics
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.styles import Style
 from stainshift.stains.matching import Dose
+from stainshift.stains.sampling import evenly
 from stainshift.training.cards import gan_card
-from stainshift.training.gan_data import DomainPatches, common_mpp
+from stainshift.training.gan_data import DomainPatches
 from stainshift.training.loop import Losses, Trainee, run_steps, seeded
 from stainshift.training.runs import RunFolder
 from stainshift.training.settings import GanSettings
@@ -146,10 +148,8 @@ def iter_train_gan(
             f"HistAuGAN learns from 2 to {MOST_DOMAINS} labs, but the data with {items[0].path} "
             f"has {len(domains)}."
         )
-    mpp, chosen = (
-        common_mpp(domains),
-        asdict(preset) | {"preset": settings.preset, "seed": settings.seed},
-    )
+    mpp = common_mpp([item.open() for each in domains.values() for item in evenly(each, 20)])
+    chosen = asdict(preset) | {"preset": settings.preset, "seed": settings.seed}
     config = GanConfig.unmeasured(
         list(domains), preset=settings.preset, width=preset.width, mpp=mpp
     )

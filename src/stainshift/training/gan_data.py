@@ -1,6 +1,5 @@
 """The patches that a HistAuGAN is trained on."""
 
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
@@ -37,14 +36,6 @@ class Source:
 
     def sample(self) -> StainSample:
         return StainSample("A training image", self.context, self.white)
-
-
-def common_mpp(domains: Mapping[str, Sequence[Item]]) -> float | None:
-    """The median, or None if no image has one. A mixture would put the scale into the domain."""
-    slides = [item.open() for items in domains.values() for item in evenly(items, 20)]
-    if all(slide.mpp is None for slide in slides):
-        return None
-    return statistics.median_low(slide.require_mpp() for slide in slides)
 
 
 class DomainPatches:

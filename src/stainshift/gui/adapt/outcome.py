@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from stainshift.core.catalogue import find_classifier
@@ -13,7 +11,7 @@ from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui.adapt.before_after import BeforeAfter
 from stainshift.gui.data_picker import DataPicker
-from stainshift.gui.handover import open_widget
+from stainshift.gui.handover import open_file, open_widget
 from stainshift.gui.parts import Folded, Note, button, column, form, row
 from stainshift.gui.place_picker import unused
 from stainshift.gui.slide_picker import SlidePicker
@@ -34,7 +32,7 @@ class Outcome(QWidget):
         self.before_after = BeforeAfter(viewer, slides)
         self.labelled = DataPicker("Choose…", "Labelled slides or tiles of the new lab.")
         self.evaluate_button = button("Evaluate", self.evaluate)
-        self.report_button = button("Open the report", self._open_report)
+        self.report_button = button("Open the report", lambda: open_file(self.report))
         self.steps = QWidget()
         self.steps.setLayout(
             column(
@@ -115,10 +113,7 @@ class Outcome(QWidget):
 
     def run_cohort(self) -> None:
         self.before_after.leave()
-        open_widget(self._viewer, "Cohort").offer(self._target, self.adapted)
-
-    def _open_report(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report)))
+        open_widget(self._viewer, "Cohort").offer(self._target, self.adapted, self._mpp)
 
     def _update_buttons(self) -> None:
         self.evaluate_button.setEnabled(self.labelled.path is not None)

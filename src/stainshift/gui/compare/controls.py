@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
+from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
 from stainshift.compare.panes import (
     AUGMENTED,
@@ -19,23 +19,13 @@ from stainshift.compare.panes import (
 )
 from stainshift.core.stain_profile import Stains
 from stainshift.gui.compare.gan_controls import GanControls
-from stainshift.gui.parts import Slider, button, choice, column, form, row
+from stainshift.gui.parts import Slider, button, choice, column, form, grid, row
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.methods import COLOUR_AUGMENTATIONS
 from stainshift.stains.matching import STAIN_NAMES, Dose
 
 _TICKS_PER_ROW = 3
-
-
-def _grid(parts: list[QWidget], columns: int) -> QWidget:
-    widget = QWidget()
-    layout = QGridLayout(widget)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(2)
-    for index, part in enumerate(parts):
-        layout.addWidget(part, *divmod(index, columns))
-    return widget
 
 
 class Controls(QWidget):
@@ -54,7 +44,7 @@ class Controls(QWidget):
             tick.setChecked(pane in DEFAULT_PANES)
             tick.toggled.connect(self._ask_refit)
         extra = [tick for pane, tick in self.ticks.items() if pane.startswith("staintools")]
-        self.extra_ticks = _grid(extra, 1)
+        self.extra_ticks = grid(extra, 1)
         self.extra_ticks.setEnabled(find_spec("staintools") is not None)
         self.reference_a = ReferencePicker(viewer, slides, "centre-0")
         self.reference_b = ReferencePicker(viewer, slides, "centre-2")
@@ -82,7 +72,7 @@ class Controls(QWidget):
             "Show": self.only,
             "Augment": row(self.augmentation, self.draw_button),
         }
-        ticks = _grid([tick for tick in self.ticks.values() if tick not in extra], _TICKS_PER_ROW)
+        ticks = grid([tick for tick in self.ticks.values() if tick not in extra], _TICKS_PER_ROW)
         self.setLayout(column(ticks, form(fields), self.swatches, self.gan))
         for slider in self.sliders.values():
             slider.changed.connect(self._announce)

@@ -15,6 +15,8 @@ from stainshift.gui.compare.controls import Controls
 from stainshift.gui.compare.network import NetworkRendering
 from stainshift.gui.compare.predictions import Predictions
 from stainshift.gui.compare.session import Session
+from stainshift.gui.compare.structure import StructureChanges
+from stainshift.gui.handover import open_widget
 from stainshift.gui.parts import Dock, Folded, button, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
@@ -41,17 +43,23 @@ class CompareWidget(Dock):
         self.start_button = button("Compare", self.toggle)
         self.save_button = button("Save figure…", self._browse)
         self.tasks, self.save_tasks = TaskBar(interval_ms=10), TaskBar(interval_ms=50)
-        self.network = NetworkRendering(viewer)
+        self.network, self.structure = NetworkRendering(viewer), StructureChanges(viewer)
+        self.adapt_button = button("Next: adapt the model", self._adapt)
         self.model_box = Folded("Does the model depend on the stain?", self.predictions)
         self.fill(
             *(self.slides, row(self.start_button, self.save_button), self.tasks, self.save_tasks),
             self.network,
-            *(self.controls, self.model_box),
+            *(self.controls, self.structure, self.model_box),
             Folded("More options", self.controls.extra_ticks, self.predictions.models.trust),
+            self.adapt_button,
         )
 
         self.controls.gan.gallery_button.clicked.connect(self.show_gallery)
         self.slides.changed.connect(self._follow_slide)
+        self.network.busy_changed.connect(self.structure.refresh)
+        # A pane has room for one overlay.
+        self.structure.tick.clicked.connect(lambda: self.predictions.overlay.setCurrentIndex(0))
+        self.predictions.overlay.activated.connect(lambda: self.structure.tick.setChecked(False))
         self.controls.changed.connect(self._follow_controls)
         self.controls.refit_needed.connect(self._refit_if_comparing)
         for picker in (self.controls.reference_a, self.controls.reference_b):
@@ -70,6 +78,7 @@ class CompareWidget(Dock):
         self.tasks.abandon()
         self.predictions.attach(None)
         self.network.attach(None)
+        self.structure.attach(None)
         if self._sessions:
             self._sessions.pop().panes.close()
         self.controls.swatches.hide()
@@ -78,7 +87,7 @@ class CompareWidget(Dock):
     def save_figure(self, path: Path) -> None:
         from stainshift.compare.figure import Panel, caption, save_figure
 
-        session, overlays = self.session, self.predictions.overlays
+        session, overlays = self.session, self.structure.overlays or self.predictions.overlays
         assert session
         panels = [Panel(session.labels[p], r, overlays.get(p)) for p, r in session.shown.items()]
         text = caption(
@@ -107,6 +116,10 @@ class CompareWidget(Dock):
             GalleryWindow(self, figure).show()
 
         self.controls.gan.tasks.start("Rendering the gallery", work, show)
+
+    def _adapt(self) -> None:
+        self.leave()
+        open_widget(self._viewer, "Adapt").models.take_over(self.predictions.models)
 
     def _comparison_of_slide(self) -> Comparison | None:
         if self._comparison is None or self._comparison.slide is not self.slides.slide:
@@ -142,6 +155,7 @@ class CompareWidget(Dock):
         self.predictions.attach(session)
         session.show(panes, fitted.with_sliders_of(self.controls.recipe))
         self.network.attach(session)
+        self.structure.attach(session)
         if method := next((p for p in panes if p in NORMALISERS and p != "reinhard"), None):
             stains = (
                 session.comparison.sample.stains(method),

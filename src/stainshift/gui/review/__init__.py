@@ -1,0 +1,1 @@
+"""The Review widget, and the window in which a rater works."""

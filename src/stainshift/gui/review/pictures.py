@@ -1,0 +1,124 @@
+"""One or two pictures with one zoom. Qt draws them itself: there is no layer list to give anything
+away, and nothing to wait for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qtpy.QtCore import QPointF, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtWidgets import QSizePolicy, QWidget
+
+from stainshift.core.figures import scale_bar
+from stainshift.review.study import SURROUNDINGS
+
+_GAP, _MOST_ZOOM, _CLICK_PIXELS = 8, 16, 4
+_GREEN = QColor("#00c853")
+
+
+class Pictures(QWidget):
+    """Places in a picture are shares of its side. A single picture has its middle patch framed."""
+
+    marked = Signal(float, float)
+
+    def __init__(self, mpp: float | None) -> None:
+        super().__init__()
+        self._mpp, self._pressed, self._dragged = mpp, QPointF(), QPointF()
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setMinimumSize(320, 240)
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self.show_pictures([])
+
+    def show_pictures(self, pictures: Sequence[QPixmap]) -> None:
+        self.pictures, self.is_swapped = list(pictures), False
+        self.zoom, self.centre = 1.0, QPointF(0.5, 0.5)
+        self.show_mark(None, None)
+
+    def show_mark(self, x: float | None, y: float | None) -> None:
+        self.mark = None if x is None or y is None else QPointF(x, y)
+        self.update()
+
+    def flicker(self) -> None:
+        self.is_swapped = not self.is_swapped
+        self.update()
+
+    def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
+        about, before = self.centre if about is None else about, self.zoom
+        self.zoom = min(_MOST_ZOOM, max(1, before * factor))
+        self._look_at(about + (self.centre - about) * (before / self.zoom))
+
+    def pan(self, across: float, down: float) -> None:
+        """By shares of what is in view."""
+        self._look_at(self.centre + QPointF(across, down) / self.zoom)
+
+    def _look_at(self, centre: QPointF) -> None:
+        half = 0.5 / self.zoom
+        self.centre = QPointF(*(min(1 - half, max(half, v)) for v in (centre.x(), centre.y())))
+        self.update()
+
+    def panes(self) -> list[QRectF]:
+        count = max(1, len(self.pictures))
+        side = min(self.height(), (self.width() - _GAP * (count - 1)) // count)
+        left, top = (self.width() - count * (side + _GAP) + _GAP) // 2, (self.height() - side) // 2
+        return [QRectF(left + n * (side + _GAP), top, side, side) for n in range(count)]
+
+    def _on_screen(self, pane: QRectF, place: QPointF) -> QPointF:
+        return pane.center() + (place - self.centre) * pane.width() * self.zoom
+
+    def _in_picture(self, point: QPointF) -> QPointF | None:
+        pane = next((pane for pane in self.panes() if pane.contains(point)), None)
+        return pane and self.centre + (point - pane.center()) / (pane.width() * self.zoom)
+
+    def paintEvent(self, _: Any) -> None:
+        painter = QPainter(self)
+        painter.setRenderHints(
+            QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
+        )
+        named = list(zip("AB", self.pictures, strict=False))[:: -1 if self.is_swapped else 1]
+        for pane, (name, picture) in zip(self.panes(), named, strict=False):
+            painter.setClipRect(pane)
+            painter.drawPixmap(self._square(pane, 0, 1), picture, QRectF(picture.rect()))
+            painter.setPen(QPen(_GREEN, 3))
+            if len(named) == 1:
+                edge = SURROUNDINGS // 2 / SURROUNDINGS
+                painter.drawRect(self._square(pane, edge, 1 - edge).adjusted(-2, -2, 2, 2))
+            if self.mark is not None:
+                painter.drawEllipse(self._on_screen(pane, self.mark), 18, 18)
+            if len(named) > 1:
+                _label(painter, QRectF(pane.left(), pane.top(), 26, 24), name)
+            self._draw_scale(painter, pane, picture.width())
+
+    def _square(self, pane: QRectF, start: float, end: float) -> QRectF:
+        return QRectF(*(self._on_screen(pane, QPointF(at, at)) for at in (start, end)))
+
+    def _draw_scale(self, painter: QPainter, pane: QRectF, side: int) -> None:
+        length, text = scale_bar(side / self.zoom, self._mpp)
+        length *= pane.width() * self.zoom / side
+        width = max(length, 60) + 12
+        plate = QRectF(pane.right() - width, pane.bottom() - 30, width, 30)
+        _label(painter, plate, text)
+        bar = QRectF(plate.center().x() - length / 2, plate.bottom() - 7, length, 3)
+        painter.fillRect(bar, Qt.GlobalColor.black)
+
+    def wheelEvent(self, event: Any) -> None:
+        self.zoom_by(2 ** (event.angleDelta().y() / 360), self._in_picture(event.position()))
+
+    def mousePressEvent(self, event: Any) -> None:
+        self._pressed = self._dragged = QPointF(event.pos())
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        step = (self._dragged - QPointF(event.pos())) / self.panes()[0].width()
+        self._dragged = QPointF(event.pos())
+        self.pan(step.x(), step.y())
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        is_click = (QPointF(event.pos()) - self._pressed).manhattanLength() < _CLICK_PIXELS
+        if is_click and (place := self._in_picture(self._pressed)) is not None:
+            self.marked.emit(place.x(), place.y())
+
+
+def _label(painter: QPainter, plate: QRectF, text: str) -> None:
+    painter.fillRect(plate, QColor(255, 255, 255, 215))
+    painter.setPen(Qt.GlobalColor.black)
+    painter.drawText(
+        QRectF(plate.x(), plate.y(), plate.width(), 23), Qt.AlignmentFlag.AlignCenter, text
+    )

@@ -1,0 +1,132 @@
+"""Open a study to rate it, make one, and report on one."""
+
+from pathlib import Path
+
+import napari
+from qtpy.QtWidgets import QFileDialog, QLineEdit
+
+from stainshift.core.errors import OptionError, StainShiftError
+from stainshift.core.user_folders import results_folder
+from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.handover import open_file, open_widget
+from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
+from stainshift.gui.place_picker import unused
+from stainshift.gui.review.new_study import NewStudy
+from stainshift.gui.review.window import RatingWindow, open_study
+from stainshift.gui.tasks import TaskBar, explain, single_step
+from stainshift.review.study import DESCRIPTION, Study
+
+
+class ReviewWidget(Dock):
+    def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
+        super().__init__()
+        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
+        slide_layers.prepare_viewer(viewer)
+        self.rating: RatingWindow | None = None
+        self.report: Path | None = None
+        self.copies: list[Path] = []
+        self.studies, self.note, self.copies_note = choice(), Note(), Note()
+        self.studies.setPlaceholderText("None yet")
+        self.rate_button = button("Rate this study", self.rate)
+        self.new, self.key, self.tasks = NewStudy(viewer), QLineEdit(), TaskBar()
+        self.key.setPlaceholderText("The study’s key file")
+        self.open_report = button("Open the report", lambda: open_file(self.report))
+        self.cohort_button = button("Next: run the cohort", self._run_cohort)
+        self.new_box = Folded("Make a study", self.new)
+        self.report_box = Folded(
+            "Report on this study",
+            form({"Key": row(self.key, button("…", self._browse_key))}),
+            *(button("Add another rater’s copy…", self._browse_copy), self.copies_note),
+            *(row(button("Write the report", self.write_report), self.open_report), self.tasks),
+            self.cohort_button,
+        )
+        self.fill(
+            form({"Study": row(self.studies, button("Open…", self._browse_study))}),
+            *(self.rate_button, self.note, self.new_box, self.report_box),
+        )
+        for found in sorted(results_folder().glob(f"*/{DESCRIPTION}")):
+            self.choose(found.parent)
+        self.studies.currentIndexChanged.connect(self._follow_study)
+        self.new.made.connect(self._show_made)
+        self._follow_study()
+
+    @property
+    def study(self) -> Path | None:
+        return Path(self.studies.currentData()) if self.studies.currentData() else None
+
+    def choose(self, study: Path) -> None:
+        if self.studies.findData(str(study)) < 0:
+            self.studies.addItem(study.name, str(study))
+        self.studies.setCurrentIndex(self.studies.findData(str(study)))
+
+    def offer_audit(self, data: Path, model: Path, against: str | Path, mpp: float | None) -> None:
+        self.new_box.header.setChecked(True)
+        self.new.kind.setCurrentIndex(self.new.kind.findData("audit"))
+        self.new.data.choose(data)
+        self.new.mpp = mpp
+        self.new.model.choose(model)
+        self.new.against.choose(against)
+
+    def rate(self, rater: str | None = None) -> None:
+        assert self.study
+        self.new_box.header.setChecked(False)  # It names the methods and the slides.
+        try:
+            self.rating = open_study(Study.open(self.study), rater, self.window())
+            self.note.say("")
+        except StainShiftError as error:
+            self.note.say(explain(error), is_error=True)
+
+    def write_report(self) -> None:
+        if not (self.study and (key := self.key.text().strip())):
+            self.tasks.fail(OptionError("Choose a study and its key first."))
+            return
+        studies, out = [self.study, *self.copies], unused(f"{self.study.name}-report", ".html")
+
+        def write() -> list[str]:
+            from stainshift.review.report import review_report
+
+            return review_report(studies, key, out).lines()
+
+        def show(lines: list[str]) -> None:
+            self.report = out
+            self.open_report.setEnabled(True)
+            self.cohort_button.show()
+            self.tasks.note.say("\n".join([*lines, f"Saved as {out}, with two tables."]))
+
+        self.tasks.start("Writing", single_step("Writing", write), show)
+
+    def _run_cohort(self) -> None:
+        cohort = open_widget(self._viewer, "Cohort")
+        if self.new.kind.currentData() == "audit" and self.new.data.path:
+            cohort.offer(self.new.data.path, self.new.model.chosen, self.new.mpp)
+
+    def _show_made(self, study: Path, key: Path) -> None:
+        self.choose(study)
+        self.key.setText(str(key))
+        self.new_box.header.setChecked(False)
+        self.report_box.header.setChecked(True)
+        self.note.say(f"Rate it here, or send the folder {study} to a rater. Keep {key.name}.")
+
+    def _follow_study(self, *_: object) -> None:
+        self.copies, self.report, study = [], None, self.study
+        beside = study and study.with_name(f"{study.name}-key.json")
+        self.key.setText(str(beside) if beside and beside.is_file() else "")
+        self.rate_button.setEnabled(study is not None)
+        self.open_report.setEnabled(False)
+        self.cohort_button.hide()
+        for note in (self.copies_note, self.tasks.note, self.note):
+            note.say("")
+
+    def _browse_study(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "The study’s folder"):
+            self.choose(Path(name))
+            self.rate()
+
+    def _browse_copy(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "Another rater’s copy of the study"):
+            self.copies.append(Path(name))
+            self.copies_note.say("\n".join(f"With {copy}" for copy in self.copies))
+
+    def _browse_key(self) -> None:
+        if name := QFileDialog.getOpenFileName(self, "The study’s key")[0]:
+            self.key.setText(name)

@@ -1,0 +1,201 @@
+"""The window in which a rater works through a study, by keyboard."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QKeySequence, QPixmap, QShortcut
+from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QWidget
+
+from stainshift.core.errors import StainShiftError
+from stainshift.gui.parts import Dock, Note, button, column, row
+from stainshift.gui.review.pictures import Pictures
+from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, Sitting, rater_names
+from stainshift.review.study import GRADES, Study
+
+_CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
+_QUESTIONS = {
+    "similarity": "How similar is the structure in A and B? Ignore the colours.",
+    "audit": "What is most of the tissue inside the green square?",
+}
+_HELP = (
+    "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag.\n"
+    "Click to mark a spot, or press M to mark the middle. Delete removes the mark.\n"
+    "Each answer is saved at once. You can close this window at any time."
+)
+_STYLE = """
+QWidget { font-size: 11pt }
+QPushButton { text-align: left; padding: 6px }
+QPushButton:checked { background: #1f77e0; color: white }
+"""
+
+
+class RatingWindow(QWidget):
+    """It shows nothing but the pictures, the question and the rater's own answers."""
+
+    def __init__(self, sitting: Sitting, parent: QWidget | None = None) -> None:
+        super().__init__(parent, Qt.WindowType.Window)
+        self.sitting, about = sitting, sitting.study.about
+        self.setWindowTitle(f"StainShift review: {sitting.name}")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setStyleSheet(_STYLE)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.pictures, self.title, self.note = Pictures(about.mpp), Note(), Note()
+        self.bar, self.comment = QProgressBar(maximum=about.count), QLineEdit()
+        self.bar.setFormat("%v answered")
+        self.comment.setPlaceholderText("C: comment, then Enter")
+        self.comment.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.buttons: dict[int, Any] = {}
+        moves = row(
+            self._action("←  Back", "Left", lambda: self._move(-1)),
+            self._action("S  Skip", "S", self.skip),
+            self._action("→", "Right", lambda: self._move(1)),
+        )
+        flicker = self._action("Space  Flicker: swap A and B", "Space", self.pictures.flicker)
+        side = Dock()
+        side.fill(
+            *(self.title, self.bar, self.note, Note(_QUESTIONS[about.kind]), *self._choices()),
+            *([flicker] if about.kind == "similarity" else []),
+            *(moves, self.comment, Note(_HELP)),
+        )
+        side.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setLayout(column(row(self.pictures, side)))
+        self._bind_keys()
+        self.pictures.marked.connect(self._mark)
+        self.comment.editingFinished.connect(self._leave_comment)
+        self.resize(1280, 700)
+        self._show(sitting.next_open() or 0)
+
+    def choose(self, choice: int) -> None:
+        """The next case shows only once this answer is on the disk."""
+        if self.pictures.pictures or choice == SKIPPED:
+            spent = self.sitting.answer(self.case).seconds + time.monotonic() - self._since
+            if self._save(choice=choice, seconds=spent):
+                following = self.sitting.next_open(self.case)
+                self._show(self.case if following is None else following)
+        self._tick()
+
+    def skip(self) -> None:
+        self._move(1) if self.sitting.answer(self.case).is_given else self.choose(SKIPPED)
+
+    def closeEvent(self, event: Any) -> None:
+        self._save()
+        super().closeEvent(event)
+
+    def _choices(self) -> list[QWidget]:
+        about, parts = self.sitting.study.about, []
+        offered = {n: (_CHOICE_KEYS[n], name) for n, name in enumerate(about.choices)}
+        if about.kind == "audit":
+            offered |= {OTHER: ("X", WORDS[OTHER]), CANNOT_TELL: ("0", WORDS[CANNOT_TELL])}
+        for choice, (key, name) in offered.items():
+            text = f"{key}  {name.replace('&', '&&')}"
+            self.buttons[choice] = self._action(text, key, partial(self.choose, choice))
+            self.buttons[choice].setCheckable(True)
+            meaning = GRADES.get(name, "") if about.kind == "similarity" else ""
+            parts += [self.buttons[choice], Note(meaning)]
+        return parts
+
+    def _action(self, text: str, key: str, action: Callable[[], object]) -> Any:
+        """A held key must not answer one case after another."""
+        self._bind(key, action).setAutoRepeat(False)
+        control = button(text, action)
+        control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        return control
+
+    def _bind(self, key: str, action: Callable[[], object]) -> QShortcut:
+        shortcut = QShortcut(QKeySequence(key), self)
+        shortcut.activated.connect(action)
+        return shortcut
+
+    def _bind_keys(self) -> None:
+        pictures = self.pictures
+        for key, factor in (("+", 1.5), ("=", 1.5), ("-", 1 / 1.5)):
+            self._bind(key, partial(pictures.zoom_by, factor))
+        for key, (x, y) in {
+            "Left": (-1, 0),
+            "Right": (1, 0),
+            "Up": (0, -1),
+            "Down": (0, 1),
+        }.items():
+            self._bind(f"Shift+{key}", partial(pictures.pan, x / 5, y / 5))
+        self._bind("Backspace", lambda: self._move(-1))
+        self._bind("C", self.comment.setFocus)
+        self._bind("Escape", self.setFocus)
+        self._bind("M", lambda: self._mark(pictures.centre.x(), pictures.centre.y()))
+        self._bind("Delete", lambda: self._mark(None, None))
+
+    def _move(self, step: int) -> None:
+        if self._save():
+            self._show(min(self.sitting.study.about.count - 1, max(0, self.case + step)))
+
+    def _mark(self, x: float | None, y: float | None) -> None:
+        if self._save(x=x, y=y):
+            self.pictures.show_mark(x, y)
+
+    def _leave_comment(self) -> None:
+        self._save()
+        self.setFocus()
+
+    def _save(self, **changes: Any) -> bool:
+        if (comment := self.comment.text().strip()) != self.sitting.answer(self.case).comment:
+            changes["comment"] = comment
+        try:
+            if changes:
+                self.sitting.record(self.case, **changes)
+        except StainShiftError as error:
+            self.note.say(f"This answer is not saved. {error}", is_error=True)
+            return False
+        return True
+
+    def _show(self, case: int) -> None:
+        self.case, self._since = case, time.monotonic()
+        answer, count = self.sitting.answer(case), self.sitting.study.about.count
+        pictures = [QPixmap(str(path)) for path in self.sitting.study.pictures(case)]
+        is_whole = not any(picture.isNull() for picture in pictures)
+        self.pictures.show_pictures(pictures if is_whole else [])
+        self.pictures.show_mark(answer.x, answer.y)
+        self.comment.setText(answer.comment)
+        self.title.say(
+            f"Case {case + 1} of {count}" + ", skipped before" * (answer.choice == SKIPPED)
+        )
+        self.bar.setValue(sum(each.is_given for each in self.sitting.answers.values()))
+        self.note.say(self._remark(is_whole), is_error=not is_whole)
+        self._tick()
+        self.setFocus()
+
+    def _remark(self, is_whole: bool) -> str:
+        if not is_whole:
+            return "This case's picture is missing or damaged. Skip it, or ask for a new copy."
+        if self.sitting.next_open() is None:
+            return "All done, thank you. Close this window, and send the study's folder back."
+        if all(self.sitting.answer(c).choice is not None for c in range(self.bar.maximum())):
+            return "Only skipped cases are left. Answer them, or close this window."
+        return ""
+
+    def _tick(self) -> None:
+        for choice, control in self.buttons.items():
+            control.setChecked(choice == self.sitting.answer(self.case).choice)
+
+
+def open_study(study: Study, rater: str | None, parent: QWidget | None) -> RatingWindow | None:
+    """Over the whole screen, and so over any slide or heatmap that is open in napari."""
+    if rater is None:
+        question = "Your name or initials. Give the same again to go on where you stopped."
+        names = rater_names(study) or [""]
+        rater, is_given = QInputDialog.getItem(parent, "StainShift review", question, names)
+        if not is_given:
+            return None
+    window = RatingWindow(Sitting(study, rater), parent)
+    window.setWindowModality(Qt.WindowModality.WindowModal)
+    window.showMaximized()
+    window.activateWindow()
+    return window
+
+
+def run_alone(study: Study, rater: str | None) -> None:
+    application = QApplication.instance() or QApplication([])
+    if window := open_study(study, rater, None):
+        application.exec()
+        del window

@@ -1,0 +1,1 @@
+"""Blinded studies and their statistics."""

@@ -1,0 +1,112 @@
+"""Making an audit: a few patches for an expert to label, drawn to tell two models apart."""
+
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from stainshift.classify.calls import call_names
+from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.classify.places import score_places
+from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.items import Item, distinct
+from stainshift.cohorts.patch_sets import UNKNOWN, numbered
+from stainshift.core.errors import OptionError
+from stainshift.core.progress import Progress, finish
+from stainshift.core.provenance import provenance
+from stainshift.core.threads import map_ahead
+from stainshift.review.keys import Key, Patch, Population
+from stainshift.review.sampling import draw_audit
+from stainshift.review.study import (
+    MOST_CASES,
+    MOST_CLASSES,
+    SURROUNDINGS,
+    Description,
+    Study,
+    encoded,
+    require_new,
+    seed_or_fresh,
+    write_study,
+)
+from stainshift.slides.geometry import Box
+from stainshift.slides.patches import read_field
+
+LEAST_PATCHES = 10
+_SHOWN_SIDES = (192, 384)
+
+
+def iter_new_audit(
+    items: Sequence[Item],
+    models: Sequence[Classifier],
+    out: Path,
+    key: Path,
+    patches: int = 100,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Iterator[Progress[Study | None]]:
+    """Without a `seed`, each audit is a fresh draw."""
+    require_new(out, key)
+    names, items = call_names(models[0].classes), distinct(items)
+    if not LEAST_PATCHES <= patches <= MOST_CASES or len(names) > MOST_CLASSES:
+        raise OptionError(
+            f"An audit has {LEAST_PATCHES} to {MOST_CASES} patches, and at most {MOST_CLASSES} "
+            "classes."
+        )
+    for step in score_places(models, items, None, device):
+        yield Progress(step.stage, step.done, step.total, None)
+    scored, seed = step.result, seed_or_fresh(seed)
+    calls, patients = scored.probabilities.argmax(2), numbered(scored.keys(items, Item.patient_key))
+    disagrees = calls[:, 0] != calls[:, 1]
+    drawn, chances = draw_audit(disagrees, patients, patches, np.random.default_rng(seed))
+    microns, side = models[0].patch_microns, models[0].config.patch_size_pixels
+    shown = int(np.clip(side, *_SHOWN_SIDES))
+
+    def cut(index: int) -> tuple[Box, bytes]:
+        slide = items[scored.items[index]].open()
+        width = round(microns / slide.require_mpp())
+        middle = Box((slide.width - width) // 2, (slide.height - width) // 2, width, width)
+        box, size = scored.boxes[index] or middle, SURROUNDINGS * shown
+        field = box.grown(width * (SURROUNDINGS // 2))
+        return box, encoded(read_field(slide, field, size, (size, size))[0])
+
+    cases, pictures = [], []
+    for index, chance, (box, picture) in zip(drawn, chances, map_ahead(cut, drawn), strict=True):
+        item, both = items[scored.items[index]], calls[index].tolist()
+        cases.append(
+            Patch(slide=str(item.path), patient=item.patient, box=box, calls=both, chance=chance)
+        )
+        pictures.append([picture])
+        yield Progress("Cutting patches", len(cases), len(drawn), None)
+    about = Description(
+        id=uuid4().hex, kind="audit", count=len(cases), choices=names, mpp=microns / shown
+    )
+    population = Population(
+        agreeing=int((~disagrees).sum()),
+        disagreeing=int(disagrees.sum()),
+        patients=None if UNKNOWN in patients else len(np.unique(patients)),
+    )
+    facts = provenance(seed=seed, models=[model.description() for model in models])
+    study = Study(out.absolute(), about)
+    whole = Key(study=about.id, provenance=facts, patches=cases, population=population)
+    write_study(study, pictures, whole, key)
+    yield Progress("Cutting patches", 1, 1, study)
+
+
+def new_audit(
+    data: Data,
+    out: str | PathLike[str],
+    key: str | PathLike[str],
+    *,
+    model: ClassifierLike,
+    against: ClassifierLike,
+    mpp: float | None = None,
+    **options: Any,
+) -> Study:
+    """Make a blinded audit of two models. The options are `patches`, `seed` and `device`."""
+    models = [load_classifier(each) for each in (model, against)]
+    study = finish(iter_new_audit(load_data(data, mpp), models, Path(out), Path(key), **options))
+    assert study
+    return study

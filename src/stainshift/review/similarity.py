@@ -1,0 +1,205 @@
+"""Making a study of structural similarity (Wagner et al. 2021, section 3.4)."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+
+from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.items import Item
+from stainshift.core.errors import NoTissueError, OptionError, require_choice
+from stainshift.core.progress import Progress, finish
+from stainshift.core.provenance import provenance
+from stainshift.evaluation.structure import LEAST_SIDE, structure_scores
+from stainshift.methods import RESTAINERS, fitter
+from stainshift.review.damage import damaged
+from stainshift.review.keys import Key, Pair
+from stainshift.review.study import (
+    GRADES,
+    MOST_CASES,
+    Description,
+    Study,
+    encoded,
+    require_new,
+    seed_or_fresh,
+    write_study,
+)
+from stainshift.review.tiles import Tile, TileSource
+from stainshift.slides.pixels import RGB, resized
+from stainshift.stains.matching import Dose
+from stainshift.stains.restainer import Restainer
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+_LARGEST_SIDE = 1024
+# Each control's share of the test pairs, and its least number.
+_CONTROLS = {"repeat": (0.15, 3), "identical": (0.05, 2), "damaged": (0.05, 2)}
+
+Fit = Callable[[tuple[Item, ...]], Restainer]
+
+
+@dataclass(frozen=True)
+class ReviewSettings:
+    """Each of the `tiles` is shown under every method. HistAuGAN gives each a random style, in
+    `domain` if that is given. Without a `seed`, nobody can work out the order."""
+
+    methods: Sequence[str]
+    reference: Any = "centre-0"
+    gan: Any = None
+    domain: dict[str, float] | None = None
+    tiles: int = 20
+    side: int = 512
+    area: "Geometry | None" = None
+    outlined: bool = False
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        methods = [self.methods] if isinstance(self.methods, str) else self.methods
+        object.__setattr__(self, "methods", list(dict.fromkeys(methods)))
+        for method in self.methods:
+            require_choice("method", method, RESTAINERS)
+        if not 1 <= self.tiles * len(self.methods) <= (most := MOST_CASES * 3 // 4):
+            raise OptionError(f"A study needs a method, and from 1 to {most} pairs in all.")
+        if not LEAST_SIDE <= self.side <= _LARGEST_SIDE:
+            raise OptionError(f"A tile's side is from {LEAST_SIDE} to {_LARGEST_SIDE} pixels.")
+
+
+@dataclass(frozen=True)
+class _Made:
+    pair: Pair
+    original: bytes
+    changed: bytes
+
+
+def iter_new_review(
+    items: Sequence[Item], out: Path, key: Path, settings: ReviewSettings
+) -> Iterator[Progress[Study | None]]:
+    require_new(out, key)
+    rng = np.random.default_rng(seed := seed_or_fresh(settings.seed))
+    fits = {method: _fit(method, settings, rng) for method in settings.methods}
+    source = TileSource.of(items, settings.side, settings.area, settings.outlined)
+    waiting, tests = source.in_turn(rng), list[_Made]()
+    tiles: list[Tile] = []
+    for tile in waiting:
+        if made := [_made(tile, "test", *each) for each in _versions(tile, fits, source.side)]:
+            tests += made
+            tiles.append(tile)
+        yield Progress("Restaining tiles", len(tiles), settings.tiles, None)
+        if len(tiles) == settings.tiles:
+            break
+    if not tiles:
+        raise NoTissueError(
+            f"The data with {items[0].path} has no tile of {source.side} pixels that is half "
+            "tissue. Choose a larger area, or a smaller side."
+        )
+    # On tiles of their own if there are enough, so that they do not stand out as seen before.
+    spare = itertools.chain(waiting, itertools.cycle(tiles))
+    controls = _controls(spare, fits, source.side, len(tests), rng)
+    pairs, pictures = _arranged([*tests, *controls], _count("repeat", len(tests)), rng)
+    about = Description(
+        id=uuid4().hex, kind="similarity", count=len(pairs), choices=list(GRADES), mpp=source.mpp
+    )
+    facts = provenance(seed=seed, side=source.side, **_named(settings))
+    study = Study(out.absolute(), about)
+    write_study(study, pictures, Key(study=about.id, provenance=facts, pairs=pairs), key)
+    yield Progress("Restaining tiles", 1, 1, study)
+
+
+def new_review(
+    data: Data,
+    out: str | PathLike[str],
+    key: str | PathLike[str],
+    methods: Sequence[str],
+    *,
+    mpp: float | None = None,
+    **settings: Any,
+) -> Study:
+    """Make a blinded study of restained tiles. `settings` are `ReviewSettings`' fields."""
+    chosen = ReviewSettings(methods, **settings)
+    study = finish(iter_new_review(load_data(data, mpp), Path(out), Path(key), chosen))
+    assert study
+    return study
+
+
+def _named(settings: ReviewSettings) -> dict[str, Any]:
+    given = {"reference": settings.reference, "gan": settings.gan}
+    return {n: str(v) if isinstance(v, str | PathLike) else None for n, v in given.items()}
+
+
+def _fit(method: str, settings: ReviewSettings, rng: np.random.Generator) -> Fit:
+    if method != "histaugan":
+        fit = fitter(method, reference=settings.reference)
+        return cache(lambda group: fit(list(group)))
+    from stainshift.histaugan.model import load_histaugan
+
+    gan = load_histaugan(settings.gan)
+    fitted = cache(lambda group: gan.fitted_to(list(group)))
+
+    def in_a_random_style(group: tuple[Item, ...]) -> Restainer:
+        domain = settings.domain or gan.domains[rng.integers(len(gan.domains))]
+        return fitted(group).restainer(gan.style(domain, seed=int(rng.integers(2**31))), Dose())
+
+    return in_a_random_style
+
+
+def _versions(tile: Tile, fits: dict[str, Fit], side: int) -> Iterator[tuple[str, RGB, RGB]]:
+    """The original and its restained copy, for each method. A damaged tile has none."""
+    level = tile.item.open().levels[0]
+    if not (pixels := level.read(tile.box)).is_damaged:
+        for method, fit in fits.items():
+            copy = fit(tile.fitted_with).read(level, tile.box).rgb
+            yield method, resized(pixels.rgb, side, side), resized(copy, side, side)
+
+
+def _made(tile: Tile, role: Any, method: str, original: RGB, changed: RGB) -> _Made:
+    pair = Pair(
+        slide=str(tile.item.path),
+        patient=tile.item.patient,
+        box=tile.box,
+        role=role,
+        method=method,
+        tissue=tile.item.tissue or "not stated",
+        original=0,
+        **structure_scores(original, changed),  # type: ignore[arg-type]
+    )
+    return _Made(pair, encoded(original), encoded(changed))
+
+
+def _count(role: str, tests: int) -> int:
+    share, least = _CONTROLS[role]
+    return max(least, round(share * tests))
+
+
+def _controls(
+    tiles: Iterator[Tile], fits: dict[str, Fit], side: int, tests: int, rng: np.random.Generator
+) -> Iterator[_Made]:
+    methods = itertools.cycle(fits.items())
+    versions = ((t, v) for t in tiles for v in _versions(t, dict([next(methods)]), side))
+    for tile, (_, original, _) in itertools.islice(versions, _count("identical", tests)):
+        yield _made(tile, "identical", "", original, original)
+    for tile, (method, original, copy) in itertools.islice(versions, _count("damaged", tests)):
+        yield _made(tile, "damaged", method, original, damaged(copy, rng))
+
+
+def _arranged(
+    made: list[_Made], repeats: int, rng: np.random.Generator
+) -> tuple[list[Pair], list[list[bytes]]]:
+    """A repeat is of a pair in the first half, and falls anywhere in the last third."""
+    order = [made[index] for index in rng.permutation(len(made))]
+    tests = [case for case, each in enumerate(order) if each.pair.role == "test"]
+    early = tests[: max(repeats, len(tests) // 2)]
+    for case in rng.permutation(early)[:repeats].tolist():
+        first = order[case]
+        again = first.pair.model_copy(update={"role": "repeat", "repeats": case})
+        place = rng.integers(max(early[-1] + 1, 2 * len(made) // 3), len(order) + 1)
+        order.insert(place, _Made(again, first.original, first.changed))
+    sides = rng.integers(2, size=len(order)).tolist()
+    pairs = [e.pair.model_copy(update={"original": s}) for e, s in zip(order, sides, strict=True)]
+    return pairs, [[e.original, e.changed][:: 1 - 2 * s] for e, s in zip(order, sides, strict=True)]

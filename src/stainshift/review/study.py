@@ -1,0 +1,96 @@
+"""A study's folder, which a rater gets, and its key, which they do not."""
+
+import io
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from PIL import Image
+from pydantic import BaseModel, Field, PositiveFloat
+
+from stainshift.core.documents import Version, read_document, write_document
+from stainshift.core.errors import OutputError, StudyError
+from stainshift.core.output import atomic_output
+from stainshift.review.keys import Key
+from stainshift.slides.pixels import RGB
+
+DESCRIPTION = "study.json"
+MOST_CASES = 2000
+MOST_CLASSES = 30
+GRADES = {
+    "High": "You can hardly tell their structure apart.",
+    "Moderate": "Structure differs in places, but the diagnosis would not.",
+    "Low": "One of them is unfit for a diagnosis.",
+}
+SURROUNDINGS = 3  # an audit's picture is this many patches wide
+
+
+class Description(BaseModel):
+    """Nothing here differs between cases. All pictures have one size and one scale."""
+
+    format: Literal["study"] = "study"
+    version: Version = 1
+    id: str
+    kind: Literal["similarity", "audit"]
+    count: int = Field(ge=1, le=MOST_CASES)
+    choices: list[str] = Field(min_length=2, max_length=MOST_CLASSES)
+    mpp: PositiveFloat | None
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    about: Description
+
+    @classmethod
+    def open(cls, path: str | PathLike[str]) -> "Study":
+        folder = Path(path).absolute()
+        folder = folder.parent if folder.name == DESCRIPTION else folder
+        if not (folder / DESCRIPTION).is_file():
+            raise StudyError(f"{folder} is not a study, since it has no {DESCRIPTION}.")
+        return cls(folder, read_document(folder / DESCRIPTION, Description, StudyError))
+
+    def pictures(self, case: int) -> list[Path]:
+        """Left and right, or an audit's one."""
+        sides = "ab" if self.about.kind == "similarity" else "a"
+        return [self.folder / "pictures" / f"{case + 1:04}{side}.png" for side in sides]
+
+
+def seed_or_fresh(seed: int | None) -> int:
+    """With a fixed default, every study would have the same order, and no audit would be new."""
+    return secrets.randbits(52) if seed is None else abs(seed)
+
+
+def encoded(rgb: RGB) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "png", compress_level=1)
+    return buffer.getvalue()
+
+
+def require_outside(path: Path, folder: Path) -> None:
+    if path.resolve().is_relative_to(folder.resolve()):
+        raise OutputError(f"{path} would tell the rater all. Keep it outside {folder}.")
+
+
+def require_new(out: Path, key: Path) -> None:
+    """There is no way to overwrite: a study may hold an expert's hours, and needs its key."""
+    require_outside(key, out)
+    for path in (out, key):
+        if path.is_file() or any(path.glob("*")):
+            raise OutputError(f"{path} already exists. Choose a new name.")
+
+
+def write_study(
+    study: Study, pictures: Sequence[Sequence[bytes]], key: Key, key_path: Path
+) -> None:
+    """In the order of showing, so that not even the files' dates group them by slide."""
+    with atomic_output(study.folder) as draft:
+        (draft / "pictures").mkdir(parents=True)
+        for case, sides in enumerate(pictures):
+            for path, data in zip(Study(draft, study.about).pictures(case), sides, strict=True):
+                path.write_bytes(data)
+        write_document(draft / DESCRIPTION, study.about)
+        write_document(key_path, key)

@@ -1,0 +1,106 @@
+"""Drawing tissue tiles for a study, evenly over tissues and slides."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from stainshift.cohorts.annotations import annotations_beside, read_annotations
+from stainshift.cohorts.groups import fitted_together
+from stainshift.cohorts.items import Item
+from stainshift.cohorts.tiles import common_mpp
+from stainshift.core.errors import DataError
+from stainshift.evaluation.structure import LEAST_SIDE
+from stainshift.slides.geometry import Box
+from stainshift.slides.grid import PatchGrid
+from stainshift.slides.slide import Slide
+from stainshift.stains.sampling import evenly
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+T = TypeVar("T")
+_LEAST_TISSUE = 0.5
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`fitted_with` are the images that share its stain fit."""
+
+    item: Item
+    box: Box
+    fitted_with: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class TileSource:
+    """Tiles are shown `side` pixels wide, at `mpp`. With `outlined` or an `area`, only those whose
+    centre lies in it are taken."""
+
+    items: Sequence[Item]
+    side: int
+    mpp: float | None
+    area: "Geometry | None" = None
+    outlined: bool = False
+
+    @classmethod
+    def of(
+        cls, items: Sequence[Item], side: int, area: "Geometry | None", outlined: bool
+    ) -> "TileSource":
+        """Among small images, tiles are only as large as most of them."""
+        slides = [item.open() for item in evenly(items, 200)]
+        mpp = common_mpp(slides)
+        sides = sorted(min(s.width, s.height) * (s.mpp or 1) / (mpp or 1) for s in slides)
+        if (side := min(side, round(sides[len(sides) // 10]))) < LEAST_SIDE:
+            raise DataError(f"The images with {items[0].path} are too small to review.")
+        return cls(items, side, mpp, area, outlined)
+
+    def in_turn(self, rng: np.random.Generator) -> Iterator[Tile]:
+        """Each tissue in turn, and within it each slide. A slide is read only when its turn comes."""
+        by_tissue = defaultdict(list)
+        for group in map(tuple, _shuffled(fitted_together(self.items), rng)):
+            for tissue in dict.fromkeys(item.tissue for item in group):
+                by_tissue[tissue].append(self._tiles(group, tissue, rng))
+        return _by_turns(_by_turns(slides) for slides in by_tissue.values())
+
+    def _tiles(
+        self, group: tuple[Item, ...], tissue: str | None, rng: np.random.Generator
+    ) -> Iterator[Tile]:
+        for item in _shuffled([item for item in group if item.tissue == tissue], rng):
+            for box in self._boxes(item, rng):
+                yield Tile(item, box, group)
+
+    def _boxes(self, item: Item, rng: np.random.Generator) -> Iterable[Box]:
+        slide = item.open()
+        side = round(self.side * self.mpp / slide.require_mpp()) if self.mpp else self.side
+        if side > min(slide.width, slide.height):
+            return []
+        grid = PatchGrid(slide.width, slide.height, slide.mpp or 1.0, side, side)
+        cells = grid.tissue_cells(slide.tissue, _LEAST_TISSUE)
+        for area in (self.area, _outlines(item, slide) if self.outlined else None):
+            cells = cells if area is None else cells[grid.inside(cells, area)]
+        return (grid.box(*cell) for cell in rng.permutation(cells))
+
+
+def _outlines(item: Item, slide: Slide) -> "Geometry":
+    import shapely
+
+    if not (path := item.annotations or annotations_beside(item.path)):
+        raise DataError(f"{item.path} has no annotation file, in the table or beside it.")
+    return shapely.union_all(list(read_annotations(path, slide).values()))
+
+
+def _shuffled(things: Sequence[T], rng: np.random.Generator) -> list[T]:
+    return [things[index] for index in rng.permutation(len(things))]
+
+
+def _by_turns(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+    waiting = list(sources)
+    while waiting:
+        source = waiting.pop(0)
+        for thing in itertools.islice(source, 1):
+            waiting.append(source)
+            yield thing
