@@ -16,6 +16,8 @@ from torchvision import transforms
 from stainshift import StainShiftError, load_classifier
 from stainshift.classify import classifier
 from stainshift.classify.folding import streamlined
+from stainshift.core.bundled import bundled_classifiers, bundled_gans
+from stainshift.core.catalogue import find_classifier, find_gan
 from stainshift.core.winograd import WinogradConv
 
 MEAN, STD = [0.72, 0.57, 0.68], [0.11, 0.15, 0.11]
@@ -31,6 +33,10 @@ def lived_in(architecture):
             values.uniform_(0.5, 1.5)
         norm.running_mean.normal_(0, 0.1)
     return network.eval()
+
+
+def step(name, **arguments):
+    return {"name": name, "arguments": arguments}
 
 
 def zoo_folder(folder, network, architecture, size=64):
@@ -108,6 +114,8 @@ def test_pickled_weights_are_never_loaded(tmp_path):
         ({"num_classes": 3}, "class_names"),
         ({"spacing_um_px": 0}, "spacing_um_px"),
         ({"transform": [{"name": "Eval"}]}, "transform"),
+        ({"transform": [step("Resize", size=9, interpolation=3)]}, "interpolation"),
+        ({"transform": [step("Normalize", mean=float("nan"), std=1)]}, "finite"),
         ({"stainshift": {"version": 2}}, "newer StainShift"),
         ({"architecture": "resnet18"}, "does not fit"),
         ({"architecture": "hf-hub:someone/something"}, "timm has no"),
@@ -118,6 +126,30 @@ def test_a_bad_config_names_its_fault(tmp_path, change, message):
     (tmp_path / "config.json").write_text(json.dumps(config() | change))
     with pytest.raises(StainShiftError, match=message):
         load_classifier(tmp_path)
+
+
+def test_torchvisions_other_spellings_are_read_and_written_back_plainly(tmp_path):
+    steps = [step("Resize", size=64, antialias=True, interpolation=2), step("ToTensor")]
+    steps.append(step("Normalize", mean=[0.5], std=0.25, inplace=True))
+    (tmp_path / "config.json").write_text(json.dumps(config(transform=steps)))
+    assert find_classifier(tmp_path)[1].model_dump(mode="json")["transform"] == [
+        step("Resize", size=64),
+        {"name": "ToTensor"},
+        step("Normalize", mean=[0.5] * 3, std=[0.25] * 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("find", "name", "message"),
+    [
+        (find_classifier, "camelyon17", "is a HistAuGAN.* needs a classifier"),
+        (find_gan, "colon-tissue", "is a classifier.* needs a HistAuGAN"),
+    ],
+)
+def test_a_model_of_the_other_kind_is_called_so(find, name, message):
+    for model in (name, (bundled_gans() | bundled_classifiers())[name]):
+        with pytest.raises(StainShiftError, match=message):
+            find(model)
 
 
 def test_the_hub_is_asked_for_hub_names_only(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 import zarr
 from support import PINK, ROOT, filled, write_tiff
 
+from stainshift import StainShiftError
 from stainshift.gui import reader
 from stainshift.slides.formats import SUFFIXES
 from stainshift.slides.levels import ReducedLevel
@@ -29,6 +30,19 @@ def test_a_slide_is_a_lazy_pyramid_in_microns(viewer):
 def test_other_folders_are_left_to_other_plugins(tmp_path):
     zarr.create_group(tmp_path / "a.zarr")
     assert reader.get_reader(str(tmp_path)) is reader.get_reader(str(tmp_path / "a.zarr")) is None
+
+
+def test_urls_and_bare_arrays_are_left_to_other_plugins(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", shape=(9, 9), dtype="u1")
+    assert reader.get_reader(str(tmp_path / "a.zarr")) is None
+    assert reader.get_reader("https://example.invalid/a.png") is None
+
+
+def test_a_broken_store_is_taken_and_then_refused_by_name(tmp_path):
+    (tmp_path / "zarr.json").write_text("{")
+    read = reader.get_reader(str(tmp_path))
+    with pytest.raises(StainShiftError, match=f"{tmp_path.name} cannot be read as a slide"):
+        read(str(tmp_path))
 
 
 def test_a_flat_slides_overview_is_never_built_on_the_main_thread(

@@ -28,10 +28,33 @@ from stainshift.slides.slide import Slide
 RGB = noise(300, 410)
 GREY = RGB[..., :1].repeat(3, axis=-1)
 PLANES = np.moveaxis(RGB, -1, 0)
+CLEAR = np.zeros_like(RGB[..., 0])
+OME = {"photometric": "minisblack", "ome": True}
+# Blue, green and red, as OME-XML holds them.
+BGR = {"Color": [65535, 16711935, -16776961]}
 
 
 def whole(slide, level=0):
     return slide.read(0, 0, slide.levels[level].width, slide.levels[level].height, level)
+
+
+def overwrite_tags(path, **values):
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for name, value in values.items():
+            tiff.pages.first.tags[name].overwrite(value)
+
+
+def write_zarr(path, axes="cyx", attributes=None, **array):
+    kinds = {"t": {"type": "time"}, "c": {"type": "channel"}}
+    scale = [{"type": "scale", "scale": [250 if name in "xy" else 1 for name in axes]}]
+    space = {"type": "space", "unit": "nanometer"}
+    image = {
+        "version": "0.4",
+        "axes": [{"name": name, **kinds.get(name, space)} for name in axes],
+        "datasets": [{"path": "0", "coordinateTransformations": scale}],
+    }
+    attributes = {"multiscales": [image], **(attributes or {})}
+    return zarr.create_group(path, zarr_format=2, attributes=attributes).create_array("0", **array)
 
 
 def through_openslide(path):
@@ -52,6 +75,15 @@ def through_openslide(path):
         (RGB[..., 0], {}, GREY),
         (~RGB[..., 0], {"photometric": "miniswhite"}, GREY),
         (RGB[..., 0], {"colormap": np.tile(np.arange(256, dtype=np.uint16) * 257, (3, 1))}, GREY),
+        (RGB[..., 0], {"colormap": np.tile(np.arange(256, dtype=np.uint16), (3, 1))}, GREY),
+        (RGB.astype(np.uint16) * 16, {"photometric": "rgb", "tile": (64, 64)}, RGB),
+        (RGB.astype(np.uint16), {"photometric": "rgb"}, RGB),
+        (np.dstack([RGB, CLEAR]), {"photometric": "rgb", "extrasamples": ["unspecified"]}, RGB),
+        (RGB, {"metadata": {"axes": "YXC"}}, RGB),
+        (PLANES[::-1], OME | {"metadata": {"axes": "CYX", "Channel": BGR}}, RGB),
+        (np.stack([PLANES, ~PLANES]), OME | {"metadata": {"axes": "ZCYX"}}, RGB),
+        (np.stack([PLANES, ~PLANES], 1), OME | {"metadata": {"axes": "CZYX"}}, RGB),
+        (RGB, {"ome": True, "compression": 33003, "tile": (256, 256)}, RGB),
     ],
 )
 def test_tiff_layouts_give_the_same_pixels(tmp_path, data, options, expected):
@@ -98,25 +130,133 @@ def test_dicom_opens_by_folder_or_by_any_file():
 
 
 def test_ome_zarr_version_4_with_five_axes_and_an_unwritten_chunk(tmp_path):
-    axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
-    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
-    scale = [{"type": "scale", "scale": [1, 1, 1, 250, 250]}]
-    image = {
-        "version": "0.4",
-        "axes": axes,
-        "datasets": [{"path": "0", "coordinateTransformations": scale}],
-    }
-    group = zarr.create_group(
-        tmp_path / "a.zarr", zarr_format=2, attributes={"multiscales": [image]}
-    )
-    array = group.create_array(
-        "0", shape=(1, 3, 1, 300, 410), chunks=(1, 1, 1, 100, 100), dtype="u1"
+    array = write_zarr(
+        tmp_path / "a.zarr",
+        "tczyx",
+        shape=(1, 3, 1, 300, 410),
+        chunks=(1, 1, 1, 100, 100),
+        dtype="u1",
     )
     array[0, :, 0, 100:] = PLANES[:, 100:]
     slide = open_slide(tmp_path / "a.zarr")
     assert slide.mpp == 0.25
     assert np.array_equal(whole(slide)[100:], RGB[100:])
     assert (whole(slide)[:100] == 255).all()
+
+
+@pytest.mark.parametrize(
+    ("axes", "data", "colours", "expected"),
+    [
+        ("cxy", PLANES.transpose(0, 2, 1), [], RGB),
+        ("xyz", PLANES[0].T[..., None], [], GREY),
+        ("cyx", PLANES[::-1], ["0000FF", "00ff00", "FF0000"], RGB),
+        ("cyx", PLANES.astype(np.uint16) * 16, ["FFFFFF"] * 3, RGB),
+        ("cyx", PLANES * 0, [], RGB * 0),
+    ],
+)
+def test_ome_zarr_layouts_give_the_same_pixels(tmp_path, axes, data, colours, expected):
+    omero = {"omero": {"channels": [{"color": colour} for colour in colours]}}
+    write_zarr(tmp_path / "a.zarr", axes, omero, data=data, fill_value=255)
+    slide = open_slide(tmp_path / "a.zarr")
+    assert slide.mpp == 0.25
+    assert np.array_equal(whole(slide), expected)
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "chunks", "message"),
+    [
+        ("cyx", (4, 9, 9), (1, 9, 9), "4 channels"),
+        ("yxc", (9, 9, 3), (9, 9, 3), "not OME-Zarr 0.4 or 0.5: axes"),
+        ("yx", (0, 0), (1, 1), "no pixels"),
+        ("yx", (200_000, 200_000), (200_000, 200_000), "one block"),
+        ("yx", (200_000, 200_000), (1, 1), "too much to read"),
+        ("yx", (1_900_000, 1_900_000), (1024, 1024), "too much to read"),
+    ],
+)
+def test_an_impossible_ome_zarr_is_refused(tmp_path, axes, shape, chunks, message):
+    write_zarr(tmp_path / "a.zarr", axes, shape=shape, chunks=chunks, dtype="u1")
+    with pytest.raises(StainShiftError, match=message):
+        open_slide(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(
+    ("options", "tags", "message"),
+    [
+        ({}, dict.fromkeys(["ImageWidth", "ImageLength"], 100_000), "more than the file holds"),
+        ({}, {"ImageWidth": 0}, "no pixels"),
+        ({"tile": (64, 64)}, {"ImageWidth": 2**32 - 1}, "fewer tiles"),
+        ({"compression": "zlib"}, {"ImageWidth": 2**32 - 1}, "one block"),
+        ({"compression": "zlib"}, {"Compression": 34661}, "cannot be decoded: JBIG"),
+    ],
+)
+def test_an_impossible_tiff_header_is_refused(tmp_path, options, tags, message):
+    tifffile.imwrite(tmp_path / "a.tif", RGB, metadata=None, **options)
+    overwrite_tags(tmp_path / "a.tif", **tags)
+    with pytest.raises(StainShiftError, match=message):
+        open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        ((150, 128, 164), {"photometric": "ycbcr", "subsampling": (1, 1)}),
+        ((73, 0, 23, 128), {"photometric": "rgb", "extrasamples": ["assocalpha"]}),
+    ],
+)
+def test_ycbcr_and_multiplied_alpha_become_plain_rgb(tmp_path, stored, options):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((9, 9, len(stored)), stored, np.uint8), **options)
+    pixel = whole(open_slide(tmp_path / "a.tif"))[0, 0].tolist()
+    assert pixel == pytest.approx([200, 126, 150], abs=2)
+
+
+def test_a_12_bit_png_is_not_black(tmp_path):
+    Image.fromarray(RGB[..., 0].astype(np.uint16) * 16).save(tmp_path / "a.png")
+    assert np.array_equal(whole(open_slide(tmp_path / "a.png")), GREY)
+
+
+def test_an_ome_tiff_in_several_files_is_refused(tmp_path):
+    data = "".join(
+        f'<TiffData FirstC="{c}" PlaneCount="1"><UUID FileName="{c}.tif">id{c}</UUID></TiffData>'
+        for c in range(3)
+    )
+    for channel, plane in enumerate(PLANES):
+        xml = (
+            f'<OME UUID="id{channel}"><Image><Pixels DimensionOrder="XYCZT" Type="uint8" '
+            f'SizeX="410" SizeY="300" SizeC="3" SizeZ="1" SizeT="1">{data}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"{channel}.tif", plane, description=xml, metadata=None)
+    with pytest.raises(StainShiftError, match="several files"):
+        open_slide(tmp_path / "0.tif")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"resolution": (2000, 2000), "resolutionunit": "MILLIMETER"},
+        {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER", "ome": True},
+        {
+            "ome": True,
+            "metadata": {"PhysicalSizeX": 0.5, "PhysicalSizeY": 500, "PhysicalSizeYUnit": "nm"},
+        },
+    ],
+)
+def test_the_resolution_is_found_wherever_a_tiff_keeps_it(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", RGB, **options)
+    assert open_slide(tmp_path / "a.tif").mpp == 0.5
+
+
+def test_a_stack_of_small_pictures_does_not_outweigh_the_slide(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(RGB)
+        tiff.write(np.stack([RGB[:200, :200]] * 5))
+    assert open_slide(tmp_path / "a.tif").width == 410
+
+
+def test_channels_stored_as_samples_are_not_taken_for_alpha(tmp_path):
+    options = {"photometric": "minisblack", "planarconfig": "separate"}
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([CLEAR] * 4), **options)
+    with pytest.raises(StainShiftError, match="4 channels"):
+        open_slide(tmp_path / "a.tif")
 
 
 def test_transparent_png_is_glass(tmp_path):

@@ -1,9 +1,13 @@
 """Finding a model and reading its description, without torch."""
 
+from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
+
+from pydantic import BaseModel
 
 from stainshift.core.bundled import bundled_classifiers, bundled_gans
-from stainshift.core.documents import read_document
+from stainshift.core.documents import Document, read_document
 from stainshift.core.errors import ModelError
 from stainshift.core.gan_config import GanConfig
 from stainshift.core.model_config import ModelConfig
@@ -21,12 +25,35 @@ WSINFER_ZOO = (
 )
 
 
+_KINDS: dict[type[BaseModel], str] = {
+    ModelConfig: "a classifier, which labels tissue",
+    GanConfig: "a HistAuGAN, which restains images",
+}
+
+
 def find_classifier(model: str | PathLike[str]) -> tuple[ModelFiles, ModelConfig]:
     zoo = {name: f"kaczmarj/{name}" for name in WSINFER_ZOO}
-    files = locate_model(model, {**bundled_classifiers(), **zoo})
-    return files, read_document(files.require(CONFIG), ModelConfig, ModelError)
+    return _find(model, ModelConfig, {**bundled_classifiers(), **zoo})
 
 
 def find_gan(model: str | PathLike[str]) -> tuple[ModelFiles, GanConfig]:
-    files = locate_model(model, bundled_gans())
-    return files, read_document(files.require(CONFIG), GanConfig, ModelError)
+    return _find(model, GanConfig, bundled_gans())
+
+
+def _find(
+    model: str | PathLike[str], schema: type[Document], named: Mapping[str, Path | str]
+) -> tuple[ModelFiles, Document]:
+    # A bundled name of the other kind is looked up too, so that the mix-up can be named.
+    bundled = {**bundled_classifiers(), **bundled_gans()}
+    is_other_kind = model in bundled and model not in named
+    files = locate_model(model, bundled if is_other_kind else named)
+    path = files.require(CONFIG)
+    try:
+        return files, read_document(path, schema, ModelError)
+    except ModelError as problem:
+        (other,) = _KINDS.keys() - {schema}
+        try:
+            read_document(path, other, ModelError)
+        except ModelError:
+            raise problem from None
+        raise ModelError(f"{model} is {_KINDS[other]}. This needs {_KINDS[schema]}.") from None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from stainshift.core.documents import Version
 from stainshift.core.label_rules import LabelRules
@@ -14,7 +14,12 @@ Side = Annotated[int, Field(ge=1, le=MAX_PATCH_SIDE)]
 
 
 class _ResizeArguments(BaseModel, extra="forbid"):
+    """WSInfer hands these to torchvision. 2 is Pillow's number for bilinear."""
+
     size: Side | tuple[Side] | tuple[Side, Side]
+    interpolation: Literal[2, "bilinear"] = Field(2, exclude=True)
+    antialias: Literal[True] = Field(True, exclude=True)
+    max_size: None = Field(None, exclude=True)
 
 
 class Resize(BaseModel):
@@ -26,9 +31,17 @@ class ToTensor(BaseModel):
     name: Literal["ToTensor"] = "ToTensor"
 
 
-class _NormalizeArguments(BaseModel, extra="forbid"):
+class _NormalizeArguments(BaseModel, extra="forbid", allow_inf_nan=False):
     mean: tuple[float, float, float]
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    inplace: bool = Field(False, exclude=True)
+
+    @field_validator("mean", "std", mode="before")
+    @classmethod
+    def _for_each_colour(cls, given: Any) -> tuple[Any, ...]:
+        """torchvision applies a single value to all three."""
+        values = tuple(given) if isinstance(given, list | tuple) else (given,)
+        return values * 3 if len(values) == 1 else values
 
 
 class Normalize(BaseModel):

@@ -20,7 +20,8 @@ _QUICK_PIXELS = 25_000_000
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
-    return read_layers if all(map(_is_ours, _as_paths(path))) else None
+    is_local = "://" not in str(path)  # napari also passes on URLs.
+    return read_layers if is_local and all(map(_is_ours, _as_paths(path))) else None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stainshift.core.errors import DamagedSlideWarning, StainShiftError, one_line
+from stainshift.core.errors import DamagedSlideWarning, SlideError, StainShiftError, one_line
 from stainshift.core.threads import run_all
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
@@ -19,6 +19,7 @@ _CACHE_BYTES = 32 * 2**20
 _CACHED_ROWS = 1280
 _BLOCK_SIDE = 1024
 KEPT_SIDE = 4096
+MAX_TILE_PIXELS = 2**29
 
 
 class Level(ABC):
@@ -69,6 +70,21 @@ def assemble(box: Box, parts: list[Box], read_part: Callable[[Box], Pixels]) -> 
     for part, part_gaps in with_gaps:
         gaps[part.within(box)] = part_gaps
     return Pixels(rgb, gaps)
+
+
+def require_readable(name: object, size: tuple[int, int], tile_size: tuple[int, int]) -> None:
+    if min(*size, *tile_size) < 1:
+        raise SlideError(f"{name} claims an image or a tile with no pixels.")
+    if tile_size[0] * tile_size[1] > MAX_TILE_PIXELS:
+        raise SlideError(
+            f"{name} claims {tile_size[0]} x {tile_size[1]} pixels in one block, which is too "
+            "large to decode. Save it in tiles."
+        )
+
+
+def downsample_between(finest: tuple[int, int], size: tuple[int, int]) -> float:
+    """As OpenSlide takes it: the mean of the two sides' ratios."""
+    return (finest[0] / size[0] + finest[1] / size[1]) / 2
 
 
 class TiledLevel(Level):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from stainshift.core.errors import SlideError, one_line
 from stainshift.slides.formats.resolution import plausible_mpp
+from stainshift.slides.formats.samples import as_8_bit, used_bits
 from stainshift.slides.levels import TiledLevel
 from stainshift.slides.pixels import Pixels, from_samples
 from stainshift.slides.slide import Scan
@@ -40,5 +41,6 @@ def _decode(path: Path) -> Pixels:
 
 def _samples(image: Image.Image) -> Any:
     if image.mode.startswith("I"):
-        return np.array(image, np.uint16)
+        grey = np.array(image, np.uint16)
+        return as_8_bit(grey, used_bits(lambda _: grey, image.size, image.size))
     return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))

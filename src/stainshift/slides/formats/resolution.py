@@ -14,11 +14,14 @@ MICRONS_PER_UNIT = {
 }
 
 
-def plausible_mpp(x: object, y: object, unit: str | None = "µm") -> float | None:
+def plausible_mpp(
+    x: object, y: object, unit: str | None = "µm", y_unit: str | None = None
+) -> float | None:
     """µm per pixel from a pixel's width and height in `unit`, or None if they cannot be meant."""
     try:
         sides = [
-            float(str(side).replace(",", ".")) * MICRONS_PER_UNIT[unit or ""] for side in (x, y)
+            float(str(side).replace(",", ".")) * MICRONS_PER_UNIT[its_unit or ""]
+            for side, its_unit in ((x, unit), (y, y_unit or unit))
         ]
     except (KeyError, ValueError):
         return None

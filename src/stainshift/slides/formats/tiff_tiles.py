@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from stainshift.core.errors import SlideError
+from stainshift.slides.formats.samples import as_8_bit
 from stainshift.slides.geometry import Box
+from stainshift.slides.levels import require_readable
 from stainshift.slides.pixels import Pixels, from_samples
 
-MAX_TILE_PIXELS = 2**29
 _RAW_STRIP_ROWS = 32
 # Tells the decoder that the samples are RGB, not YCbCr. Only the TIFF tags say so.
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -33,23 +35,36 @@ class TiffTiles:
         self._offsets = self._offsets.reshape(len(pages) * planes, -1)
         self._lengths = self._lengths.reshape(self._offsets.shape)
         self._raw_dtype = None
+        self._is_ycbcr = (
+            page.photometric == PHOTOMETRIC.YCBCR
+            and page.compression not in TIFF.IMAGE_COMPRESSIONS  # These codecs convert it.
+        )
         if page.is_tiled:
             self.tile_size = int(page.tilewidth), int(page.tilelength)
         elif page.is_final and page.photometric != PHOTOMETRIC.YCBCR:
             self._cut_raw_strips()
         else:
             self.tile_size = self.size[0], min(int(page.rowsperstrip), self.size[1])
+        require_readable(path, self.size, self.tile_size)
         self._columns = -(-self.size[0] // self.tile_size[0])
         self._check_layout()
         self._decode = page.decode
         self._jpeg_head = self._find_jpeg_head()
-        self._palette = page.colormap.T if page.photometric == PHOTOMETRIC.PALETTE else None
+        self._palette = None
+        if page.photometric == PHOTOMETRIC.PALETTE:
+            # TIFF asks for 16-bit colours. Some programs write 8, which libtiff accepts too.
+            self._palette = as_8_bit(page.colormap.T, 8 if page.colormap.max() < 256 else 16)
 
     def _cut_raw_strips(self) -> None:
         """Uncompressed rows can be read from anywhere, even if the file is one huge strip."""
         width, height = self.size
         self._raw_dtype = self._page.dtype.newbyteorder(self._page.parent.byteorder)
         row_bytes = width * self._samples * self._raw_dtype.itemsize
+        if height * row_bytes > self._page.parent.filehandle.size:
+            raise SlideError(
+                f"{self._path} claims {width} x {height} pixels, more than the file holds. "
+                "It may be an incomplete copy."
+            )
         tops = np.arange(0, height, _RAW_STRIP_ROWS)
         self._offsets = self._offsets[:, :1] + tops * row_bytes
         lengths = np.minimum(_RAW_STRIP_ROWS, height - tops) * row_bytes
@@ -57,8 +72,12 @@ class TiffTiles:
         self.tile_size = width, _RAW_STRIP_ROWS
 
     def _check_layout(self) -> None:
-        if self.tile_size[0] * self.tile_size[1] > MAX_TILE_PIXELS:
-            raise SlideError(f"{self._path} is one huge compressed block. Save it as a tiled TIFF.")
+        compression = self._page.compression
+        if compression not in TIFF.DECOMPRESSORS:
+            name = getattr(compression, "name", compression)
+            raise SlideError(f"{self._path} has a compression that cannot be decoded: {name}.")
+        if self._is_ycbcr and self._page.subsampling != (1, 1):
+            raise SlideError(f"{self._path} is subsampled YCbCr, which only JPEG tiles may be.")
         if self._offsets.shape[1] < self._columns * -(-self.size[1] // self.tile_size[1]):
             raise SlideError(f"{self._path} lists fewer tiles than its size needs.")
         if self._lengths.max() > self._page.parent.filehandle.size and self._raw_dtype is None:
@@ -72,7 +91,7 @@ class TiffTiles:
         marker = _ADOBE_RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
         return b"\xff\xd8" + marker + bytes(page.jpegtables or b"")[2:-2]
 
-    def decode(self, tile: Box) -> Pixels | None:
+    def samples(self, tile: Box) -> NDArray[Any] | None:
         index = tile.y // self.tile_size[1] * self._columns + tile.x // self.tile_size[0]
         planes = []
         for plane in range(len(self._offsets)):
@@ -81,12 +100,30 @@ class TiffTiles:
                 return None
             data = self._read(self._offsets.item(plane, index), length)
             planes.append(self._decode_plane(data, index))
-        samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
+
+    def decode(self, bits: int, tile: Box) -> Pixels | None:
+        if (samples := self.samples(tile)) is None:
+            return None
         if self._palette is not None:
-            samples = self._palette[samples[..., 0]]
+            return from_samples(self._palette[samples[..., 0]])
+        samples = as_8_bit(samples, bits)
+        if self._is_ycbcr:
+            size, data = samples.shape[1::-1], samples[..., :3].tobytes()
+            samples = np.array(Image.frombytes("YCbCr", size, data).convert("RGB"))
         elif self._page.photometric == PHOTOMETRIC.MINISWHITE:
             samples = ~samples
-        return from_samples(samples)
+        return from_samples(self._with_plain_alpha(samples))
+
+    def _with_plain_alpha(self, samples: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """An extra sample can also be one that colours are multiplied by, or no alpha at all."""
+        if self._page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
+            return samples[..., :3]
+        if self._page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,):
+            alpha = samples[..., -1:]
+            colours = samples[..., :-1].astype(np.uint16) * 255 // np.maximum(alpha, 1)
+            return np.dstack([np.minimum(colours, 255).astype(np.uint8), alpha])
+        return samples
 
     def _read(self, offset: int, length: int) -> bytes:
         # A file opened for each read has no position to share between threads or forks.
