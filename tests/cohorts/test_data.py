@@ -107,7 +107,7 @@ def test_only_colliding_stems_get_a_hash(tmp_path):
 
 def test_a_tile_is_cut_to_the_models_field_of_view(tmp_path):
     Image.fromarray(rgb := noise(100, 80)).save(tmp_path / "a.png")
-    tile = Item(tmp_path / "a.png", mpp=0.5)
+    tile = Item(tmp_path / "a.png", mpp=0.5).open()
     assert np.array_equal(read_tile(tile, 30, (60, 60)), rgb[20:80, 10:70])
     assert np.array_equal(read_tile(tile, 50, (100, 100))[:, 10:90], rgb)
     with pytest.raises(StainShiftError, match="less than half"):

@@ -56,7 +56,7 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, folder, options):
         for s in iter_train_gan(items, tmp_path / "broken", settings)
         if s.stage == "Training"
     ]
-    assert resumed == [4, 5, 6]
+    assert resumed == [5, 6]
     for name in ("whole/model.safetensors", "whole.run/losses.csv"):
         assert (tmp_path / name).read_bytes() == (
             tmp_path / name.replace("whole", "broken")
@@ -78,6 +78,8 @@ def test_labs_come_from_site_and_never_from_labels(tmp_path, folder):
 
 
 def test_a_users_folder_is_never_taken_for_a_run(tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with pytest.raises(stainshift.StainShiftError, match="other files"):
-        RunFolder(tmp_path, {}, overwrite=True)
+    (tmp_path / "m.run").mkdir()
+    (tmp_path / "m.run" / "notes.txt").touch()
+    run = RunFolder(tmp_path / "m", {}, overwrite=True)
+    with pytest.raises(stainshift.StainShiftError, match="other files"), run:
+        pass

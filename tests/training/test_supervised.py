@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,11 @@ from PIL import Image
 from support import PINK, PURPLE, REAL, filled, needs_real_data, write_tiff
 
 import stainshift
+from stainshift.classify.networks import create_network
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.training.loop import seeded
+from stainshift.training.settings import TrainSettings
+from stainshift.training.train import iter_train
 
 QUICK = {"arch": "test_resnet", "pretrained": False, "mpp": 0.5, "batch_size": 8}
 
@@ -55,8 +60,62 @@ def test_bad_training_input_fails_before_any_work(tmp_path, tiles):
             stainshift.train(data, tmp_path / "m", **options)
     with pytest.raises(stainshift.StainShiftError, match="other files"):
         stainshift.train(tiles, tiles, overwrite=True, **QUICK)
-    with pytest.raises(stainshift.StainShiftError, match="labelled 'Pink', but demo knows only"):
+    with pytest.raises(stainshift.StainShiftError, match="label 'Pink', but the model knows only"):
         stainshift.evaluate("demo", tiles, mpp=2)
+
+
+def with_patients(tiles):
+    return [replace(item, patient=item.path.stem) for item in stainshift.load_data(tiles, 0.5)]
+
+
+def test_rens_recipe_trains_an_alexnet_on_crops(tmp_path, tiles, no_figures):
+    model = stainshift.train(
+        with_patients(tiles), tmp_path / "m", recipe="ren", steps=1, batch_size=2
+    )
+    assert (model.config.architecture, model.config.input_size) == ("ren_alexnet", (224, 224))
+    assert model.config.patch_size_pixels == 40 * 224 / 256
+    assert not any(isinstance(layer, torch.nn.Linear) for layer in model.network.modules())
+    assert model.config.context.training["patients"] == 5
+
+
+def test_wagners_recipe_has_one_logit_and_trains_only_the_last_blocks(tmp_path, tiles, no_figures):
+    settings = {"pretrained": False, "steps": 2, "batch_size": 4, "input_size": 32}
+    rules = stainshift.LabelRules(positive="purple")
+    model = stainshift.train(
+        with_patients(tiles), tmp_path / "m", recipe="wagner", labels=rules, **settings
+    )
+    assert model.classes == ["purple"]
+    with seeded(0):
+        start = dict(create_network("resnet18", 1).named_parameters())
+    moved = {n for n, now in model.network.named_parameters() if not torch.equal(now, start[n])}
+    assert {name.partition(".")[0] for name in moved} == {"layer3", "layer4", "fc"}
+    assert TrainSettings(recipe="wagner", arch="resnetv2_50").resolved().trained_layers == ()
+
+
+def test_training_stops_once_held_out_patients_show_no_gain(tmp_path, tiles, no_figures):
+    settings = QUICK | {"steps": 50, "validation": 0.3, "patience": 2, "augment": "none"}
+    model = stainshift.train(with_patients(tiles), tmp_path / "m", **settings)
+    facts = model.config.context.training
+    assert facts["patients"] == 4 and 3 <= facts["settings"]["steps"] < 10
+    assert stainshift.evaluate(model, with_patients(tiles)).scores.pr_auc == 1
+    with pytest.raises(stainshift.StainShiftError, match="'patient' column"):
+        stainshift.train(tiles, tmp_path / "n", **settings)
+
+
+def test_one_held_out_class_is_never_used_to_stop_by(tmp_path, tiles):
+    items = [
+        replace(item, patient=item.patient if item.label == "Pink" else "only")
+        for item in with_patients(tiles)
+    ]
+    with pytest.raises(stainshift.StainShiftError, match="held-out patients have only 'Pink'"):
+        stainshift.train(items, tmp_path / "m", validation=0.2, **QUICK)
+
+
+@pytest.mark.parametrize("options", [{}, {"recipe": "ren", "validation": 0.3, "input_size": 32}])
+def test_broken_training_ends_with_the_same_weights(tiles, assert_resumes, options):
+    quick = {"arch": "test_resnet", "pretrained": False, "batch_size": 4, "device": "cpu"}
+    settings = TrainSettings(steps=6, **quick, **options)
+    assert_resumes(lambda out: iter_train(with_patients(tiles), out, settings), "Training", 6)
 
 
 def test_the_bundled_model_is_small_and_says_what_it_is_for():

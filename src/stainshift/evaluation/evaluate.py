@@ -6,14 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stainshift.classify.calls import call_indices, call_names
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.classify.places import score_places
-from stainshift.cohorts.data import Data, load_data
+from stainshift.cohorts.data import Data, input_paths, load_data
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.patch_sets import numbered
 from stainshift.core.label_rules import LabelRules, name_key
-from stainshift.core.output import atomic_output, require_free
+from stainshift.core.output import atomic_output, require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.evaluation.metrics import METRICS, Scores
 from stainshift.evaluation.reports import require_report_path, write_report
@@ -32,7 +35,9 @@ def iter_evaluate(
     if out:
         require_report_path(out, overwrite)
         require_free(out.with_suffix(".json"), overwrite)
-    classes, rules = models[0].classes, labels or models[0].config.context.labels
+        require_not_input([out.with_suffix(".json")], input_paths(items, items))
+    rules = labels or models[0].config.context.labels
+    classes, joining = _joined(models[0].classes, rules)
     owner = f"The data with {items[0].path}"
     # Before the long work, where the labels are known by then.
     given = {i.label for i in items if i.label and (rules.slide_labels or not i.annotations)}
@@ -43,8 +48,9 @@ def iter_evaluate(
     truth = call_indices(classes, scored.labels, owner)
     wanted = name_key(rules.positive or (classes[0] if len(classes) == 1 else ""))
     positive = next((name for name in names if name_key(name) == wanted), None)
+    by_model = (scored.probabilities @ joining).swapaxes(0, 1)
     patches = Level(
-        [Scores(names, truth, each, positive) for each in scored.probabilities.swapaxes(0, 1)],
+        [Scores(names, truth, each, positive) for each in by_model],
         numbered(scored.keys(items, Item.patient_key)),
     )
     slides = patches.voted(numbered(scored.keys(items, Item.slide_key)))
@@ -52,6 +58,15 @@ def iter_evaluate(
     if out:
         write_evaluation(result, out, overwrite)
     yield Progress(step.stage, step.total, step.total, result)
+
+
+def _joined(classes: list[str], rules: LabelRules) -> tuple[list[str], NDArray[np.float32]]:
+    """Rules that join labels join the model's classes too. The matrix sums their probabilities."""
+    grouped = [rules.class_of(name) for name in call_names(classes)]
+    joined = list(dict.fromkeys(grouped))
+    if not 1 < len(joined) < len(grouped):
+        return classes, np.eye(len(grouped), dtype=np.float32)
+    return joined, np.array([[a == b for b in joined] for a in grouped], np.float32)
 
 
 def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> None:

@@ -187,8 +187,16 @@ def start_job(
         raise JobError(message) from cause
     if sys.platform != "win32":
         os.setpriority(os.PRIO_PROCESS, process.pid, 19)  # The window comes first.
-    threading.Thread(target=process.wait, daemon=True).start()
+    threading.Thread(target=_watch, args=(process, job, record), daemon=True).start()
     return job
+
+
+def _watch(process: subprocess.Popen[bytes], job: Job, start: Record) -> None:
+    """A process that dies while it starts has not yet taken the lock that would show it."""
+    process.wait()
+    with suppress(StainShiftError):
+        if job.record() == start:
+            job.write(start.model_copy(update={"state": "interrupted"}))
 
 
 def own_job() -> Job | None:

@@ -1,5 +1,6 @@
 """What a user can choose about training."""
 
+import re
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -47,7 +48,7 @@ class TrainSettings:
 
     def resolved(self) -> Recipe:
         given: dict[str, Any] = {f.name: getattr(self, f.name, None) for f in fields(Recipe)}
-        if self.arch and not self.arch.startswith("resnet"):
+        if self.arch and not re.match(r"resnet\d", self.arch):
             given["trained_layers"] = ()
         return replace(RECIPES[self.recipe], **{n: v for n, v in given.items() if v is not None})
 

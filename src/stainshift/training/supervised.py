@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from stainshift.classify.calls import call_indices, call_names
 from stainshift.cohorts.patch_sets import PatchSet
+from stainshift.core.errors import DataError
 from stainshift.methods import augmentation
 from stainshift.training.batches import Feeder, balanced, by_class, descend, draw
 from stainshift.training.loop import Losses, Trainee, cosine
@@ -40,6 +41,12 @@ class Supervised(Trainee):
         self.network = feeder.placed(network).train()
         self.networks = nn.ModuleDict({"network": self.network})
         if held_out:
+            # On one class, a network that calls everything that class would be kept as the best.
+            if len(np.unique(held_out.labels)) < 2:
+                raise DataError(
+                    f"The held-out patients have only '{held_out.labels[0]}', so they cannot tell "
+                    "when to stop. Hold out more with --validation, or none with --validation 0."
+                )
             self.networks["best"] = copy.deepcopy(self.network)
             self.networks.register_buffer("best_score", torch.tensor(-1.0))
             self.networks.register_buffer("failed_checks", torch.tensor(0))
@@ -94,9 +101,7 @@ class Supervised(Trainee):
         logits, state = self._feeder.score(self.network, held_out)[1], self.networks
         names = call_names(self._feeder.config.class_names)
         truth = targets_of(held_out, self._feeder).numpy()
-        scores = Scores(names, truth, logits.softmax(1).numpy())
-        # A held-out patient with one class has no PR curve.
-        score = scores.pr_auc if len(np.unique(truth)) > 1 else scores.accuracy
+        score = Scores(names, truth, logits.softmax(1).numpy()).pr_auc
         assert score is not None
         is_better = score > float(state.get_buffer("best_score")) + 1e-6
         if score >= float(state.get_buffer("best_score")) - 1e-6:

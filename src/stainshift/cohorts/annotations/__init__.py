@@ -18,6 +18,14 @@ SUFFIXES = (".geojson", ".json", ".xml")
 UNNAMED = "annotated"
 # The names under which CAMELYON16 and QuPath mark what is to be cut out of another outline.
 _HOLES = {"_2", "exclusion", "ignore*"}
+_FAULTS = (
+    ValueError,
+    LookupError,
+    OverflowError,
+    SyntaxError,
+    TypeError,
+    shapely.errors.ShapelyError,
+)
 
 
 def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
@@ -31,7 +39,7 @@ def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
         outlines = xml.read(path) if is_xml else geojson.read(path, slide.bounds)
     except OSError as cause:
         raise DataError(f"{path} cannot be read: {cause.strerror}.") from cause
-    except (ValueError, LookupError, SyntaxError, TypeError, shapely.errors.ShapelyError) as cause:
+    except _FAULTS as cause:
         raise DataError(f"{path} is not a valid annotation file: {one_line(cause)}.") from cause
     extent = slide.levels[0].extent.polygon()
     if outlines and not any(extent.intersects(outline.area) for outline in outlines):

@@ -14,12 +14,22 @@ from stainshift.core.errors import DataError
 from stainshift.core.output import atomic_output
 from stainshift.slides.geometry import Box
 
+# QuPath 0.2 has an object's kind in its id.
+_OLD_KINDS = {
+    "PathDetectionObject": "detection",
+    "PathCellObject": "cell",
+    "PathTileObject": "tile",
+}
+
 
 def read(path: Path, bounds: Box) -> list[Outline]:
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
         features = document if isinstance(document, list) else document.get("features", [document])
-        outlines = [_outline(feature, bounds) for feature in features if _is_annotation(feature)]
+        drawn = [feature for feature in features if _is_annotation(feature)]
+        # People who never set a class in QuPath name their outlines instead.
+        name = _class if any(map(_class, drawn)) else _name
+        outlines = [Outline(name(feature) or None, _area(feature, bounds)) for feature in drawn]
     except UnicodeDecodeError as cause:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
     except RecursionError as cause:
@@ -45,15 +55,26 @@ def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: boo
         draft.write_text(text + "\n", encoding="utf-8")
 
 
+def _properties(feature: Any) -> Any:
+    return feature.get("properties") or {}
+
+
 def _is_annotation(feature: Any) -> bool:
-    properties = feature.get("properties") or {}
-    kind = properties.get("objectType") or properties.get("object_type") or "annotation"
-    return feature["geometry"] is not None and kind.lower() == "annotation"
+    properties = _properties(feature)
+    kind = properties.get("objectType") or properties.get("object_type")
+    kind = kind or _OLD_KINDS.get(str(feature.get("id")), "annotation")
+    return feature["geometry"] is not None and kind.strip().lower() == "annotation"
 
 
-def _outline(feature: Any, bounds: Box) -> Outline:
-    properties = feature.get("properties") or {}
-    kind = properties.get("classification") or {}
+def _class(feature: Any) -> str:
+    kind = _properties(feature).get("classification") or {}
     name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", ()))
-    area = shapely.transform(enclosed(shape(feature["geometry"])), lambda p: p + bounds[:2])
-    return Outline(str(name).strip() or None, area)
+    return str(name).strip()
+
+
+def _name(feature: Any) -> str:
+    return str(_properties(feature).get("name") or "").strip()
+
+
+def _area(feature: Any, bounds: Box) -> Geometry:
+    return shapely.transform(enclosed(shape(feature["geometry"])), lambda p: p + bounds[:2])

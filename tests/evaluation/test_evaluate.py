@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from sklearn import metrics
+from support import PINK, PURPLE, Darkness, darkness_model, filled
+
+import stainshift
+from stainshift.cohorts.items import Item
+from stainshift.evaluation.metrics import Scores, interval_by_patient, mcnemar
+from stainshift.evaluation.results import Level
+
+
+@pytest.fixture
+def items(tmp_path):
+    """Four slides of three tiles. One tile of the second, and two of the last, look wrong."""
+    for name, colour in (("p", PINK), ("d", PURPLE)):
+        Image.fromarray(filled(32, 32, colour)).save(tmp_path / f"{name}.png")
+    slides = [("pink", "ppp"), ("pink", "ppd"), ("purple", "ddd"), ("purple", "dpp")]
+    return [
+        Item(tmp_path / f"{look}.png", label, patient=str(number), mpp=1)
+        for number, (label, looks) in enumerate(slides)
+        for look in looks
+    ]
+
+
+@pytest.mark.parametrize("positive", [None, "b"])
+def test_scores_are_those_of_scikit_learn(positive):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 200, p=[0.6, 0.3, 0.1])
+    found = rng.dirichlet(np.ones(3), 200) + 0.3 * np.eye(3)[truth]
+    scores, calls = Scores("abc", truth, found, positive), found.argmax(axis=1)
+    counted = [1] if positive else [0, 1, 2]
+    areas = metrics.average_precision_score(np.eye(3)[truth], found, average=None)
+    assert np.array_equal(scores.confusion, metrics.confusion_matrix(truth, calls))
+    assert (scores.accuracy, scores.balanced_accuracy, scores.f1, scores.pr_auc) == pytest.approx(
+        (
+            metrics.accuracy_score(truth, calls),
+            metrics.balanced_accuracy_score(truth, calls),
+            metrics.f1_score(truth, calls, labels=counted, average="macro"),
+            areas[counted].mean(),
+        )
+    )
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(10, 2), (0, 5), (3, 3)])
+def test_mcnemar_is_the_exact_test_on_the_disagreements(wins, losses):
+    first, second = np.repeat([[1, 0], [0, 1], [1, 1], [0, 0]], [wins, losses, 50, 7], 0).T == 1
+    expected = wins, losses, stats.binomtest(wins, wins + losses).pvalue
+    assert tuple(mcnemar(first, second).values()) == pytest.approx(expected)
+    assert mcnemar(first, first)["p_value"] == 1
+
+
+def test_an_interval_counts_patients_not_patches():
+    means = np.array([0.5, 0.6, 0.4, 0.7, 0.55])
+    values, patients = means.repeat(100), np.arange(5).repeat(100)
+    found = interval_by_patient(lambda rows: values[rows].mean(), patients)
+    assert found == pytest.approx(stats.t.interval(0.95, 4, means.mean(), stats.sem(means)))
+    assert interval_by_patient(lambda rows: values[rows].mean(), patients - 1) is None
+
+
+def test_a_tied_vote_is_wrong_and_a_mixed_slide_has_none():
+    truth, calls = np.array([[0, 0, 0, 0, 0, 0, 1, 1], [0, 0, 1, 0, 1, 0, 1, 1]])
+    slides = np.array([0, 0, 0, 1, 1, 2, 2, -1])
+    votes = Level([Scores("ab", truth, np.eye(2)[calls])], slides).voted(slides)
+    assert votes.scores[0].is_right.tolist() == [True, False]
+
+
+def test_patients_that_all_score_alike_give_no_interval():
+    truth = np.array([0, 1, 0, 1])
+    level = Level([Scores("ab", truth, np.eye(2)[truth])], np.arange(4)).to_dict()
+    assert (level["accuracy"], level["intervals"]["accuracy"]) == (1, None)
+
+
+def test_two_models_by_patch_and_slide_in_a_page_and_json(tmp_path, items):
+    names = {"pink": "<script>a()</script>", "purple": "b & <i>c"}
+    items = [replace(item, label=names[item.label]) for item in items]
+    model = darkness_model(classes=list(names.values()))
+    contrary = darkness_model(classes=list(names.values())[::-1])
+    contrary.name = "<img src=x>"
+    result = stainshift.evaluate(model, items, tmp_path / "r.html", against=contrary)
+    saved = json.loads((tmp_path / "r.json").read_text())
+    assert saved["confusion"] == [[5, 1], [2, 4]]
+    assert saved["against"]["confusion"] == [[1, 5], [4, 2]]
+    assert saved["slides"]["confusion"] == [[2, 0], [1, 1]]
+    assert saved["mcnemar"]["p_value"] == pytest.approx(stats.binomtest(9, 12).pvalue)
+    assert saved["difference"]["accuracy"]["value"] == 0.5
+    assert "On 4 slides:" in result.lines()
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;a()" in page and "&lt;img src=x&gt;" in page and "0.750 (" in page
+    assert not any(tag in page for tag in ("<script>a", "<i>", "<img src=x"))
+    with pytest.raises(stainshift.StainShiftError, match="already exists"):
+        stainshift.evaluate(model, items, tmp_path / "r.html")
+
+
+def test_one_output_is_scored_against_the_other_label(items):
+    scores = stainshift.evaluate(darkness_model(classes=["purple"]), items).scores
+    assert scores.confusion.tolist() == [[4, 2], [1, 5]]
+    assert scores.f1 == pytest.approx(8 / 11)
+
+
+@pytest.mark.parametrize(
+    "rules", [{"positive": "purple"}, {"groups": {"pale": ["pink", "rose"]}}], ids=str
+)
+def test_rules_that_join_labels_join_the_models_classes(items, rules):
+    class TwoPinks(Darkness):
+        def forward(self, images):
+            return super().forward(images)[:, [0, 0, 1]]
+
+    model = darkness_model(TwoPinks(), classes=["pink", "rose", "purple"])
+    scores = stainshift.evaluate(model, items, labels=stainshift.LabelRules(**rules)).scores
+    assert scores.confusion.tolist() == [[5, 1], [2, 4]]
+    assert scores.probabilities.sum(axis=1) == pytest.approx(1)
+
+
+def test_a_report_never_replaces_an_annotation_file(tmp_path, spotted):
+    (outlines := tmp_path / "spotted.json").write_text("[]")
+    items, out = [Item(spotted, annotations=outlines)], tmp_path / "spotted.html"
+    with pytest.raises(stainshift.StainShiftError, match="one of the inputs"):
+        stainshift.evaluate(darkness_model(), items, out, overwrite=True)
