@@ -22,7 +22,7 @@ BEGIN;
 CREATE TABLE IF NOT EXISTS answers (
     id TEXT PRIMARY KEY, rater TEXT NOT NULL, name TEXT NOT NULL, turn INTEGER NOT NULL,
     time REAL NOT NULL, number INTEGER NOT NULL, choice INTEGER, comment TEXT NOT NULL,
-    x REAL, y REAL, seconds REAL NOT NULL
+    x REAL, y REAL, seconds REAL NOT NULL, study TEXT NOT NULL
 );
 PRAGMA user_version = {_VERSION};
 COMMIT;
@@ -66,9 +66,9 @@ class Sitting:
         self.study = study if isinstance(study, Study) else Study.open(study)
         if not (name := name.strip()):
             raise OptionError("A rater needs a name or initials.")
+        own = [row for row in _rows(self.study) if name_key(row.name) == name_key(name)]
         with _database(self.study) as database:
             database.executescript(_TABLE)  # Fails now, and not after the first case, if read-only.
-        own = [row for row in _rows(self.study) if name_key(row.name) == name_key(name)]
         self._rater, self.name = (own[0].rater, own[0].name) if own else (uuid4().hex, name)
         self._turn = own[-1].turn if own else 0
         self.answers: Answers = {row.case: row.answer for row in own}
@@ -84,7 +84,8 @@ class Sitting:
         self._turn += 1
         row = uuid4().hex, self._rater, self.name, self._turn, time.time(), case, *answer
         with _database(self.study) as database:
-            database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            insert = "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            database.execute(insert, (*row, self.study.about.id))
         self.answers[case] = answer
 
     def next_open(self, after: int = -1) -> int | None:
@@ -120,12 +121,13 @@ def _fits(study: Study, case: int, answer: Answer) -> bool:
 def _rows(study: Study) -> list[_Row]:
     if not (study.folder / ANSWERS).exists():
         return []
-    columns = "turn, time, id, rater, name, number, choice, comment, x, y, seconds"
+    columns = "turn, time, id, rater, name, number, choice, comment, x, y, seconds, study"
     with _database(study) as database:
         is_begun = database.execute("PRAGMA user_version").fetchone()[0]
         found = database.execute(f"SELECT {columns} FROM answers").fetchall() if is_begun else []
-    rows = sorted(_Row._make((*each[:6], Answer(*each[6:]))) for each in found)
-    if not all(_fits(study, row.case, row.answer) for row in rows):
+    rows = sorted(_Row._make((*each[:6], Answer(*each[6:-1]))) for each in found)
+    is_ours = all(each[-1] == study.about.id for each in found)
+    if not (is_ours and all(_fits(study, row.case, row.answer) for row in rows)):
         raise StudyError(f"{study.folder / ANSWERS} holds answers to another study.")
     return rows
 

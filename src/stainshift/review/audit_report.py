@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,22 +24,17 @@ class AuditReport:
     raters: dict[str, Answers]
     template = "audit.html"
 
-    @property
+    @cached_property
     def findings(self) -> dict[str, Finding]:
-        """The first is the headline. A case that a rater never reached is left out: the order is
-        random, so those that they did reach are still a random sample."""
+        """The first is the headline."""
         assert self.key.population
-        labels = {
-            name: {case: a.choice for case, a in answers.items() if a.choice is not None}
-            for name, answers in self.raters.items()
-        }
+        labels = {name: given for name, each in self.raters.items() if (given := _labels(each))}
         if len(labels) > 1:
             labels = {TOGETHER: _majority(list(labels.values()))} | labels
         calls = np.array([patch.calls for patch in self.key.patches])
         return {
             name: finding(calls[list(given)], np.array(list(given.values())), self.key.population)
             for name, given in labels.items()
-            if given
         }
 
     def lines(self) -> list[str]:
@@ -49,16 +45,20 @@ class AuditReport:
             "worse": f"{model} is worse than {other} on this cohort.",
             "the same": f"{model} and {other} are equally accurate on this cohort.",
         }.get(found.verdict, f"Whether {model} is better than {other} is not yet known.")
-        lines = [
-            verdict,
-            f"Its accuracy differs by {percent(gain.value)} points (95 % interval "
-            f"{percent(gain.interval)}), going by {found.labelled} labelled patches.",
-        ]
+        lines, count = [verdict], self.study.about.count
+        if gain.value is not None:
+            lines.append(
+                f"The accuracy of {model} minus that of {other} is {percent(gain.value)} "
+                f"percentage points (95 % interval {percent(gain.interval)}), going by "
+                f"{found.labelled} labelled patches."
+            )
         if found.unsure:
             lines.append(
-                f"If the {found.unsure} patches without a label all went one way, the interval "
-                f"would reach from {percent(gain.widest)}. The verdict allows for that."
+                f"Allowing for any label on the {found.unsure} that got none, the interval is "
+                f"{percent(gain.widest)}. The verdict rests on that."
             )
+        if (reached := found.labelled + found.unsure) < count:
+            lines.append(f"The audit is unfinished: it stops at case {reached} of {count}.")
         if found.verdict == "not yet known":
             lines.append(_advice(found))
         return [*lines, "This says nothing about other patients."]
@@ -93,12 +93,22 @@ class AuditReport:
 
 def _advice(found: Finding) -> str:
     if found.needed is None:
-        return "Too few disagreements have a label for any audit of this kind to settle it."
+        return (
+            "The patches without a label could outweigh the difference, so a larger audit is "
+            "unlikely to settle it unless more of its patches get one."
+        )
     if found.needed > MOST_CASES:
         return (
             f"The difference seems so small that it would take over {MOST_CASES} patches to show."
         )
     return f"A fresh audit of about {found.needed} patches would probably settle it."
+
+
+def _labels(answers: Answers) -> dict[int, int]:
+    """Cases after the last answer are left out: the order is random, so the others are still a
+    random sample. One that was passed over may have been hard, and so counts as skipped."""
+    given = {case: each.choice for case, each in answers.items() if each.choice is not None}
+    return {case: given.get(case, SKIPPED) for case in range(max(given, default=-1) + 1)}
 
 
 def _majority(raters: list[dict[int, int]]) -> dict[int, int]:

@@ -21,8 +21,8 @@ Place = str | PathLike[str]
 
 
 def report_paths(out: Path) -> list[Path]:
-    """The page, its main table, and every answer."""
-    return [out, out.with_suffix(".csv"), out.with_name(f"{out.stem}-answers.csv")]
+    """The page, its main table, and every answer. None is named as a cohort's table would be."""
+    return [out, *(out.with_name(f"{out.stem}-{table}.csv") for table in ("results", "answers"))]
 
 
 def review_report(

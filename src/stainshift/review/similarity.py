@@ -12,7 +12,7 @@ from uuid import uuid4
 import numpy as np
 
 from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import Item
+from stainshift.cohorts.items import Item, distinct
 from stainshift.core.errors import NoTissueError, OptionError, require_choice
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
@@ -65,7 +65,8 @@ class ReviewSettings:
         object.__setattr__(self, "methods", list(dict.fromkeys(methods)))
         for method in self.methods:
             require_choice("method", method, RESTAINERS)
-        if not 1 <= self.tiles * len(self.methods) <= (most := MOST_CASES * 3 // 4):
+        most = MOST_CASES * 3 // 4  # The rest is for controls.
+        if not 1 <= self.tiles * len(self.methods) <= most:
             raise OptionError(f"A study needs a method, and from 1 to {most} pairs in all.")
         if not LEAST_SIDE <= self.side <= _LARGEST_SIDE:
             raise OptionError(f"A tile's side is from {LEAST_SIDE} to {_LARGEST_SIDE} pixels.")
@@ -84,7 +85,7 @@ def iter_new_review(
     require_new(out, key)
     rng = np.random.default_rng(seed := seed_or_fresh(settings.seed))
     fits = {method: _fit(method, settings, rng) for method in settings.methods}
-    source = TileSource.of(items, settings.side, settings.area, settings.outlined)
+    source = TileSource.of(distinct(items), settings.side, settings.area, settings.outlined)
     waiting, tests = source.in_turn(rng), list[_Made]()
     tiles: list[Tile] = []
     for tile in waiting:

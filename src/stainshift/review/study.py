@@ -23,7 +23,7 @@ MOST_CLASSES = 30
 GRADES = {
     "High": "You can hardly tell their structure apart.",
     "Moderate": "Structure differs in places, but the diagnosis would not.",
-    "Low": "One of them is unfit for a diagnosis.",
+    "Low": "Structure differs so much that one is unfit for a diagnosis.",
 }
 SURROUNDINGS = 3  # an audit's picture is this many patches wide
 
@@ -65,8 +65,9 @@ def seed_or_fresh(seed: int | None) -> int:
 
 
 def encoded(rgb: RGB) -> bytes:
+    """Not compressed, or sorting the files by size would group them by slide and method."""
     buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, "png", compress_level=1)
+    Image.fromarray(rgb).save(buffer, "png", compress_level=0)
     return buffer.getvalue()
 
 

@@ -59,7 +59,7 @@ class TileSource:
         return cls(items, side, mpp, area, outlined)
 
     def in_turn(self, rng: np.random.Generator) -> Iterator[Tile]:
-        """Each tissue in turn, and within it each slide. A slide is read only when its turn comes."""
+        """Each tissue in turn, and within it each slide. A slide is not read before its turn."""
         by_tissue = defaultdict(list)
         for group in map(tuple, _shuffled(fitted_together(self.items), rng)):
             for tissue in dict.fromkeys(item.tissue for item in group):

@@ -60,7 +60,7 @@ class StructureChanges(QWidget):
         self.overlays = overlays
         if self._session:
             remarks = {
-                pane: "changes in green" if (each.values > 0).any() else "structure kept"
+                pane: "changes in green" if (each.values > 0).any() else "no change at this zoom"
                 for pane, each in overlays.items()
             }
             self._session.show_overlays(overlays, remarks)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QFileDialog, QSpinBox, QWidget
 
 from stainshift.cohorts.data import load_data
 from stainshift.cohorts.items import Item
@@ -14,13 +14,24 @@ from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import button, choice, column, form, grid, ignoring_wheel, stack
+from stainshift.gui.parts import (
+    Folded,
+    button,
+    choice,
+    column,
+    form,
+    grid,
+    ignoring_wheel,
+    row,
+    stack,
+)
 from stainshift.gui.place_picker import PlacePicker, unused
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, Work
 from stainshift.methods import NORMALISERS
 from stainshift.review.study import MOST_CASES, Study
+from stainshift.slides.slide import MAX_MPP
 
 _METHODS = {n: NORMALISERS[n] for n in ("macenko", "spcn", "reinhard")} | {"histaugan": "HistAuGAN"}
 
@@ -31,7 +42,12 @@ class NewStudy(QWidget):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer, self.slides = viewer, SlidePicker(viewer)
-        self.mpp: float | None = None
+        self.resolution = ignoring_wheel(QDoubleSpinBox)(
+            decimals=4, maximum=MAX_MPP, singleStep=0.05, suffix=" µm/px"
+        )
+        self.resolution.setSpecialValueText("As recorded")
+        self.outlined = QCheckBox("Only inside the slides’ annotations")
+        self._for_data = form({"Resolution": self.resolution})
         self.kind = choice(
             [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")]
         )
@@ -40,6 +56,8 @@ class NewStudy(QWidget):
         self.methods["macenko"].setChecked(True)
         self.methods["histaugan"].setChecked(True)
         self.reference = ReferencePicker(viewer, self.slides, "centre-0")
+        self.gan = choice([("camelyon17", "camelyon17")])
+        gans = row(self.gan, button("…", self._browse_gan, "Choose a HistAuGAN’s folder"))
         self.drawn = QCheckBox("Only where I have drawn")
         self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MOST_CASES // 8, value=20)
         self.patches = ignoring_wheel(QSpinBox)(minimum=10, maximum=MOST_CASES)
@@ -49,14 +67,20 @@ class NewStudy(QWidget):
         self._forms = {
             "similarity": stack(
                 grid(list(self.methods.values()), 2),
-                form({"Reference": self.reference, "Tiles": self.tiles}),
+                form({"Reference": self.reference, "HistAuGAN": gans, "Tiles": self.tiles}),
                 self.drawn,
+                self.outlined,
             ),
-            "audit": stack(self.model, self.against, form({"Patches": self.patches})),
+            "audit": stack(
+                *(self.model, self.against, form({"Patches": self.patches})),
+                Folded(
+                    "More options", form({"Model": self.model.trust, "Against": self.against.trust})
+                ),
+            ),
         }
         self.setLayout(
             column(
-                *(form({"Question": self.kind, "Data": self.data}), self.slides),
+                *(form({"Question": self.kind, "Data": self.data}), self.slides, self._for_data),
                 *(*self._forms.values(), form({"Save as": self.place})),
                 *(self.make_button, self.tasks),
             )
@@ -66,6 +90,10 @@ class NewStudy(QWidget):
         self.drawn.toggled.connect(self._offer_drawing)
         self.tasks.busy_changed.connect(self.make_button.setHidden)
         self._follow_choices()
+
+    @property
+    def mpp(self) -> float | None:
+        return self.resolution.value() or None
 
     def make(self) -> None:
         out, is_audit = self.place.path, self.kind.currentData() == "audit"
@@ -91,17 +119,20 @@ class NewStudy(QWidget):
 
     def _similarity(self, data: Any, out: Path, key: Path) -> Work[Study | None]:
         is_drawn = self.drawn.isChecked() and not self.data.path
+        mpp = self.mpp
         chosen: dict[str, Any] = {
             "methods": [name for name, tick in self.methods.items() if tick.isChecked()],
             "reference": self.reference.profile,
+            "gan": self.gan.currentData(),
             "tiles": self.tiles.value(),
+            "outlined": self.outlined.isChecked() and bool(self.data.path),
             "area": slide_layers.drawn_area(self._viewer, self.slides.layer) if is_drawn else None,
         }
 
         def work() -> Iterator[Progress[Study | None]]:
             from stainshift.review.similarity import ReviewSettings, iter_new_review
 
-            yield from iter_new_review(load_data(data), out, key, ReviewSettings(**chosen))
+            yield from iter_new_review(load_data(data, mpp), out, key, ReviewSettings(**chosen))
 
         return work
 
@@ -119,8 +150,13 @@ class NewStudy(QWidget):
 
         return work
 
+    def _browse_gan(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "A HistAuGAN’s folder"):
+            self.gan.addItem(Path(name).name, name)
+            self.gan.setCurrentIndex(self.gan.count() - 1)
+
     def _follow_data(self) -> None:
-        self.mpp = None
+        self.resolution.setValue(0)
         self._follow_choices()
 
     def _follow_choices(self, *_: object) -> None:
@@ -128,6 +164,8 @@ class NewStudy(QWidget):
             part.setVisible(kind == self.kind.currentData())
         for part in (self.slides, self.drawn):
             part.setVisible(self.data.path is None)
+        for part in (self._for_data, self.outlined):
+            part.setVisible(self.data.path is not None)
         self.place.offer("study")
 
     def _offer_drawing(self, is_wanted: bool) -> None:

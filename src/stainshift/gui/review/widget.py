@@ -63,13 +63,14 @@ class ReviewWidget(Dock):
         self.new_box.header.setChecked(True)
         self.new.kind.setCurrentIndex(self.new.kind.findData("audit"))
         self.new.data.choose(data)
-        self.new.mpp = mpp
+        self.new.resolution.setValue(mpp or 0)
         self.new.model.choose(model)
         self.new.against.choose(against)
 
     def rate(self, rater: str | None = None) -> None:
         assert self.study
-        self.new_box.header.setChecked(False)  # It names the methods and the slides.
+        for box in (self.new_box, self.report_box):  # They name the methods, models and slides.
+            box.header.setChecked(False)
         try:
             self.rating = open_study(Study.open(self.study), rater, self.window())
             self.note.say("")
@@ -116,6 +117,8 @@ class ReviewWidget(Dock):
         self.cohort_button.hide()
         for note in (self.copies_note, self.tasks.note, self.note):
             note.say("")
+        if study is None:
+            self.note.say("To rate a study that you were sent, press Open… and choose its folder.")
 
     def _browse_study(self) -> None:
         if name := QFileDialog.getExistingDirectory(self, "The study’s folder"):

@@ -10,7 +10,7 @@ from qtpy.QtGui import QKeySequence, QPixmap, QShortcut
 from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QWidget
 
 from stainshift.core.errors import StainShiftError
-from stainshift.gui.parts import Dock, Note, button, column, row
+from stainshift.gui.parts import Dock, Note, button, column, grid, row
 from stainshift.gui.review.pictures import Pictures
 from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, Sitting, rater_names
 from stainshift.review.study import GRADES, Study
@@ -18,11 +18,11 @@ from stainshift.review.study import GRADES, Study
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
 _QUESTIONS = {
     "similarity": "How similar is the structure in A and B? Ignore the colours.",
-    "audit": "What is most of the tissue inside the green square?",
+    "audit": "Which class fits the tissue inside the green square?",
 }
 _HELP = (
-    "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag.\n"
-    "Click to mark a spot, or press M to mark the middle. Delete removes the mark.\n"
+    "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag.\n\n"
+    "Click to mark a spot, or press M to mark the middle. Delete removes the mark.\n\n"
     "Each answer is saved at once. You can close this window at any time."
 )
 _STYLE = """
@@ -48,23 +48,25 @@ class RatingWindow(QWidget):
         self.comment.setPlaceholderText("C: comment, then Enter")
         self.comment.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.buttons: dict[int, Any] = {}
-        moves = row(
+        moves = [
             self._action("←  Back", "Left", lambda: self._move(-1)),
             self._action("S  Skip", "S", self.skip),
-            self._action("→", "Right", lambda: self._move(1)),
-        )
+            self._action("→  Next", "Right", lambda: self._move(1)),
+        ]
         flicker = self._action("Space  Flicker: swap A and B", "Space", self.pictures.flicker)
         side = Dock()
         side.fill(
             *(self.title, self.bar, self.note, Note(_QUESTIONS[about.kind]), *self._choices()),
             *([flicker] if about.kind == "similarity" else []),
-            *(moves, self.comment, Note(_HELP)),
+            *(grid(moves, 3), self.comment, Note(_HELP)),
         )
         side.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setLayout(column(row(self.pictures, side)))
         self._bind_keys()
         self.pictures.marked.connect(self._mark)
-        self.comment.editingFinished.connect(self._leave_comment)
+        # Only Enter leaves the comment: after a look at another window, typing must not grade.
+        self.comment.editingFinished.connect(self._save)
+        self.comment.returnPressed.connect(self.setFocus)
         self.resize(1280, 700)
         self._show(sitting.next_open() or 0)
 
@@ -78,7 +80,10 @@ class RatingWindow(QWidget):
         self._tick()
 
     def skip(self) -> None:
-        self._move(1) if self.sitting.answer(self.case).is_given else self.choose(SKIPPED)
+        if self.sitting.answer(self.case).is_given:
+            self._move(1)
+        else:
+            self.choose(SKIPPED)
 
     def closeEvent(self, event: Any) -> None:
         self._save()
@@ -113,12 +118,8 @@ class RatingWindow(QWidget):
         pictures = self.pictures
         for key, factor in (("+", 1.5), ("=", 1.5), ("-", 1 / 1.5)):
             self._bind(key, partial(pictures.zoom_by, factor))
-        for key, (x, y) in {
-            "Left": (-1, 0),
-            "Right": (1, 0),
-            "Up": (0, -1),
-            "Down": (0, 1),
-        }.items():
+        arrows = {"Left": (-1, 0), "Right": (1, 0), "Up": (0, -1), "Down": (0, 1)}
+        for key, (x, y) in arrows.items():
             self._bind(f"Shift+{key}", partial(pictures.pan, x / 5, y / 5))
         self._bind("Backspace", lambda: self._move(-1))
         self._bind("C", self.comment.setFocus)
@@ -133,10 +134,6 @@ class RatingWindow(QWidget):
     def _mark(self, x: float | None, y: float | None) -> None:
         if self._save(x=x, y=y):
             self.pictures.show_mark(x, y)
-
-    def _leave_comment(self) -> None:
-        self._save()
-        self.setFocus()
 
     def _save(self, **changes: Any) -> bool:
         if (comment := self.comment.text().strip()) != self.sitting.answer(self.case).comment:
@@ -188,7 +185,7 @@ def open_study(study: Study, rater: str | None, parent: QWidget | None) -> Ratin
         if not is_given:
             return None
     window = RatingWindow(Sitting(study, rater), parent)
-    window.setWindowModality(Qt.WindowModality.WindowModal)
+    window.setWindowModality(Qt.WindowModality.ApplicationModal)
     window.showMaximized()
     window.activateWindow()
     return window
