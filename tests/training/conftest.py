@@ -4,13 +4,14 @@ import pytest
 
 from stainshift import StainShiftError
 from stainshift.core.progress import finish
-from stainshift.training import batches, loop, runs
+from stainshift.training import batches, gan, loop, runs
 
 
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes longer than a tiny run does."""
     monkeypatch.setattr(batches, "picture_strips", lambda rows: None)
+    monkeypatch.setattr(gan.Adversarial, "samples", lambda self: None)
     monkeypatch.setattr(runs.RunFolder, "plot_curves", runs.RunFolder.write_curves)
 
 

@@ -42,7 +42,7 @@ def test_fast_learns_two_labs_by_command_and_reports_as_it_goes(tmp_path, folder
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "paper", "width": 4, "crop": 32}])
-def test_a_resumed_run_ends_with_the_same_weights(tmp_path, folder, options):
+def test_a_resumed_run_ends_with_the_same_weights(tmp_path, folder, options, no_figures):
     items, settings = stainshift.load_data(folder), GanSettings(steps=6, device="cpu", **options)
     list(iter_train_gan(items, tmp_path / "whole", settings))
     for step in (work := iter_train_gan(items, tmp_path / "broken", settings)):
@@ -63,7 +63,7 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, folder, options):
         ).read_bytes()
 
 
-def test_labs_come_from_site_and_never_from_labels(tmp_path, folder):
+def test_labs_come_from_site_and_never_from_labels(tmp_path, folder, no_figures):
     rows = ["labs/lab-b/a.png,x,{0}", "labs/lab-c/a.png,y,{1}"]
     for sites, message in ((("", ""), "belongs to no lab"), (("One", "one"), "has 1")):
         (tmp_path / "t.csv").write_text("\n".join(["path,label,site", *rows]).format(*sites))

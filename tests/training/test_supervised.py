@@ -39,7 +39,7 @@ def test_train_then_evaluate_by_command(tmp_path, tiles, command):
     assert json.loads(printed)["balanced_accuracy"] == pytest.approx((6 / 7 + 1) / 2)
 
 
-def test_the_seed_alone_decides_the_weights(tmp_path, tiles):
+def test_the_seed_alone_decides_the_weights(tmp_path, tiles, no_figures):
     state = torch.get_rng_state()
     a, b, c = (
         stainshift.train(tiles, tmp_path / name, seed=seed, steps=3, device="cpu", **QUICK).digest
