@@ -4,7 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QWidget
 from support import write_tiff
 
@@ -116,6 +117,15 @@ def test_typing_a_comment_never_grades(study, window, press, qtbot):
     assert (saved(study), saved(study, "comment")[1]) == ({0: 1, 1: None}, "unfinished")
 
 
+def test_a_held_key_answers_one_case_only(study, window):
+    for pressed, released in ((100, 700), (700, 740), (740, 760), (900, 950)):
+        for kind, when in ((QEvent.Type.KeyPress, pressed), (QEvent.Type.KeyRelease, released)):
+            event = QKeyEvent(kind, Key.Key_1, Qt.KeyboardModifier.NoModifier, "1")
+            event.setTimestamp(when)
+            QApplication.sendEvent(window, event)
+    assert saved(study) == {0: 0, 1: 0}
+
+
 def test_marking_a_spot(study, window, press, qtbot):
     bare, pane = middles(window), window.pictures.panes()[1]
     press("m")
@@ -149,15 +159,16 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     finish(new.slides.tasks)
     widget.new_box.header.click()
     new.tiles.setValue(1)
+    new.side.setValue(256)
     new.methods["histaugan"].click()
     new.drawn.click()
     new.make_button.click()
     assert "Nothing is drawn" in new.tasks.note.text()
-    viewer.layers[-1].add_rectangles([[[600, 600], [900, 900]]])
+    viewer.layers[-1].add_rectangles([[[600, 600], [800, 800]]])
     new.make_button.click()
     finish(new.tasks)
     with open(widget.key.text()) as key:
-        assert {tuple(pair["box"]) for pair in json.load(key)["pairs"]} == {(512, 512, 512, 512)}
+        assert {tuple(pair["box"]) for pair in json.load(key)["pairs"]} == {(512, 512, 256, 256)}
     assert widget.verticalScrollBar().maximum() == 0
 
     copy = shutil.copytree(widget.study, tmp_path / "copy")

@@ -60,14 +60,17 @@ class NewStudy(QWidget):
         gans = row(self.gan, button("…", self._browse_gan, "Choose a HistAuGAN’s folder"))
         self.drawn = QCheckBox("Only where I have drawn")
         self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MOST_CASES // 8, value=20)
+        self.side = ignoring_wheel(QSpinBox)(minimum=64, maximum=1024, singleStep=64, suffix=" px")
+        self.side.setValue(512)
         self.patches = ignoring_wheel(QSpinBox)(minimum=10, maximum=MOST_CASES)
         self.patches.setValue(100)
         self.model, self.against = ModelPicker(), ModelPicker("Against")
         self.tasks, self.make_button = TaskBar(), button("Make the study", self.make)
+        sizes = {"Tiles": self.tiles, "Side": self.side}
         self._forms = {
             "similarity": stack(
                 grid(list(self.methods.values()), 2),
-                form({"Reference": self.reference, "HistAuGAN": gans, "Tiles": self.tiles}),
+                form({"Reference": self.reference, "HistAuGAN": gans} | sizes),
                 self.drawn,
                 self.outlined,
             ),
@@ -125,6 +128,7 @@ class NewStudy(QWidget):
             "reference": self.reference.profile,
             "gan": self.gan.currentData(),
             "tiles": self.tiles.value(),
+            "side": self.side.value(),
             "outlined": self.outlined.isChecked() and bool(self.data.path),
             "area": slide_layers.drawn_area(self._viewer, self.slides.layer) if is_drawn else None,
         }

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QKeySequence, QPixmap, QShortcut
 from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QWidget
 
@@ -16,6 +16,7 @@ from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, Sittin
 from stainshift.review.study import GRADES, Study
 
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
+_REPEAT_MS = 10
 _QUESTIONS = {
     "similarity": "How similar is the structure in A and B? Ignore the colours.",
     "audit": "Which class fits the tissue inside the green square?",
@@ -34,6 +35,8 @@ QPushButton:checked { background: #1f77e0; color: white }
 
 class RatingWindow(QWidget):
     """It shows nothing but the pictures, the question and the rater's own answers."""
+
+    _released = 0, 0  # the last key, and when
 
     def __init__(self, sitting: Sitting, parent: QWidget | None = None) -> None:
         super().__init__(parent, Qt.WindowType.Window)
@@ -84,6 +87,17 @@ class RatingWindow(QWidget):
             self._move(1)
         else:
             self.choose(SKIPPED)
+
+    def event(self, event: Any) -> bool:
+        """X11 repeats a held key as a release and a press at one instant, which Qt often misses."""
+        if event.type() == QEvent.Type.KeyRelease:
+            self._released = event.key(), event.timestamp()
+        elif event.type() == QEvent.Type.ShortcutOverride and event.text().isalnum():
+            key, when = self._released
+            if when and key == event.key() and event.timestamp() - when < _REPEAT_MS:
+                event.accept()
+                return True
+        return bool(super().event(event))
 
     def closeEvent(self, event: Any) -> None:
         self._save()
