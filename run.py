@@ -1,6 +1,6 @@
 """Set up `.venv` and run StainShift. It needs only Python 3.11 or newer.
 
-python3 run.py demo     watch a heatmap fill in on a sample slide
+python3 run.py demo     see heatmaps under four stains on a sample slide
 python3 run.py test     run the tests; further arguments go to pytest
 python3 run.py check    run ruff, mypy and the import contracts
 python3 run.py ...      any other `stainshift` command

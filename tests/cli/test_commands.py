@@ -77,11 +77,11 @@ def test_the_demo_without_a_display_writes_a_heatmap_and_a_screenshot(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     out = tmp_path / "stainshift-demo"
     assert str(out) in done.stdout
-    assert len(pd.read_csv(out / "synthetic-1.csv")) > 500
+    assert len(pd.read_csv(out / "synthetic-4.csv")) > 100
     red, green, blue = np.moveaxis(
         np.asarray(Image.open(out / "screenshot.png")).astype(int), -1, 0
     )
-    assert ((red > green + 90) & (red > blue + 50)).mean() > 0.01
+    assert ((red > green + 90) & (red > blue + 50)).mean() > 0.005
 
 
 def test_overwrite_spares_annotations_images_and_earlier_pictures(
@@ -99,15 +99,17 @@ def test_overwrite_spares_annotations_images_and_earlier_pictures(
     )
 
 
-def test_a_later_or_failed_run_keeps_the_earlier_rows(tmp_path, command, spotted, model):
+def test_each_slide_keeps_one_row_and_a_failure_spares_earlier_files(
+    tmp_path, command, spotted, model
+):
     options = *model, "--out", tmp_path / "out"
     command("heatmap", spotted, *options)
     assert command("heatmap", shutil.copy(spotted, tmp_path / "b.tiff"), *options)[0] == 0
     assert command("heatmap", spotted, *options, "--overwrite", "--region", 999, 999, 9, 9)[0] == 1
     rows = pd.read_csv(tmp_path / "out" / "slides.csv")
     assert rows[["stem", "status"]].values.tolist() == [
-        ["spotted", "done"],
-        ["b", "done"],
         ["spotted", "failed"],
+        ["b", "done"],
     ]
+    assert (tmp_path / "out" / "spotted.csv").exists()
     assert "20x" in command("info", spotted, "--mpp", 20)[1]

@@ -1,19 +1,22 @@
 """A patch classifier, loaded from a model folder."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from torch import nn
 
 from stainshift.classify.engine import Engine
-from stainshift.classify.networks import load_network
+from stainshift.classify.networks import load_network, load_script
 from stainshift.classify.normalisation import Normalise, fit_restainers
 from stainshift.core.catalogue import find_classifier
 from stainshift.core.devices import choose_device, native_reduced_precision
@@ -62,9 +65,17 @@ class Classifier:
         self.folder = folder
         self.name, self.config, self.network, self.digest = name, config, network, digest
         self._engines: dict[tuple[str, str], Engine] = {}
+        self.network_turn = threading.Lock()  # for copying the network, or hooking into it
 
     def __repr__(self) -> str:
         return f"Classifier({self.name!r}, classes={self.classes})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With its weights, so that a worker needs no way to the model's folder."""
+        network: Any = self.network
+        if isinstance(network, torch.jit.ScriptModule):
+            network = network.save_to_buffer()
+        return _unpickled, (self.name, self.config, network, self.digest, self.folder)
 
     @property
     def classes(self) -> list[str]:
@@ -87,10 +98,11 @@ class Classifier:
         """With precision "auto", 16 bits are used only on hardware made for them, and only if no
         probability of the `sample` patches moves by more than 0.02."""
         if require_choice("precision", precision, PRECISIONS) != "auto":
-            if (device, precision) not in self._engines:
-                self._engines[device, precision] = Engine(
-                    self.name, self.network, self.config, choose_device(device), precision
-                )
+            with self.network_turn:
+                if (device, precision) not in self._engines:
+                    self._engines[device, precision] = Engine(
+                        self.name, self.network, self.config, choose_device(device), precision
+                    )
             return Predictor(self.config, self._engines[device, precision], restainers)
         exact = self.predictor(device, "float32", restainers)
         reduced = native_reduced_precision(exact.engine.device)
@@ -112,6 +124,11 @@ class Classifier:
     ) -> Predictor:
         """A function from this slide's patches to probabilities, with any stain maps fitted."""
         return self.predictor(device, precision, fit_restainers(normalise, slide, self))
+
+
+def _unpickled(name: str, config: ModelConfig, network: Any, *rest: Any) -> Classifier:
+    is_script = isinstance(network, bytes)
+    return Classifier(name, config, load_script(BytesIO(network)) if is_script else network, *rest)
 
 
 ClassifierLike = Classifier | str | PathLike[str]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from stainshift.classify.networks import standardised
 from stainshift.core.devices import is_out_of_memory, release_memory
 from stainshift.core.errors import ModelError, one_line
 from stainshift.core.model_config import ModelConfig
-from stainshift.core.threads import core_count, map_ahead
+from stainshift.core.threads import core_count, map_ahead, take_cores, torch_threads_kept
 from stainshift.slides.pixels import RGB
 
 Job = TypeVar("Job")
@@ -78,16 +79,11 @@ class Engine:
         On a CPU, one network per core is faster than one network over all cores.
         """
         workers = min(core_count(), _MOST_WORKERS) + (self.device.type != "cpu")
-        usual = torch.get_num_threads()
-
-        def take_share() -> None:
-            torch.get_num_threads()  # torch would otherwise reset the count at first use
-            torch.set_num_threads(max(1, core_count() // workers))
-
+        take_share = partial(take_cores, max(1, core_count() // workers))
         try:
-            yield from map_ahead(work, jobs, workers, take_share)
+            with torch_threads_kept():
+                yield from map_ahead(work, jobs, workers, take_share)
         finally:
-            torch.set_num_threads(usual)
             release_memory(self.device)
 
     @contextmanager

@@ -7,6 +7,8 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from stainshift.classify.calls import call_names, calls
 from stainshift.classify.heatmaps import Heatmap
 from stainshift.classify.overview import write_overview
@@ -15,9 +17,11 @@ from stainshift.classify.store import write_store
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output, require_free, require_not_input
 from stainshift.slides.formats import is_saved_heatmap
+from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide, slide_stem
 
 SUFFIXES = (".csv", ".geojson", ".png", ".zarr")
+_RING = ((0, 0), (1, 0), (1, 1), (0, 1), (0, 0))
 
 
 def export_paths(folder: Path, stem: str) -> list[Path]:
@@ -40,9 +44,10 @@ def export_heatmap(
     *,
     stem: str | None = None,
     shown_class: str | None = None,
+    thumbnail: RGB | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write all four files, or none. `slide` is drawn under the picture's overlay."""
+    """Write all four files, or none. The picture shows `slide`, or its `thumbnail`."""
     stem = stem or (slide.name if slide else slide_stem(Path(heatmap.provenance["slide"])))
     paths = export_paths(Path(folder), stem)
     require_exportable(paths, overwrite)
@@ -53,7 +58,7 @@ def export_heatmap(
     writers: list[Callable[[Path], object]] = [
         lambda path: heatmap.to_dataframe().to_csv(path, index=False),
         lambda path: _write_geojson(heatmap, path),
-        lambda path: write_overview(heatmap, path, slide.thumbnail() if slide else None),
+        lambda path: write_overview(heatmap, path, slide.thumbnail() if slide else thumbnail),
         lambda path: write_store(heatmap, path),
     ]
     with ExitStack() as outputs:
@@ -74,22 +79,19 @@ def _write_geojson(heatmap: Heatmap, path: Path) -> None:
         {"name": name, "color": list(bytes.fromhex(colour[1:]))}
         for name, colour in zip(names, class_colours(names), strict=True)
     ]
-    keys = [f"prob_{name}" for name in heatmap.classes]
+    keys = (json.dumps(f"prob_{name}").replace("%", "%%") for name in heatmap.classes)
+    # One template for all: json.dumps would take a twentieth of a small model's time.
+    feature = (
+        '{"type": "Feature", "geometry": {"type": "Polygon", "coordinates": '
+        "[[[%d, %d], [%d, %d], [%d, %d], [%d, %d], [%d, %d]]]}, "
+        '"properties": {"objectType": "tile", "isLocked": true, "classification": %s, '
+        f'"measurements": {{{", ".join(f"{key}: %.6f" for key in keys)}}}}}}}'
+    )
+    kinds, ring = [json.dumps(each) for each in classes], side * np.array(_RING)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for index, call in enumerate(calls(values)):
-            x, y = corners[index].tolist()
-            ring = [[x, y], [x + side, y], [x + side, y + side], [x, y + side], [x, y]]
-            measurements = values[index].astype(float).round(6).tolist()
-            feature = {
-                "type": "Feature",
-                "geometry": {"type": "Polygon", "coordinates": [ring]},
-                "properties": {
-                    "objectType": "tile",
-                    "isLocked": True,
-                    "classification": classes[call],
-                    "measurements": dict(zip(keys, measurements, strict=True)),
-                },
-            }
-            file.write((",\n" if index else "\n") + json.dumps(feature))
+            points = (corners[index] + ring).ravel().tolist()
+            file.write(",\n" if index else "\n")
+            file.write(feature % (*points, kinds[call], *values[index].tolist()))
         file.write("\n]}\n")

@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 SKIPPED, PENDING, SCORED, DAMAGED = range(4)
 
 
+def unlike_in(distances: dict[str, float]) -> str:
+    return " and ".join(name for name, value in distances.items() if value > 1)
+
+
+def shift_columns(distances: dict[str, float]) -> dict[str, Any]:
+    """For a table's row. The overall shift is the largest distance."""
+    parts = {f"shift_{name}": value for name, value in distances.items()}
+    overall = {"shift": max(distances.values(), default=0), "unlike_in": unlike_in(distances)}
+    return overall | parts if distances else {}
+
+
 @dataclass(frozen=True)
 class HotSpot:
     """A connected area of one class. `box` is its most probable patch, in level-0 pixels."""
@@ -52,6 +63,20 @@ class Heatmap:
         """The class to show first: the one it was saved with, or the malignant one."""
         saved = self.provenance.get("shown_class")
         return saved if saved in self.classes else first_malignant(self.classes)
+
+    @property
+    def shift(self) -> dict[str, float]:
+        """The slide's distances from the model's training data, if the model records that."""
+        return self.provenance.get("shift") or {}
+
+    def remarks(self) -> list[str]:
+        """What a reader must know before believing it."""
+        remarks = []
+        if unlike := unlike_in(self.shift):
+            remarks.append(f"This slide is unlike the model’s training data in {unlike}.")
+        if damaged := self.count(DAMAGED):
+            remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
+        return remarks
 
     def count(self, status: int) -> int:
         return int(np.count_nonzero(self.status == status))

@@ -69,10 +69,14 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
             f"{problem}. If you trust its source, use --trust."
         )
     try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return torch.jit.load(script, map_location="cpu").eval(), script
+        return load_script(script), script
     except (RuntimeError, ValueError) as cause:
         raise ModelError(f"{script} cannot be loaded: {one_line(cause)}.") from cause
+
+
+def load_script(source: Any) -> nn.Module:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return torch.jit.load(source, map_location="cpu").eval()
 
 
 def features_and_logits(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -13,7 +13,8 @@ from stainshift.classify.schedule import previewed
 from stainshift.core.figures import plain
 from stainshift.slides.grid import PatchGrid
 
-_MOST_KEY_ROWS = 20
+MOST_KEY_ROWS = 20
+OPACITY = 0.55
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ class Overlay:
     def limits(self) -> tuple[float, float]:
         return (0, 1) if self.names is None else (-0.5, len(self.names) - 0.5)
 
+    def coloured(self, values: Any) -> NDArray[np.uint8]:
+        """The colours that such values are shown in."""
+        colours = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
+        if self.names is None:
+            at, steps = np.linspace(0, len(colours) - 1, 256), np.arange(len(colours))
+            colours = np.stack([np.interp(at, steps, each) for each in colours.T], -1)
+        places = np.nan_to_num(values) * (255 if self.names is None else 1)
+        return colours.astype(np.uint8)[places.round().astype(np.intp)]
+
     def _scale(self) -> dict[str, Any]:
         from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 
@@ -64,10 +74,10 @@ class Overlay:
         left, top, right, bottom = self.grid.cell_extent
         extent = left, right, bottom, top
         axes.imshow(
-            self.values, extent=extent, alpha=0.55, interpolation="nearest", **self._scale()
+            self.values, extent=extent, alpha=OPACITY, interpolation="nearest", **self._scale()
         )
 
-    def draw_key(self, figure: Any, axes: Any, place: str = "right") -> None:
+    def draw_key(self, figure: Any, axes: Any) -> None:
         from matplotlib.cm import ScalarMappable
         from matplotlib.patches import Patch
         from matplotlib.ticker import PercentFormatter
@@ -76,6 +86,6 @@ class Overlay:
             scale = ScalarMappable(**self._scale())
             figure.colorbar(scale, ax=axes, format=PercentFormatter(1), label=plain(self.title))
             return
-        labels = [plain(name) for name in self.names[:_MOST_KEY_ROWS]]
+        labels = [plain(name) for name in self.names[:MOST_KEY_ROWS]]
         patches = [Patch(color=colour) for colour in self.colours[: len(labels)]]
-        figure.legend(patches, labels, loc=f"outside {place} center", frameon=False)
+        figure.legend(patches, labels, loc="outside right center", frameon=False)

@@ -1,14 +1,17 @@
 """Running a classifier over a slide."""
 
 import itertools
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stainshift.classify import likeness
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap
 from stainshift.classify.normalisation import Normalise, describe, fit_restainers, resolved
@@ -16,17 +19,21 @@ from stainshift.classify.schedule import Focus, batches
 from stainshift.core.errors import NoTissueError, SlideError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
+from stainshift.core.threads import check_stop
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.grid import Cells, PatchGrid
 from stainshift.slides.patches import read_patch
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide
+from stainshift.stains.maps import Unchanged
 from stainshift.stains.restainer import RestainedSlide, Restainer
 
 if TYPE_CHECKING:
     from shapely import Geometry
 
 _PRECISION_SAMPLE = 64
+
+Part = tuple[Cells, NDArray[np.float32]]  # probabilities, which are NaN for a damaged patch
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class ScanSettings:
     precision: str = "auto"
     device: str = "auto"
     normalise: Normalise = None
+    measures_shift: bool = True
 
 
 class PatchReader:
@@ -75,6 +83,74 @@ class PatchReader:
         return self.read(np.random.default_rng(0).permutation(cells)[:count])[1]
 
 
+@dataclass(frozen=True)
+class Scan:
+    """All that scoring a slide's patches needs, apart from the model. It can go to a worker."""
+
+    slide: Slide
+    settings: ScanSettings  # with the precision decided
+    restainers: Sequence[Restainer]
+    through: Restainer | None
+
+    def score(self, model: Classifier, cells: Cells) -> Part:
+        """In batches that do not depend on who scores them."""
+        predict = model.predictor(self.settings.device, self.settings.precision, self.restainers)
+        reader = PatchReader(self.slide, model, self.settings.stride, self.through)
+        values = np.full((len(cells), len(model.classes)), np.nan, np.float32)
+        for start in range(0, len(cells), size := predict.engine.batch_size):
+            check_stop()
+            is_whole, patches = reader.read(cells[start : start + size])
+            values[start : start + size][is_whole] = found = predict(patches)
+            if not np.isfinite(found).all():
+                raise SlideError(
+                    f"{self.slide.path} makes {model.name} give NaN in {predict.engine.precision}."
+                )
+        return cells, values
+
+
+def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
+    """Find the tissue and fit the stains. The heatmap's patches are all pending."""
+    normalise = resolved(settings.normalise, model)
+    through = normalise if isinstance(normalise, Restainer) and not normalise.is_pointwise else None
+    reader = PatchReader(slide, model, settings.stride, through)
+    cells = reader.cells(settings.area)
+    restainers = [] if through else fit_restainers(normalise, slide, model)
+    sample = partial(reader.sample, cells)
+    engine = model.predictor(
+        settings.device, settings.precision, restainers, partial(sample, _PRECISION_SAMPLE)
+    ).engine
+    shift = None
+    if settings.measures_shift and (known := model.config.context.appearance):
+        with suppress(NoTissueError):  # An area can be all glass, or all damaged.
+            seen = (restainers or [Unchanged()])[0](sample(likeness.PATCHES))
+            shift = likeness.Traits.of(seen, slide.mpp, model).distances(known) if len(seen) else {}
+    facts = provenance(
+        slide=slide.path.name,
+        model=model.description(),
+        precision=engine.precision,
+        device=engine.device.type,
+        stride=settings.stride,
+        normalise=describe(normalise),
+        area="whole slide" if settings.area is None else settings.area.wkt,
+        shift=shift,
+    )
+    result = _empty_heatmap(slide, model, reader.grid, settings, facts)
+    result.status[tuple(cells.T)] = PENDING
+    decided = replace(settings, precision=engine.precision, normalise=None, area=None)
+    return Scan(slide, decided, restainers, through), result
+
+
+def filling(slide: Path, result: Heatmap, parts: Iterable[Part]) -> Iterator[Progress[Heatmap]]:
+    done, total = 0, result.count(PENDING)
+    yield Progress("Scoring", done, total, result)
+    for cells, values in parts:
+        result.probabilities[tuple(cells.T)] = values
+        result.status[tuple(cells.T)] = np.where(np.isnan(values[:, 0]), DAMAGED, SCORED)
+        yield Progress("Scoring", done := done + len(cells), total, result)
+    if not result.count(SCORED):
+        raise SlideError(f"{slide} is damaged wherever there may be tissue.")
+
+
 def iter_heatmap(
     slide: Slide,
     model: Classifier,
@@ -82,49 +158,11 @@ def iter_heatmap(
     focus: Focus = lambda: None,
 ) -> Generator[Progress[Heatmap], None, None]:
     """Yield the one heatmap as it fills. `focus` returns the level-0 box to score first."""
-    settings = settings or ScanSettings()
-    normalise = resolved(settings.normalise, model)
-    through = normalise if isinstance(normalise, Restainer) and not normalise.is_pointwise else None
-    reader = PatchReader(slide, model, settings.stride, through)
-    grid, cells = reader.grid, reader.cells(settings.area)
-
-    def score(batch: Cells) -> tuple[Cells, Cells, NDArray[np.float32]]:
-        is_whole, patches = reader.read(batch)
-        return batch[is_whole], batch[~is_whole], predict(patches)
-
-    predict = model.predictor(
-        settings.device,
-        settings.precision,
-        [] if through else fit_restainers(normalise, slide, model),
-        sample=lambda: reader.sample(cells, _PRECISION_SAMPLE),
-    )
-    facts = provenance(
-        slide=slide.path.name,
-        model=model.description(),
-        precision=predict.engine.precision,
-        device=predict.engine.device.type,
-        stride=settings.stride,
-        normalise=describe(normalise),
-        area="whole slide" if settings.area is None else settings.area.wkt,
-    )
-    result = _empty_heatmap(slide, model, grid, settings, facts)
-    result.status[tuple(cells.T)] = PENDING
-    done = 0
-    yield Progress("Scoring", done, len(cells), result)
-    jobs = batches(cells, grid, predict.engine.batch_size, focus)
-    with closing(predict.engine.map(score, jobs)) as scored:
-        for whole, damaged, probabilities in scored:
-            if not np.isfinite(probabilities).all():
-                raise SlideError(
-                    f"{slide.path} makes {model.name} give NaN in {predict.engine.precision}."
-                )
-            result.probabilities[tuple(whole.T)] = probabilities
-            result.status[tuple(whole.T)] = SCORED
-            result.status[tuple(damaged.T)] = DAMAGED
-            done += len(whole) + len(damaged)
-            yield Progress("Scoring", done, len(cells), result)
-    if not result.count(SCORED):
-        raise SlideError(f"{slide.path} is damaged wherever there may be tissue.")
+    scan, result = begin_scan(slide, model, settings or ScanSettings())
+    engine = model.predictor(scan.settings.device, scan.settings.precision).engine
+    jobs = batches(np.argwhere(result.status == PENDING), result.grid, engine.batch_size, focus)
+    with closing(engine.map(partial(scan.score, model), jobs)) as parts:
+        yield from filling(slide.path, result, parts)
 
 
 def side_by_side(

@@ -7,9 +7,7 @@ from typer import Argument, Option, echo
 
 from stainshift.cli import options
 from stainshift.cli.jobs import as_job, leave_in_background
-from stainshift.cli.progress import with_bar
 from stainshift.core.run_files import run_path
-from stainshift.methods import SHIFT_AUGMENTATIONS
 
 
 def train_gan(
@@ -57,29 +55,4 @@ def gallery(
     gallery.gallery(
         slide, out, gan=gan, between=between, centre=centre, mpp=mpp, seed=seed, overwrite=overwrite
     )
-    echo(f"Wrote {out}.")
-
-
-def shift(
-    data: options.Data,
-    out: Annotated[Path, Option(help="An .html file.")],
-    augment: Annotated[
-        list[str] | None, Option(help=f"Default: {', '.join(SHIFT_AUGMENTATIONS)}.")
-    ] = None,
-    gan: options.Gan = "camelyon17",
-    seed: options.Seed = 0,
-    encoding: options.Encoding = None,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Report how far apart the labs are in colour, before and after each augmentation."""
-    from stainshift.cohorts.data import load_data
-
-    items = load_data(data, encoding=encoding)
-
-    from stainshift.evaluation.shift import iter_shift
-
-    result = with_bar(iter_shift(items, out, augment or SHIFT_AUGMENTATIONS, gan, seed, overwrite))
-    assert result
-    for name, variant in result.variants.items():
-        echo(f"{name:<16} mixing {variant.mixing.diversity:.3f} of {variant.mixing.ceiling:.3f}")
     echo(f"Wrote {out}.")

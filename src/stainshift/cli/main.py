@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from stainshift.cli import gans, jobs, models, review, slides, stains, training, windows
+from stainshift.cli import gans, jobs, models, review, shift, slides, stains, training, windows
 from stainshift.core.errors import DamagedSlideWarning, StainShiftError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ for command in (
     *(windows.demo, windows.view, slides.info, slides.heatmap),
     *(stains.compare, stains.restain, stains.profile),
     *(training.train, training.adapt, models.evaluate, models.export, models.context),
-    *(gans.train_gan, gans.gallery, gans.shift),
+    *(gans.train_gan, gans.gallery, shift.shift),
 ):
     app.command()(command)
 app.add_typer(review.app, name="review")

@@ -67,10 +67,11 @@ def context(
     data: options.Data,
     mpp: options.Mpp = None,
     encoding: options.Encoding = None,
+    trust: options.Trust = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Record what a model's training data looks like in its config.json."""
     from stainshift.training.context import update_context
 
-    update_context(model, data, mpp=mpp, encoding=encoding, overwrite=overwrite)
+    update_context(model, data, mpp=mpp, encoding=encoding, trust=trust, overwrite=overwrite)
     echo(f"Updated {model}.")

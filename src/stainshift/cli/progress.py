@@ -1,7 +1,9 @@
-"""A progress bar for long work."""
+"""A progress bar for long work, and how a run over a cohort ends."""
 
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from typer import Exit, echo
 
 from stainshift.core.progress import Progress
 
@@ -28,3 +30,14 @@ def with_bar(work: Iterable[Progress[T]]) -> T:
                 bar.reset(task, description=(stage := step.stage))
             bar.update(task, completed=step.done, total=step.total)
     return step.result
+
+
+def end_cohort(rows: Sequence[dict[str, Any]], where: str) -> None:
+    """Name each slide that failed, and let the exit status say that one has."""
+    errors = [row["error"] for row in rows if row["error"]]
+    for error in errors:
+        echo(f"Error: {error}", err=True)
+    if done := len(rows) - len(errors):
+        echo(f"Wrote {done} of {len(rows)} {where}")
+    if errors:
+        raise Exit(1)

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Option, echo
 
 from stainshift.cli import options
-from stainshift.cli.progress import with_bar
+from stainshift.cli.jobs import as_job, leave_in_background
+from stainshift.cli.progress import end_cohort
 
 
 def info(
@@ -31,7 +32,7 @@ def info(
 
 def heatmap(
     data: options.Data,
-    model: Annotated[str, Option(help=options.MODEL_HELP)],
+    model: options.ModelOption,
     out: Annotated[Path, Option(help="Folder for the results.")],
     mpp: options.Mpp = None,
     shown_class: Annotated[
@@ -52,14 +53,21 @@ def heatmap(
     seed: options.Seed = 0,
     precision: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
     encoding: options.Encoding = None,
     trust: options.Trust = False,
+    background: options.Background = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Score every tissue patch, and write CSV, GeoJSON, PNG and zarr for each slide."""
+    """Score every tissue patch, and write CSV, GeoJSON, PNG and zarr for each slide.
+
+    Run it again to go on: finished slides are skipped."""
+    leave_in_background(background, out)
     from stainshift.classify.classifier import load_classifier
     from stainshift.classify.normalisation import Normalisation
     from stainshift.classify.scan import ScanSettings
+    from stainshift.core.workers import Cluster
     from stainshift.jobs.heatmaps import iter_cohort_heatmaps
     from stainshift.slides.geometry import Box
 
@@ -69,22 +77,15 @@ def heatmap(
     area = Box(*region).polygon() if region else None
     settings = ScanSettings(area, stride, precision, device, stains)
     classifier = load_classifier(model, trust)
-    rows = with_bar(
-        iter_cohort_heatmaps(
-            data,
-            classifier,
-            out,
-            settings,
-            mpp=mpp,
-            encoding=encoding,
-            shown_class=shown_class,
-            overwrite=overwrite,
-        )
+    work = iter_cohort_heatmaps(
+        *(data, classifier, out, settings),
+        mpp=mpp,
+        encoding=encoding,
+        shown_class=shown_class,
+        cluster=Cluster(scheduler, workers),
+        overwrite=overwrite,
     )
-    errors = [row["error"] for row in rows if row["error"]]
-    for error in errors:
-        echo(f"Error: {error}", err=True)
-    if done := len(rows) - len(errors):
-        echo(f"Wrote {done} of {len(rows)} heatmaps to {out}. {classifier.config.notice}")
-    if errors:
-        raise Exit(1)
+    rows = as_job(work, out)
+    if unlike := sum(bool(row.get("unlike_in")) for row in rows):
+        echo(f"Unlike the model's training data: {unlike} slide(s). See shift in slides.csv.")
+    end_cohort(rows, f"heatmaps to {out}. {classifier.config.notice}")

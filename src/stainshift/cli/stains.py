@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Option, echo
 
 from stainshift.cli import options
-from stainshift.cli.progress import with_bar
+from stainshift.cli.jobs import as_job, leave_in_background
+from stainshift.cli.progress import end_cohort
 from stainshift.core.errors import OptionError
 from stainshift.methods import RESTAINERS
 
@@ -39,11 +40,15 @@ def restain(
     ] = "tiff",
     lossless: Annotated[bool, Option("--lossless", help="Write TIFF without JPEG.")] = False,
     mpp: options.Mpp = None,
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
     encoding: options.Encoding = None,
+    background: options.Background = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Give slides, images or tiles the look of another lab."""
     from stainshift.cohorts.data import load_data
+    from stainshift.core.workers import Cluster
     from stainshift.jobs.restain import RestainOutput, iter_restain
     from stainshift.methods import fitter
 
@@ -59,17 +64,12 @@ def restain(
         raise OptionError("--gan, --domain and --seed need --method histaugan.")
     fit = fitter(method, reference=look, **dose, **(style if method == "histaugan" else {}))
     output = RestainOutput(out, slide_format, None if lossless else 95, overwrite, look)
-    outcome = with_bar(iter_restain(items, fit, output, fit_per))
-    for error in outcome.errors:
-        echo(f"Error: {error}", err=True)
-    if outcome.written:
-        echo(f"Wrote {len(outcome.written)} of {len(items)} to {out}.")
-    if fit_per == "slide" and outcome.fits < len(outcome.written):
-        echo(
-            f"Tiles were fitted together, as {outcome.fits} slide(s). See --fit-per to change that."
-        )
-    if outcome.errors:
-        raise Exit(1)
+    cluster = Cluster(scheduler, workers)
+    leave_in_background(background, out)
+    rows = as_job(iter_restain(data, items, fit, output, fit_per, cluster), out)
+    if fit_per == "slide" and any(row.get("fitted_with", 1) > 1 for row in rows):
+        echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
+    end_cohort(rows, f"to {out}.")
 
 
 def compare(

@@ -13,6 +13,7 @@ Out = Annotated[Path, Option(help="Folder for the model. Progress goes to OUT.ru
 Steps = Annotated[int | None, Option(help="Steps of training.")]
 BatchSize = Annotated[int | None, Option(help="Patches in each step.")]
 LearningRate = Annotated[float | None, Option(help="The optimiser's highest rate.")]
+CutOn = Annotated[str | None, Option(metavar="ADDRESS", help="Cut patches on this Dask cluster.")]
 
 
 def train(
@@ -47,6 +48,7 @@ def train(
     patience: Annotated[int | None, Option(help="Checks without gain before stopping.")] = None,
     tissue: Annotated[str | None, Option(help="What the model is for, such as colon.")] = None,
     device: options.Device = "auto",
+    scheduler: CutOn = None,
     encoding: options.Encoding = None,
     background: options.Background = False,
     overwrite: options.Overwrite = False,
@@ -54,6 +56,7 @@ def train(
     """Train a patch classifier on labelled tiles or slides. Run it again to resume."""
     from stainshift.cohorts.data import load_data
     from stainshift.core.label_rules import LabelRules
+    from stainshift.core.workers import Cluster
     from stainshift.training.settings import TrainSettings
 
     items = load_data(data, mpp, encoding)
@@ -82,7 +85,7 @@ def train(
 
     from stainshift.training.train import iter_train
 
-    as_job(iter_train(items, out, settings, overwrite), out)
+    as_job(iter_train(items, out, settings, overwrite, Cluster(scheduler)), out)
     echo(f"Wrote the model to {out}.")
 
 
@@ -111,12 +114,14 @@ def adapt(
     share: options.Share = None,
     slide_labels: options.SlideLabels = False,
     device: options.Device = "auto",
+    scheduler: CutOn = None,
     encoding: options.Encoding = None,
     background: options.Background = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Adapt a model to a new lab, without labels. Run it again to resume."""
     from stainshift.cohorts.data import load_data, load_source
+    from stainshift.core.workers import Cluster
     from stainshift.training.settings import AdaptSettings
 
     items = load_data(target, mpp, encoding), load_source(source, source_mpp, mpp, encoding)
@@ -131,5 +136,8 @@ def adapt(
     from stainshift.training.adaptation.adapt import iter_adapt
     from stainshift.training.cards import outcome_lines
 
-    as_job(iter_adapt(load_classifier(model), *items, out, settings, overwrite), out)
+    as_job(
+        iter_adapt(load_classifier(model), *items, out, settings, overwrite, Cluster(scheduler)),
+        out,
+    )
     echo("\n".join([*outcome_lines(find_classifier(out)[1]), f"Wrote the model to {out}."]))

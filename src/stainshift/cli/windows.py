@@ -47,7 +47,7 @@ def demo(
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Watch a heatmap fill in on a synthetic sample slide."""
+    """See a model fail on another lab's synthetic slide, and go on from there."""
     if _has_qt() and _has_display():
         from stainshift.gui.launch import run_demo
 
@@ -62,7 +62,7 @@ def demo(
         again = [sys.executable, "-m", "stainshift", "demo", f"--out={out}"]
         raise Exit(subprocess.call([*screen, *again, *["--overwrite"] * overwrite]))
     from stainshift.jobs.heatmaps import heatmap_cohort
-    from stainshift.samples.cohort import DEMO_MODEL, sample_slide
+    from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
 
-    heatmap_cohort(sample_slide("lab-a"), DEMO_MODEL, out, overwrite=overwrite)
+    heatmap_cohort(sample_slide("lab-b"), SHIFTED_MODEL, out, overwrite=overwrite)
     echo(f"Wrote the heatmap to {out.absolute()}. A screenshot needs Qt, and a display or Xvfb.")

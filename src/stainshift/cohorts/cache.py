@@ -8,7 +8,8 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.places import PatchShape, Place, find_places
 from stainshift.core.documents import Version, read_document
-from stainshift.core.errors import DataError, OutputExistsError
+from stainshift.core.errors import DataError, OutputExistsError, SlideError
 from stainshift.core.identity import digest_of, file_state
 from stainshift.core.label_rules import LabelRules
 from stainshift.core.output import atomic_output
@@ -39,6 +40,7 @@ class Contents(BaseModel):
     labels: list[str | None] = []
     is_tile: list[bool] = []
     sha256: str = ""
+    errors: list[str] = []  # of the unlabelled items that were left out
 
 
 class _Attributes(BaseModel):
@@ -59,15 +61,15 @@ class Cutting:
     most: int
     cache: Path
 
-    def __call__(self) -> tuple[Path, Contents]:
+    def __call__(self, is_fresh: bool = False) -> tuple[Path, Contents]:
         store = self.cache / f"{self._key()}.zarr"
-        if (contents := self._kept(store)) is None:
+        if (contents := self._kept(store)) is None or (contents.errors and not is_fresh):
             shutil.rmtree(store, ignore_errors=True)
             try:
                 with atomic_output(store) as draft:
                     contents = self._cut(draft)
             except OutputExistsError:  # Another run has cut the same patches meanwhile.
-                return self()
+                return self(is_fresh=True)
         os.utime(store)
         return store, contents
 
@@ -86,20 +88,35 @@ class Cutting:
         except (DataError, OSError):
             return None
         height, width = self.shape.size
-        return contents if size == len(contents.items) * height * width * 3 else None
+        is_whole = size == len(contents.items) * height * width * 3
+        return contents if is_whole else None
 
     def _cut(self, store: Path) -> Contents:
         import zarr
 
-        def read(job: tuple[int, Place]) -> tuple[int, Place, RGB | None]:
-            return *job, job[1].read(self.shape)
-
-        jobs = (
-            (index, place)
-            for index, item in enumerate(self.items)
-            for place in find_places(item, self.shape, self.rules, self.most)
-        )
         contents, digest = Contents(), hashlib.sha256()
+
+        @contextmanager
+        def spared() -> Iterator[None]:
+            """Labelled data is never thinned out unasked."""
+            try:
+                yield
+            except (DataError, SlideError) as error:
+                if self.rules:
+                    raise
+                contents.errors.append(str(error))
+
+        def places(item: Item) -> list[Place]:
+            with spared():
+                return find_places(item, self.shape, self.rules, self.most)
+            return []
+
+        def read(job: tuple[int, Place]) -> tuple[int, Place, RGB | None]:
+            with spared():
+                return *job, job[1].read(self.shape)
+            return *job, None
+
+        jobs = ((index, place) for index, item in enumerate(self.items) for place in places(item))
         (store / CHUNK).parent.mkdir(parents=True)
         with (store / CHUNK).open("wb") as file:
             for index, place, patch in map_ahead(read, jobs):

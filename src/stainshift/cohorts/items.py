@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stainshift.core.label_rules import name_key
 from stainshift.slides.formats import open_slide
 from stainshift.slides.slide import Slide, slide_stem
 
@@ -55,12 +56,17 @@ def distinct(items: Sequence[Item]) -> list[Item]:
 def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[str]:
     """A file name for each item. Names that would collide, in any case, get a hash of the path."""
     stems = [slide_stem(item.path) for item in items]
-    uses = Counter(stem.casefold() for stem in [*stems, *reserved])
+    return [stem + tag for stem, tag in zip(stems, tags(items, stems, reserved), strict=True)]
+
+
+def tags(items: Sequence[Item], names: Sequence[str], reserved: Sequence[str] = ()) -> list[str]:
+    """What to add to each item's name so that none collides."""
+    uses = Counter(name_key(name) for name in [*names, *reserved])
     return [
-        stem if uses[stem.casefold()] == 1 else f"{stem}-{path_hash(item.path)}"
-        for stem, item in zip(stems, items, strict=True)
+        f"-{_path_hash(item.path)}" if uses[name_key(name)] > 1 else ""
+        for name, item in zip(names, items, strict=True)
     ]
 
 
-def path_hash(path: Path) -> str:
+def _path_hash(path: Path) -> str:
     return hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]

@@ -1,6 +1,8 @@
 """The patches that a model is trained or adapted on, with the slide and patient of each."""
 
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Generator, Hashable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,12 @@ from numpy.typing import NDArray
 from stainshift.cohorts.cache import CHUNK, Contents, Cutting, prune
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.places import PatchShape
-from stainshift.core.errors import DataError, NoTissueError, one_line
+from stainshift.core.errors import DamagedSlideWarning, DataError, NoTissueError, one_line
 from stainshift.core.identity import digest_of
 from stainshift.core.label_rules import LabelRules, name_key
 from stainshift.core.progress import Progress
 from stainshift.core.user_folders import patch_cache_folder
+from stainshift.core.workers import Cluster, open_workers
 from stainshift.slides.formats import PICTURE_SUFFIXES
 from stainshift.slides.pixels import RGB
 
@@ -23,9 +26,9 @@ UNKNOWN = -1
 _TILES_PER_STORE = 256
 _LARGEST_TILE_BYTES = 2**20
 _LEAST_PER_SLIDE = 32
+_NAMED_ERRORS = 3
 
 Indices = NDArray[np.intp]
-Cutter = Callable[[Sequence[Cutting]], Iterable[tuple[Path, Contents]]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class PatchSet:
     patients: Indices
     has_slide_labels: bool
     digest: str
+    left_out: int = 0  # files that cannot be read
 
     def __len__(self) -> int:
         return len(self.where)
@@ -89,16 +93,12 @@ class PatchSet:
         return self.subset(~is_held), self.subset(is_held)
 
 
-def in_this_process(cuttings: Sequence[Cutting]) -> Iterator[tuple[Path, Contents]]:
-    return (cutting() for cutting in cuttings)
-
-
 def cut_patches(
     items: Sequence[Item],
     shape: PatchShape,
     rules: LabelRules | None,
     budget: int,
-    cutter: Cutter = in_this_process,
+    cluster: Cluster | None = None,
 ) -> Generator[Progress[Any], None, PatchSet]:
     """Slides share the `budget` of patches, which counts for each class. Every tile is cut."""
     cache, most = patch_cache_folder(), max(_LEAST_PER_SLIDE, -(-budget // len(items)))
@@ -107,9 +107,9 @@ def cut_patches(
     stores: list[Path] = []
     digests, where, labels, slides, patients = [], [], [], [], []
     spellings: dict[str, str] = {}
-    has_slide_labels, done = False, 0
-    yield Progress("Cutting patches", done, len(items), {})
-    for cutting, (store, held) in zip(cuttings, cutter(cuttings), strict=True):
+    has_slide_labels, errors = False, []
+    made = yield from _made(cuttings, cluster)
+    for cutting, (store, held) in zip(cuttings, made, strict=True):
         rows = zip(held.items, held.labels, held.is_tile, strict=True)
         for row, (index, label, is_tile) in enumerate(rows):
             item = cutting.items[index]
@@ -120,8 +120,12 @@ def cut_patches(
             has_slide_labels |= bool(label) and not is_tile and not item.annotations
         stores.append(store)
         digests.append(held.sha256)
-        yield Progress("Cutting patches", done := done + len(cutting.items), len(items), {})
+        errors += held.errors
     name = f"The data with {items[0].path}"
+    if errors and not where:
+        raise DataError(errors[0])
+    for error in errors:
+        warnings.warn(f"Left out: {error}", DamagedSlideWarning, stacklevel=2)
     if not where:
         raise NoTissueError(f"{name} has no {'labelled ' * bool(rules)}tissue patch.")
     groups = numbered(slides), numbered(patients)
@@ -136,7 +140,31 @@ def cut_patches(
         *groups,
         has_slide_labels,
         digest,
+        len(errors),
     )
+
+
+def _made(
+    cuttings: Sequence[Cutting], cluster: Cluster | None
+) -> Generator[Progress[Any], None, list[tuple[Path, Contents]]]:
+    """A bad slide is reported once the others are in the cache. Tiles are cut sooner than a
+    scheduler starts, so only slides count as jobs."""
+    made: dict[int, Any] = {}
+    yield Progress("Cutting patches", 0, len(cuttings), {})
+    with open_workers(None, cluster, sum(len(each.items) == 1 for each in cuttings)) as workers:
+        work = workers.each(lambda n: workers.call(_cut, cuttings[n]), range(len(cuttings)))
+        with closing(work):
+            for ended in work:
+                made.update(ended)
+                yield Progress("Cutting patches", len(made), len(cuttings), {})
+    results = [made[index] for index in range(len(cuttings))]
+    if errors := [each for each in results if isinstance(each, Exception)]:
+        raise type(errors[0])(" ".join(map(str, errors[:_NAMED_ERRORS])))
+    return results
+
+
+def _cut(_: None, cutting: Cutting) -> tuple[Path, Contents]:
+    return cutting()
 
 
 def numbered(keys: Iterable[Hashable]) -> Indices:

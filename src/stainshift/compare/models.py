@@ -23,7 +23,7 @@ def iter_before_after(
 ) -> Iterator[Progress[dict[str, Heatmap]]]:
     """Under "before", "after" and, if an annotation file lies beside the slide, "truth"."""
     models = {"before": load_classifier(before), "after": load_classifier(after)}
-    settings, truth = ScanSettings(precision="float32"), None
+    settings, truth = ScanSettings(precision="float32", measures_shift=False), None
     runs = {name: iter_heatmap(slide, model, settings, focus) for name, model in models.items()}
     for step in side_by_side(runs):
         if truth is None:

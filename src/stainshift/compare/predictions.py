@@ -51,7 +51,7 @@ def iter_pane_heatmaps(
     from stainshift.classify.scan import ScanSettings, iter_heatmap, side_by_side
 
     # Unchanged also keeps an ensemble model from restaining what the panes show.
-    settings = ScanSettings(area, precision="float32", normalise=Unchanged())
+    settings = ScanSettings(area, precision="float32", normalise=Unchanged(), measures_shift=False)
     changed = {pane: each for pane, each in restainers.items() if not isinstance(each, Unchanged)}
     plans = {UNTOUCHED: settings} | {p: replace(settings, normalise=r) for p, r in changed.items()}
     runs = {pane: iter_heatmap(slide, model, plan, focus) for pane, plan in plans.items()}

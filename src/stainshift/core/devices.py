@@ -1,8 +1,20 @@
 """Choosing where torch computes."""
 
+import itertools
+import os
+import socket
+import threading
+from contextlib import suppress
+from functools import cache
+
 import torch
+from filelock import FileLock, Timeout
 
 from stainshift.core.errors import OptionError, one_line
+from stainshift.core.identity import digest_of
+from stainshift.core.user_folders import claims_folder
+
+_claiming = threading.Lock()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -32,3 +44,26 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 def release_memory(device: torch.device) -> None:
     if device.type in ("cuda", "mps"):
         getattr(torch, device.type).empty_cache()
+
+
+def gpu_count(name: str) -> int:
+    """How many GPUs this choice of device leaves open."""
+    return torch.cuda.device_count() if name in ("auto", "cuda") else 0
+
+
+def own_device(name: str) -> str:
+    """For a worker: where there are several GPUs, the one that its process keeps to."""
+    with _claiming:
+        return f"cuda:{_claim(count)[0]}" if (count := gpu_count(name)) > 1 else name
+
+
+@cache
+def _claim(count: int) -> tuple[int, FileLock]:
+    """The first GPU that has fewest workers. A claim ends with its process, however that ends."""
+    machine = digest_of(socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"))[:8]
+    for turn in itertools.count():
+        lock = FileLock(claims_folder() / f"{machine}-{turn}", timeout=0, thread_local=False)
+        with suppress(Timeout):
+            lock.acquire()
+            break
+    return turn % count, lock

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
+from stainshift.core.appearance import Appearance
 from stainshift.core.documents import Version
 from stainshift.core.label_rules import LabelRules
 from stainshift.core.stain_profile import StainProfile
@@ -64,6 +65,7 @@ class ModelContext(BaseModel):
     label_level: Literal["patch", "slide"] = "patch"
     stain_profile: StainProfile | None = None
     stain_references: list[StainProfile] = []
+    appearance: Appearance | None = None
     labels: LabelRules = LabelRules()
     ensemble: Ensemble | None = None
     adaptation: dict[str, Any] = {}

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from stainshift.core.errors import OutputError, OutputExistsError
@@ -93,6 +94,14 @@ def write_table(path: Path, rows: Sequence[Mapping[str, object]], overwrite: boo
         writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
 
 
+def from_cell(cell: Any) -> Any:
+    """Undoes what `write_table` did to text."""
+    return cell[1:] if cell[:1] == "'" and _is_formula(cell[1:]) else cell
+
+
 def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if _is_formula(cell) else cell
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -45,3 +45,12 @@ def time_left(seconds: float | None) -> str:
 def finish(work: Iterable[Progress[T]]) -> T:
     """Run the work to its end and return its result."""
     return deque(work, maxlen=1)[0].result
+
+
+def returned(work: Generator[Any, None, T]) -> T:
+    """Run work whose result is what it returns."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value

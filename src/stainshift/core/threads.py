@@ -1,10 +1,12 @@
 """Running decoders and kernels, which release the GIL, on several cores."""
 
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -23,15 +25,44 @@ def stop_when(is_stopped: Callable[[], bool]) -> None:
     _thread.is_stopped = is_stopped
 
 
+def check_stop() -> None:
+    if _stop_check()():
+        raise Stopped
+
+
 def _stop_check() -> Callable[[], bool]:
     return getattr(_thread, "is_stopped", lambda: False)
 
 
 def core_count() -> int:
-    """The cores that this process may use; `STAINSHIFT_THREADS` sets another number."""
+    """The cores that this thread may use: its share, or else all of the process's."""
+    return getattr(_thread, "cores", None) or _process_cores()
+
+
+def _process_cores() -> int:
     if limit := os.environ.get("STAINSHIFT_THREADS"):
         return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def take_cores(count: int) -> None:
+    """Keep this thread's work, torch's included, to so many cores."""
+    _thread.cores = count
+    if hasattr(torch := sys.modules.get("torch"), "set_num_threads"):
+        assert torch
+        if torch.get_num_threads() != count:  # Asking first keeps torch from resetting it later.
+            torch.set_num_threads(count)
+
+
+@contextmanager
+def torch_threads_kept() -> Iterator[None]:
+    """A thread's `take_cores` also changes torch's default, which is the caller's."""
+    usual = (torch := sys.modules.get("torch")) and torch.get_num_threads()
+    try:
+        yield
+    finally:
+        if torch:
+            torch.set_num_threads(usual)
 
 
 def _become_worker() -> None:
@@ -40,7 +71,7 @@ def _become_worker() -> None:
 
 @cache
 def _shared_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count(), "stainshift", initializer=_become_worker)
+    return ThreadPoolExecutor(_process_cores(), "stainshift", initializer=_become_worker)
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,6 +16,10 @@ def jobs_folder() -> Path:
     return _private(platformdirs.user_state_path("stainshift"), "jobs")
 
 
+def claims_folder() -> Path:
+    return _private(platformdirs.user_state_path("stainshift"), "gpus")
+
+
 def results_folder() -> Path:
     """Where the widgets offer to save."""
     home = os.environ.get("STAINSHIFT_HOME")

@@ -7,51 +7,73 @@ from typing import Any
 
 import napari
 from PIL import Image
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
+from stainshift.compare.panes import ORIGINAL
 from stainshift.core.errors import StainShiftError
 from stainshift.core.output import atomic_output, require_free
-from stainshift.gui.handover import PLUGIN
+from stainshift.gui.compare.predictions import ALL_CLASSES
+from stainshift.gui.handover import PLUGIN, open_widget
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
-from stainshift.samples.cohort import sample_slide
+from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
 from stainshift.slides.formats import is_saved_heatmap
 
+_DEMO_HINT = (
+    "This synthetic slide is from a lab that the model has never seen. Each pane shows its calls "
+    "under another stain. Zoom in, move the sliders, then go on with Next."
+)
 
-def _window(paths: Sequence[Path], mpp: float | None) -> tuple[Any, Any]:
+
+def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
     slides = [open_for_viewing(path, mpp) for path in paths if not is_saved_heatmap(path)]
-    viewer = napari.Viewer(title="StainShift")
-    _, widget = viewer.window.add_plugin_dock_widget(PLUGIN, "Heatmap")
+    open_widget(viewer := napari.Viewer(title="StainShift"), "Heatmap")
     QApplication.processEvents()
     for slide in slides:
         add_slide(viewer, slide)
     for path in filter(is_saved_heatmap, paths):
         viewer.open(path, plugin=PLUGIN)
-    return viewer, widget
-
-
-def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
-    _window(paths, mpp)
     napari.run()
 
 
+def start_demo(viewer: Any) -> Any:
+    """A model of one lab on another lab's slide, with its heatmap under four stains."""
+    add_slide(viewer, open_for_viewing(sample_slide("lab-b")))
+    compare = open_widget(viewer, "Compare stains")
+    controls, predictions = compare.controls, compare.predictions
+    predictions.models.select(SHIFTED_MODEL)
+    controls.reference_a.box.setCurrentIndex(
+        controls.reference_a.box.findText(SHIFTED_MODEL, Qt.MatchFlag.MatchStartsWith)
+    )
+    controls.ticks["reinhard"].setChecked(True)
+    predictions.overlay.setCurrentIndex(predictions.overlay.findData(ALL_CLASSES))
+    compare.model_box.header.setChecked(True)
+    compare.hint.say(_DEMO_HINT)
+    QApplication.processEvents()
+    viewer.fit_to_view()
+    compare.toggle()
+    return compare
+
+
 def run_demo(out: Path | None, overwrite: bool) -> None:
-    """With `out`, the window closes once the results and a screenshot are saved there."""
-    viewer, widget = _window([sample_slide("lab-a")], None)
-    widget.stride.setCurrentIndex(widget.stride.findData(0.5))
-    widget.run()
+    """With `out`, the window closes once a heatmap and a screenshot are saved there."""
+    if out:
+        require_free(out / "screenshot.png", overwrite)
+    viewer, screen = napari.Viewer(title="StainShift"), QApplication.primaryScreen().availableSize()
+    viewer.window.resize(min(1500, screen.width()), min(950, screen.height()))
+    compare = start_demo(viewer)
     if out is None:
         napari.run()
         return
-    from stainshift.classify.exports import export_heatmap
-    from stainshift.gui.heatmap.overlay import HEATMAP_KEY
-
     try:
-        require_free(out / "screenshot.png", overwrite)
-        viewer.window.resize(1400, 900)
-        _wait_for(widget.tasks)
-        viewer.fit_to_view()
-        heatmap = widget.display.layer.metadata[HEATMAP_KEY]
-        export_heatmap(heatmap, out, widget.slides.slide, overwrite=overwrite)
+        _wait_for(compare.tasks)
+        tasks = compare.predictions.tasks
+        _process_events_until(lambda: bool(compare.predictions.heatmaps) or tasks.note.is_error)
+        _wait_for(tasks)
+        from stainshift.classify.exports import export_heatmap
+
+        heatmap = compare.predictions.heatmaps[ORIGINAL]
+        export_heatmap(heatmap, out, compare.slides.slide, overwrite=overwrite)
         _save_screenshot(viewer, out / "screenshot.png", overwrite)
     finally:
         viewer.close()

@@ -62,24 +62,24 @@ class ModelPicker(QWidget):
         return load
 
     def choose(self, model: str | Path) -> None:
-        def select(config: ModelConfig) -> None:
-            self._remember_choice()
-            self.box.setCurrentIndex(self._list(model, config))
-            self._announce()
-
         work = single_step("Reading", lambda: find_classifier(model)[1])
-        self.tasks.start("Reading the model", work, select)
+        self.tasks.start("Reading the model", work, lambda config: self.select(model, config))
+
+    def select(self, model: str | Path, config: ModelConfig | None = None) -> None:
+        self._remember_choice()
+        self.box.setCurrentIndex(self._list(model, config or find_classifier(model)[1]))
+        self._announce()
 
     def take_over(self, other: "ModelPicker") -> None:
         """From the widget of the step before."""
-        self._remember_choice()
-        self.box.setCurrentIndex(self._list(other.chosen, other.config))
+        self.select(other.chosen, other.config)
         self.trust.setChecked(other.trust.isChecked())
 
-    def suggest_for(self, slide: Slide | None) -> None:
+    def suggest_for(self, data: Slide | Path | None) -> None:
         """Until the user picks a model, the samples get theirs and real slides get the first."""
-        if slide and not self._is_users_choice:
-            self.box.setCurrentIndex(self.box.findText(DEMO_MODEL) if is_sample(slide.path) else 0)
+        if data and not self._is_users_choice:
+            is_demo = is_sample(data.path if isinstance(data, Slide) else data)
+            self.box.setCurrentIndex(self.box.findText(DEMO_MODEL) if is_demo else 0)
 
     def _list(self, model: str | Path, config: ModelConfig) -> int:
         for index, (listed, _) in enumerate(self._models):

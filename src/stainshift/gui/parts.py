@@ -9,6 +9,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
+    QDoubleSpinBox,
     QFormLayout,
     QFrame,
     QGridLayout,
@@ -23,6 +24,8 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+
+from stainshift.slides.slide import MAX_MPP
 
 DOCK_WIDTH = 330
 
@@ -107,10 +110,10 @@ class Slider(QWidget):
 class Dock(QScrollArea):
     """The frame of a widget: it scrolls sooner than clip a control on a small screen."""
 
-    def fill(self, *parts: QWidget) -> None:
+    def fill(self, *parts: QWidget, stretching: QWidget | None = None) -> None:
         layout = column(*parts)
         layout.setContentsMargins(6, 4, 6, 4)
-        layout.addStretch(1)
+        layout.setStretchFactor(stretching, 1) if stretching else layout.addStretch(1)
         content = QWidget()
         content.setLayout(layout)
         self.setWidget(content)
@@ -209,6 +212,16 @@ def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
 def optional_number(unset: str, most: int) -> Any:
     """Its value is 0 while it shows `unset`."""
     return ignoring_wheel(QSpinBox)(maximum=most, specialValueText=unset)
+
+
+def resolution_box(unset: str) -> Any:
+    """Its value is 0 while it shows `unset`."""
+    box = ignoring_wheel(QDoubleSpinBox)(decimals=4, maximum=MAX_MPP, singleStep=0.05)
+    box.setSuffix(" µm/px")
+    box.setSpecialValueText(unset)
+    box.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")
+    box.setKeyboardTracking(False)
+    return box
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:

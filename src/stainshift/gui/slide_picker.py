@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QWidget
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from stainshift.gui import slide_layers
-from stainshift.gui.parts import button, choice, column, form, ignoring_wheel, row
+from stainshift.gui.parts import button, choice, column, form, resolution_box, row
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.slides.formats import SUFFIXES, is_zarr
-from stainshift.slides.slide import MAX_MPP, Slide
+from stainshift.slides.slide import Slide
 
 
 class SlidePicker(QWidget):
@@ -24,12 +24,7 @@ class SlidePicker(QWidget):
         self.box = choice()
         self.box.setPlaceholderText("No slide is open")
         self.box.activated.connect(self.bring_forward)
-        self.resolution = ignoring_wheel(QDoubleSpinBox)(
-            decimals=4, maximum=MAX_MPP, singleStep=0.05, suffix=" µm/px"
-        )
-        self.resolution.setSpecialValueText("Not recorded: enter µm/px")
-        self.resolution.setToolTip("About 0.25 for a 40x scan and 0.5 for 20x.")
-        self.resolution.setKeyboardTracking(False)
+        self.resolution = resolution_box(" ")
         self.resolution.valueChanged.connect(self._apply_resolution)
         self.open_button = button("Open…", self._browse)
         fields = {"Slide": row(self.box, self.open_button), "Resolution": self.resolution}

@@ -1,26 +1,66 @@
 """Heatmaps for every slide of a cohort."""
 
-import csv
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
+
+import numpy as np
 
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.exports import export_heatmap, export_paths, require_exportable
-from stainshift.classify.heatmaps import DAMAGED, SCORED, Heatmap
-from stainshift.classify.normalisation import resolved
-from stainshift.classify.scan import ScanSettings, iter_heatmap
+from stainshift.classify.exports import export_paths, require_exportable
+from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap, shift_columns
+from stainshift.classify.normalisation import describe, resolved
+from stainshift.classify.scan import ScanSettings, filling
 from stainshift.cohorts.data import Data, input_paths, load_data
-from stainshift.cohorts.items import output_stems
-from stainshift.core.errors import NoTissueError, SlideError, StainError, require_choice
-from stainshift.core.output import require_free, require_not_input, write_table
+from stainshift.cohorts.items import Item, distinct, output_stems
+from stainshift.core.devices import gpu_count
+from stainshift.core.errors import require_choice
+from stainshift.core.identity import digest_of
+from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
+from stainshift.core.workers import Cluster, Workers
+from stainshift.jobs.cohort_run import CohortRun, Job
+from stainshift.jobs.heatmap_tasks import HeatmapTasks
+from stainshift.jobs.ledger import DONE, SUMMARY, Ledger, Row, new_row
+from stainshift.stains.restainer import Restainer
 
-SUMMARY = "slides"
 
-Row = dict[str, Any]
+class _HeatmapRun(CohortRun):
+    stage = "Scoring"
+
+    def __init__(self, ledger: Ledger, precision: str) -> None:
+        super().__init__(ledger)
+        self._precision, self._deciding = precision, threading.Lock()
+
+    def require_free(self, job: Job, overwrite: bool) -> None:
+        require_exportable(job.outputs, overwrite)
+
+    def reused(self, rows: list[Row]) -> None:
+        self._precision = rows[0]["precision"]
+
+    def make(self, workers: Workers, job: Job) -> list[Row]:
+        (item,), (stem,) = job.items, job.stems
+        begun, heatmap, thumbnail = self._begin(workers, item)
+        cells, size = np.argwhere(heatmap.status == PENDING), begun.part_size
+        parts = ((begun, cells[start : start + size]) for start in range(0, len(cells), size))
+        for step in filling(item.path, heatmap, workers.map(HeatmapTasks.score, parts)):
+            job.share_done = step.done / step.total
+        self.ledger.claim(job.items, job.rows)
+        workers.call(HeatmapTasks.export, heatmap, stem, thumbnail)
+        return [new_row(item, stem, DONE) | _findings(heatmap)]
+
+    def _begin(self, workers: Workers, item: Item) -> Any:
+        """The first slide decides the precision, so that all of a run are comparable."""
+        with self._deciding:
+            if self._precision == "auto":
+                found = workers.call(HeatmapTasks.begin, item, "auto")
+                self._precision = found[0].precision
+                return found
+        return workers.call(HeatmapTasks.begin, item, self._precision)
 
 
 def iter_cohort_heatmaps(
@@ -32,43 +72,24 @@ def iter_cohort_heatmaps(
     mpp: float | None = None,
     encoding: str | None = None,
     shown_class: str | None = None,
+    cluster: Cluster | None = None,
     overwrite: bool = False,
 ) -> Iterator[Progress[list[Row]]]:
-    """The result is the rows of `slides.csv` so far. A bad slide does not stop the others."""
-    items = load_data(data, mpp, encoding)
-    stems = output_stems(items, reserved=[SUMMARY])
-    summary = out / f"{SUMMARY}.csv"
-    outputs = [summary, *(path for stem in stems for path in export_paths(out, stem))]
-    require_not_input(outputs, input_paths(data, items))
-    earlier = _earlier_rows(summary)
-    require_free(summary, overwrite or earlier is not None)
-    require_exportable(outputs[1:], overwrite)
+    """The last result is the slides' rows of `slides.csv`. A bad slide does not stop the others."""
+    items, out = distinct(load_data(data, mpp, encoding)), out.absolute()
     if shown_class:
         require_choice("class", shown_class, model.classes)
     settings = replace(settings, normalise=resolved(settings.normalise, model))
-    rows: list[Row] = []
-    try:
-        for number, (item, stem) in enumerate(zip(items, stems, strict=True), 1):
-            stage = stem if len(items) == 1 else f"{stem} ({number} of {len(items)})"
-            row: Row = {"path": str(item.path), "stem": stem, "status": "done", "error": None}
-            try:
-                slide = item.open()
-                for step in iter_heatmap(slide, model, settings):
-                    yield Progress(stage, step.done, step.total, rows)
-                export_heatmap(
-                    step.result, out, slide, stem=stem, shown_class=shown_class, overwrite=overwrite
-                )
-                # The first slide decides, so that all slides of a run are comparable.
-                settings = replace(settings, precision=step.result.provenance["precision"])
-                row |= _findings(step.result)
-            except (SlideError, NoTissueError, StainError) as error:
-                row |= {"status": "failed", "error": str(error)}
-            rows.append(row)
-    finally:
-        # Also when the run is interrupted: the finished slides keep their rows.
-        if rows:
-            write_table(summary, _merged(earlier or [], rows), overwrite=True)
-    yield Progress(stage, 1, 1, rows)
+    require_not_input([out / SUMMARY], inputs := input_paths(data, items))
+    ledger = Ledger(out, _identity(model, settings, shown_class), overwrite)
+    named = zip(items, _stems(items, ledger), strict=True)
+    jobs = [Job([item], [stem], export_paths(out, stem)) for item, stem in named]
+    require_not_input([path for job in jobs for path in job.outputs], inputs)
+    tasks, run = (
+        HeatmapTasks(model, settings, out, shown_class),
+        _HeatmapRun(ledger, settings.precision),
+    )
+    yield from run.of(jobs, tasks, cluster, gpu_count(settings.device))
 
 
 def heatmap_cohort(
@@ -77,48 +98,45 @@ def heatmap_cohort(
     out: str | PathLike[str],
     *,
     mpp: float | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> list[Row]:
-    """Export a heatmap for each slide of `data`, and return the rows of `slides.csv`."""
-    scan = ScanSettings(**settings)
-    return finish(
-        iter_cohort_heatmaps(
-            data, load_classifier(model), Path(out), scan, mpp=mpp, overwrite=overwrite
-        )
-    )
+    """Export a heatmap for each slide of `data`, and return their rows of `slides.csv`."""
+    run = data, load_classifier(model), Path(out), ScanSettings(**settings)
+    cluster = Cluster(scheduler, workers)
+    return finish(iter_cohort_heatmaps(*run, mpp=mpp, cluster=cluster, overwrite=overwrite))
 
 
-def _earlier_rows(summary: Path) -> list[Row] | None:
-    """None if there is no such table of ours."""
-    if not summary.is_file():
-        return None
-    with summary.open(encoding="utf-8", errors="replace", newline="") as file:
-        rows = csv.DictReader(file)
-        is_ours = list(rows.fieldnames or [])[:4] == ["path", "stem", "status", "error"]
-        return list(rows) if is_ours else None
+def _identity(model: Classifier, settings: ScanSettings, shown_class: str | None) -> str:
+    """A restainer of the caller's own cannot be recognised again."""
+    stains: Any = settings.normalise
+    stains = uuid4().hex if isinstance(stains, Restainer) else describe(stains)
+    config, area = model.config.model_dump(mode="json"), settings.area and settings.area.wkt
+    scan = settings.stride, settings.precision, settings.measures_shift, area, stains
+    return digest_of("heatmap", model.digest, config, scan, shown_class)
 
 
-def _merged(earlier: list[Row], rows: list[Row]) -> list[Row]:
-    """A row goes only with its files: when they are replaced, or if it never had any."""
-    paths = {row["path"] for row in rows}
-    written = {row["stem"] for row in rows if row["status"] == "done"}
-
-    def is_outdated(row: Row) -> bool:
-        if row["status"] == "done":
-            return row["stem"].removeprefix("'") in written
-        return row["path"] in paths
-
-    return [row for row in earlier if not is_outdated(row)] + rows
+def _stems(items: Sequence[Item], ledger: Ledger) -> list[str]:
+    """A slide keeps the name that it has in this folder, and never takes another's."""
+    rows = [row for receipt in ledger.receipts() for row in receipt.rows]
+    known = {Path(row["path"]).resolve(): row["stem"] for row in rows}
+    new = [item for item in items if item.path.resolve() not in known]
+    fresh = output_stems(new, [Path(SUMMARY).stem, *known.values()])
+    known |= {item.path.resolve(): stem for item, stem in zip(new, fresh, strict=True)}
+    return [known[item.path.resolve()] for item in items]
 
 
 def _findings(heatmap: Heatmap) -> Row:
     areas = {f"mm2_{name}": round(area, 6) for name, area in heatmap.class_areas().items()}
     return {
+        "model": heatmap.provenance["model"]["name"],
         "mpp": heatmap.grid.mpp,
         "precision": heatmap.provenance["precision"],
         "patches": heatmap.count(SCORED),
         "damaged_patches": heatmap.count(DAMAGED),
         **({"vote": heatmap.vote()} if heatmap.votes else {}),
         **areas,
+        **shift_columns(heatmap.shift),
     }

@@ -1,36 +1,36 @@
 """Restaining a slide, an image, or a cohort of either, to files."""
 
+import itertools
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from stainshift.cohorts.data import Data, input_paths, load_data
-from stainshift.cohorts.items import Item, path_hash
-from stainshift.core.errors import (
-    NoTissueError,
-    OptionError,
-    SlideError,
-    StainError,
-    require_choice,
-)
-from stainshift.core.output import require_free, require_not_input
+from stainshift.cohorts.groups import fitted_together
+from stainshift.cohorts.items import Item, distinct, tags
+from stainshift.core.errors import OptionError, StainError, require_choice
+from stainshift.core.identity import digest_of
+from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
-from stainshift.core.threads import map_ahead
+from stainshift.core.threads import check_stop
+from stainshift.core.workers import Cluster, Workers
+from stainshift.jobs.cohort_run import CohortRun, Job
+from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Ledger, NoLedger, Row, errors_of, new_row
+from stainshift.jobs.restain_tasks import RestainTasks
 from stainshift.methods import fitter
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
-from stainshift.slides.slide import Slide, slide_stem
-from stainshift.slides.write import PYRAMID_SUFFIXES, write_image
+from stainshift.slides.geometry import Box
+from stainshift.slides.slide import slide_stem
+from stainshift.slides.write import PYRAMID_SUFFIXES, Block, Spread
 from stainshift.stains.references import reference_paths
-from stainshift.stains.restainer import RestainedSlide, Restainer
+from stainshift.stains.restainer import Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")
-GROUPINGS = ("slide", "folder", "image")
-_LARGEST_TILE = 1024
+_BLOCKS_PER_TASK = 16
 
 
 @dataclass(frozen=True)
@@ -44,56 +44,69 @@ class RestainOutput:
     reference: Any = None  # only so that it is never replaced
 
 
-@dataclass
-class Outcome:
-    written: list[Path]
-    errors: list[str]
-    fits: int = 0
+class _RestainRun(CohortRun):
+    stage = "Restaining"
+
+    def __init__(self, ledger: Ledger, tasks: RestainTasks, jobs: int, is_alone: bool) -> None:
+        super().__init__(ledger)
+        self._tasks, self._jobs, self._is_alone = tasks, jobs, is_alone
+
+    def make(self, workers: Workers, job: Job) -> list[Row]:
+        """A worker takes a whole slide, unless there are more workers than slides."""
+        self.ledger.claim(job.items, job.rows)
+        is_spread = len(job.items) == 1 and self._jobs < workers.capacity().processes
+        if is_spread or self._is_alone:
+            spread = partial(_spread, workers) if is_spread else None
+            for step in self._tasks.steps(job.items, job.outputs, spread):
+                check_stop()
+                job.share_done = step.done / step.total
+            errors = step.result
+        else:
+            errors = workers.call(RestainTasks.write, job.items, job.outputs)
+        return [
+            new_row(item, stem, FAILED if error else DONE, error) | {"fitted_with": len(job.items)}
+            for item, stem, error in zip(job.items, job.stems, errors, strict=True)
+        ]
+
+
+def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:
+    def blocks(work: Any, boxes: Iterator[Box]) -> Generator[Block, None, None]:
+        runs = iter(lambda: list(itertools.islice(boxes, _BLOCKS_PER_TASK)), [])
+        for some in workers.map(RestainTasks.blocks, ((item, restainer, work, r) for r in runs)):
+            yield from some
+
+    return blocks
 
 
 def iter_restain(
+    data: Data,
     items: Sequence[Item],
-    fit: Callable[[list[Item]], Restainer],
+    fit: Callable[[Any], Restainer],
     output: RestainOutput,
     fit_per: str = "slide",
-) -> Iterator[Progress[Outcome]]:
-    """A file that cannot be read or fitted does not stop the others."""
-    require_choice("grouping", fit_per, GROUPINGS)
-    items = list({item.path: item for item in items}.values())
-    targets = dict(zip(items, _targets(items, output), strict=True))
+    cluster: Cluster | None = None,
+) -> Iterator[Progress[list[Row]]]:
+    """The last result has a row for each of the `items` of `data`, whose `stem` is its new file.
+    A file that cannot be read or fitted does not stop the others."""
+    out, tasks = output.path.absolute(), RestainTasks(fit, output.quality)
+    # A folder inside the input holds an earlier run's results, which are not input.
+    items = distinct([item for item in items if out not in item.path.parents] or items)
+    targets = dict(zip(items, _targets(items, out, output), strict=True))
     require_not_input(
-        targets.values(), [*input_paths(items, items), *reference_paths(output.reference)]
+        [out / SUMMARY, *targets.values()],
+        [*input_paths(data, items), *reference_paths(output.reference)],
     )
-    for target in targets.values():
-        require_free(target, output.overwrite)
-    outcome = Outcome([], [])
-
-    def write(item: Item, restainer: Restainer) -> Iterator[Progress[Path]]:
-        try:
-            level = RestainedSlide(slide := item.open(), restainer).levels[0]
-            yield from write_image(
-                level, targets[item], slide.mpp, output.quality, output.overwrite
-            )
-            outcome.written.append(targets[item])
-        except SlideError as error:
-            outcome.errors.append(str(error))
-
-    for group in _groups(items, fit_per, outcome.errors).values():
-        try:
-            restainer = fit(group)
-        except (SlideError, NoTissueError, StainError) as error:
-            outcome.errors.append(str(error))
-            continue
-        outcome.fits += 1
-        if len(group) == 1 or not _is_tile(group[0].open()):
-            for item in group:
-                for step in write(item, restainer):
-                    yield Progress(item.path.name, step.done, step.total, outcome)
-            continue
-        with closing(map_ahead(list, (write(item, restainer) for item in group))) as tiles:
-            for _ in tiles:
-                yield Progress("Restaining tiles", len(outcome.written), len(items), outcome)
-    yield Progress("Done", len(items), len(items), outcome)
+    if out in targets.values():
+        ledger: Ledger = NoLedger(out.parent, output.overwrite)
+    else:
+        settings = digest_of("restain", tasks.identity(), output.quality)
+        ledger = Ledger(out, settings, output.overwrite)
+    jobs = []
+    for group in fitted_together(items, fit_per):
+        paths = [targets[item] for item in group]
+        jobs.append(Job(group, [p.relative_to(ledger.folder).as_posix() for p in paths], paths))
+    is_alone = len(jobs) == 1 and cluster in (None, Cluster())
+    yield from _RestainRun(ledger, tasks, len(jobs), is_alone).of(jobs, tasks, cluster)
 
 
 def restain(
@@ -105,6 +118,8 @@ def restain(
     fit_per: str = "slide",
     format: str = "tiff",
     quality: int | None = 95,
+    scheduler: str | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> list[Path]:
@@ -114,58 +129,37 @@ def restain(
     If some files fail, the others are written before the error is raised.
     """
     output = RestainOutput(Path(out), format, quality, overwrite, options.get("reference"))
-    outcome = finish(iter_restain(load_data(data, mpp), fitter(method, **options), output, fit_per))
-    if outcome.errors:
-        raise StainError(" ".join(outcome.errors[:10]))
-    return outcome.written
+    items, cluster = load_data(data, mpp), Cluster(scheduler, workers)
+    rows = finish(iter_restain(data, items, fitter(method, **options), output, fit_per, cluster))
+    if errors := errors_of(rows):
+        raise StainError(" ".join(errors[:10]))
+    return [Path(out) if _is_one_file(Path(out)) else Path(out, row["stem"]) for row in rows]
 
 
-def _targets(items: Sequence[Item], output: RestainOutput) -> list[Path]:
-    """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format."""
-    if output.quality is None and output.path.suffix.lower() in (".jpg", ".jpeg"):
-        raise OptionError(f"{output.path}: JPEG cannot be lossless. Use .png or .tiff.")
+def _is_one_file(out: Path) -> bool:
+    return out.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES
+
+
+def _targets(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Path]:
+    """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format,
+    except that a lossless JPEG is a PNG."""
+    if output.quality is None and out.suffix.lower() in (".jpg", ".jpeg"):
+        raise OptionError(f"{out}: JPEG cannot be lossless. Use .png or .tiff.")
     require_choice("format", output.format, FORMATS)
-    if output.path.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES:
+    if _is_one_file(out):
         if len(items) > 1:
-            raise OptionError(f"{output.path} names one file, but there are {len(items)} to write.")
-        return [output.path]
-    if output.path.suffix.lower() in SUFFIXES:
-        raise OptionError(f"{output.path}: slides are written as .tiff, .ome.tiff or .ome.zarr.")
+            raise OptionError(f"{out} names one file, but there are {len(items)} to write.")
+        return [out]
+    if out.suffix.lower() in SUFFIXES:
+        raise OptionError(f"{out}: slides are written as .tiff, .ome.tiff or .ome.zarr.")
+
+    def ending(path: Path) -> str:
+        if path.suffix.lower() not in PICTURE_SUFFIXES:
+            return f".{output.format}"
+        return path.suffix if output.quality else ".png"
+
     sources = [Path(os.path.normpath(item.path)) for item in items]
     root = os.path.commonpath([path.parent for path in sources])
-    names = [
-        (
-            path.parent.relative_to(root) / slide_stem(path),
-            path.suffix if path.suffix.lower() in PICTURE_SUFFIXES else f".{output.format}",
-        )
-        for path in sources
-    ]
-    uses = Counter(f"{stem}{end}".casefold() for stem, end in names)
-    return [
-        output.path / f"{stem}{f'-{path_hash(path)}' * (uses[f'{stem}{end}'.casefold()] > 1)}{end}"
-        for (stem, end), path in zip(names, sources, strict=True)
-    ]
-
-
-def _is_tile(image: Slide) -> bool:
-    return max(image.width, image.height) <= _LARGEST_TILE
-
-
-def _groups(items: Sequence[Item], fit_per: str, errors: list[str]) -> dict[str, list[Item]]:
-    """What is fitted together. Tiles that name no slide are taken as one slide, whatever their
-    sub-folder: those are often classes, and a fit per class would put the label in the colour."""
-    groups = defaultdict(list)
-    for item in items:
-        try:
-            image = item.open()
-        except SlideError as error:
-            errors.append(str(error))
-            continue
-        if fit_per == "folder":
-            name = str(item.path.parent)
-        elif fit_per == "image" or not (_is_tile(image) or item.slide):
-            name = str(item.path)
-        else:
-            name = f"tiles of {item.origin or item.site}"
-        groups[name].append(item)
-    return groups
+    names = [(path.parent.relative_to(root) / slide_stem(path), ending(path)) for path in sources]
+    added = tags(items, [f"{stem}{end}" for stem, end in names])
+    return [out / f"{stem}{tag}{end}" for (stem, end), tag in zip(names, added, strict=True)]

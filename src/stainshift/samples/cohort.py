@@ -5,6 +5,7 @@ from pathlib import Path
 from stainshift.core.bundled import sample_folder
 
 DEMO_MODEL = "demo"
+SHIFTED_MODEL = "demo-one-lab"
 
 
 def sample_slide(lab: str) -> Path:
@@ -20,7 +21,12 @@ def sample_tables() -> dict[str, Path]:
     return tables | {"all labs": sample_folder() / "cohort.csv"}
 
 
+def table_with(slide: Path) -> Path | None:
+    """The table of a sample slide's lab."""
+    return slide.parent.with_suffix(".csv") if is_sample(slide) else None
+
+
 def is_sample(path: Path) -> bool:
-    return (
-        path.name.startswith("synthetic-") and (path.parent.parent / "models" / DEMO_MODEL).exists()
-    )
+    """A sample slide or table, in the installed copy or in a clone."""
+    folder = path.parent.parent if path.name.startswith("synthetic-") else path.parent
+    return (folder / "models" / DEMO_MODEL).exists() and (folder / "lab-a.csv").exists()

@@ -79,3 +79,9 @@ def resized(
         return rgb
     image = Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR, window)
     return np.asarray(image)
+
+
+def fitted_into(rgb: RGB, side: int) -> RGB:
+    """With its longer side that long."""
+    height, width = (max(1, side * each // max(rgb.shape[:2])) for each in rgb.shape[:2])
+    return resized(rgb, height, width)

@@ -1,9 +1,9 @@
-"""The files that take a pyramid's tiles, in any order and from any thread."""
+"""The files that take a pyramid's tiles, in any order. Any thread or worker may `encode`."""
 
 import tempfile
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,35 +33,41 @@ class Layout:
         return boxes
 
 
+@dataclass(frozen=True)
+class TiffEncoder:
+    side: int
+    quality: int | None
+
+    def __call__(self, level: int, box: Box, rgb: RGB) -> bytes:
+        if rgb.shape[:2] != (self.side, self.side):
+            margins = (0, self.side - box.height), (0, self.side - box.width), (0, 0)
+            rgb = np.pad(rgb, margins, "edge")
+        rgb = np.ascontiguousarray(rgb)
+        if self.quality is None:
+            return bytes(imagecodecs.deflate_encode(imagecodecs.delta_encode(rgb, axis=1), level=3))
+        return simplejpeg.encode_jpeg(rgb, self.quality, colorsubsampling=self.chroma[0])
+
+    @property
+    def chroma(self) -> tuple[str, tuple[int, int]]:
+        """At high quality, colour keeps its full resolution."""
+        return ("444", (1, 1)) if (self.quality or 100) >= 90 else ("420", (2, 2))
+
+
 class TiffStore:
     """TIFF wants one level after the other, so encoded tiles wait in a scratch file."""
 
     def __init__(self, path: Path, layout: Layout, quality: int | None) -> None:
-        self._path, self._layout, self._quality = path, layout, quality
+        self._path, self._layout, self.encode = path, layout, TiffEncoder(layout.tile, quality)
         self._spool = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
-        self._lock = threading.Lock()
         self._places = [
             np.zeros((-(-box.height // layout.tile), -(-box.width // layout.tile), 2), np.int64)
             for box in layout.extents
         ]
 
-    def put(self, level: int, box: Box, rgb: RGB) -> None:
+    def keep(self, level: int, box: Box, data: bytes) -> None:
         side = self._layout.tile
-        if rgb.shape[:2] != (side, side):
-            rgb = np.pad(rgb, ((0, side - box.height), (0, side - box.width), (0, 0)), "edge")
-        rgb = np.ascontiguousarray(rgb)
-        if self._quality is None:
-            data = bytes(imagecodecs.deflate_encode(imagecodecs.delta_encode(rgb, axis=1), level=3))
-        else:
-            data = simplejpeg.encode_jpeg(rgb, self._quality, colorsubsampling=self._chroma[0])
-        with self._lock:
-            self._places[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
-            self._spool.write(data)
-
-    @property
-    def _chroma(self) -> tuple[str, tuple[int, int]]:
-        """At high quality, colour keeps its full resolution."""
-        return ("444", (1, 1)) if (self._quality or 100) >= 90 else ("420", (2, 2))
+        self._places[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
+        self._spool.write(data)
 
     def _encoded(self, level: int) -> Iterator[bytes]:
         for offset, length in self._places[level].reshape(-1, 2):
@@ -72,8 +78,9 @@ class TiffStore:
         layout = self._layout
         is_ome = self._path.stem.lower().endswith(".ome")
         codec: dict[str, Any] = {"compression": "zlib", "predictor": True, "photometric": "rgb"}
-        if self._quality is not None:
-            codec = {"compression": "jpeg", "photometric": "ycbcr", "subsampling": self._chroma[1]}
+        if self.encode.quality is not None:
+            codec = {"compression": "jpeg", "photometric": "ycbcr"}
+            codec["subsampling"] = self.encode.chroma[1]
         with tifffile.TiffWriter(self._path, bigtiff=True, ome=is_ome) as tiff:
             for level, box in enumerate(layout.extents):
                 options: dict[str, Any] = {"metadata": None, "subfiletype": int(level > 0)}
@@ -103,7 +110,7 @@ class ZarrStore:
         import zarr
 
         group = zarr.create_group(path, attributes={"ome": _ome_metadata(layout)})
-        self._arrays = [
+        arrays = [
             group.create_array(
                 str(level),
                 shape=(3, box.height, box.width),
@@ -115,14 +122,21 @@ class ZarrStore:
             for level, box in enumerate(layout.extents)
         ]
 
-    def put(self, level: int, box: Box, rgb: RGB) -> None:
-        self._arrays[level][:, box.y : box.bottom, box.x : box.right] = np.moveaxis(rgb, -1, 0)
+        self.encode = partial(_write_chunk, arrays)
+
+    def keep(self, level: int, box: Box, data: bytes) -> None:
+        """Whoever encodes a tile has written it."""
 
     def commit(self) -> None:
         """Every tile is already in place."""
 
     def close(self) -> None:
         """Nothing is held open."""
+
+
+def _write_chunk(arrays: list[Any], level: int, box: Box, rgb: RGB) -> bytes:
+    arrays[level][:, box.y : box.bottom, box.x : box.right] = np.moveaxis(rgb, -1, 0)
+    return b""
 
 
 def _ome_metadata(layout: Layout) -> dict[str, Any]:

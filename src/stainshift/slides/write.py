@@ -1,9 +1,10 @@
 """Streaming a level to a pyramidal TIFF, OME-TIFF or OME-Zarr, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -24,18 +25,35 @@ _MOST_PICTURE_PIXELS = 178_000_000
 _BLOCK_LEVELS = 2
 
 
-class Store(Protocol):
-    def put(self, level: int, box: Box, rgb: RGB) -> None: ...
-    def commit(self) -> None: ...
-    def close(self) -> None: ...
+Store = TiffStore | ZarrStore
+Encode = Callable[[int, Box, RGB], bytes]
+
+
+class Block(NamedTuple):
+    """The encoded tiles of one block, and the block at its coarsest."""
+
+    tiles: list[tuple[int, Box, bytes]]
+    box: Box
+    rgb: RGB
+
+
+# Gives `work(source, box)` for each box, in order, by whatever means.
+Spread = Callable[[Callable[[Level, Box], Block], Iterator[Box]], Generator[Block, None, None]]
 
 
 def write_image(
-    source: Level, path: Path, mpp: float | None, quality: int | None = 95, overwrite: bool = False
+    source: Level,
+    path: Path,
+    mpp: float | None,
+    quality: int | None = 95,
+    overwrite: bool = False,
+    spread: Spread | None = None,
 ) -> Iterator[Progress[Path]]:
     """As `write_pyramid`, or as one PNG or JPEG picture if the name says so."""
     if path.suffix.lower() not in PICTURE_SUFFIXES:
-        yield from write_pyramid(source, path, mpp, quality=quality, overwrite=overwrite)
+        yield from write_pyramid(
+            source, path, mpp, quality=quality, overwrite=overwrite, spread=spread
+        )
         return
     if source.width * source.height > _MOST_PICTURE_PIXELS or max(source.extent) > 65_000:
         raise OutputError(f"{path}: this is too large for PNG or JPEG. Write it as .tiff.")
@@ -54,6 +72,7 @@ def write_pyramid(
     *,
     quality: int | None = 95,
     overwrite: bool = False,
+    spread: Spread | None = None,
 ) -> Iterator[Progress[Path]]:
     """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless."""
     is_zarr = path.suffix.lower() == ".zarr"
@@ -64,32 +83,33 @@ def write_pyramid(
     total = -(-source.width // side) * -(-source.height // side)
     with atomic_output(path, overwrite) as draft:
         store = ZarrStore(draft, layout) if is_zarr else TiffStore(draft, layout, quality)
-        builder = _Builder(source, layout, store)
-        with (
-            closing(store),
-            closing(map_ahead(builder.write_block, source.extent.split(side, side))) as blocks,
-        ):
-            for done, (box, rgb) in enumerate(blocks):
-                builder.pass_up(_BLOCK_LEVELS, box, rgb)
+        builder, boxes = _Builder(layout, store), source.extent.split(side, side)
+        work = partial(_encode_block, layout, store.encode)
+        blocks = spread(work, boxes) if spread else map_ahead(partial(work, source), boxes)
+        with closing(store), closing(blocks):
+            for done, block in enumerate(blocks):
+                for tile in block.tiles:
+                    store.keep(*tile)
+                builder.pass_up(_BLOCK_LEVELS, block.box, block.rgb)
                 yield Progress("Writing", done, total, path)
             store.commit()
     yield Progress("Writing", total, total, path)
 
 
-class _Builder:
-    def __init__(self, source: Level, layout: Layout, store: Store) -> None:
-        self._source, self._store, self._tile = source, store, layout.tile
-        self._extents = layout.extents
-        self._unfinished: dict[tuple[int, Box], RGB] = {}
+def _encode_block(layout: Layout, encode: Encode, source: Level, box: Box) -> Block:
+    rgb, tiles = source.read(box).rgb, []
+    for level in range(min(_BLOCK_LEVELS + 1, len(layout.extents))):
+        if level:
+            box, rgb = _halve(box, rgb)
+        for tile in box.split(layout.tile, layout.tile):
+            tiles.append((level, tile, encode(level, tile, rgb[tile.within(box)])))
+    return Block(tiles, box, rgb)
 
-    def write_block(self, box: Box) -> tuple[Box, RGB]:
-        rgb = self._source.read(box).rgb
-        for level in range(min(_BLOCK_LEVELS + 1, len(self._extents))):
-            if level:
-                box, rgb = _halve(box, rgb)
-            for tile in box.split(self._tile, self._tile):
-                self._store.put(level, tile, rgb[tile.within(box)])
-        return box, rgb
+
+class _Builder:
+    def __init__(self, layout: Layout, store: Store) -> None:
+        self._store, self._tile, self._extents = store, layout.tile, layout.extents
+        self._unfinished: dict[tuple[int, Box], RGB] = {}
 
     def pass_up(self, level: int, box: Box, rgb: RGB) -> None:
         """Add a finished tile to its parent. Tiles come row by row, so the last quarter ends it."""
@@ -104,7 +124,7 @@ class _Builder:
         self._unfinished.setdefault(key, empty)[box.within(parent)] = rgb
         if (box.right, box.bottom) == (parent.right, parent.bottom):
             whole = self._unfinished.pop(key)
-            self._store.put(level + 1, parent, whole)
+            self._store.keep(level + 1, parent, self._store.encode(level + 1, parent, whole))
             self.pass_up(level + 1, parent, whole)
 
 

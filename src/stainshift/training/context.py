@@ -1,50 +1,73 @@
 """What a model records about its training data, so that the data can stay where it is."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import nn
 
+from stainshift.classify.classifier import load_classifier
+from stainshift.classify.likeness import PATCHES, Traits, appearance_of
 from stainshift.cohorts.data import Data, load_data
 from stainshift.cohorts.items import Item
-from stainshift.cohorts.patch_sets import PatchSet
-from stainshift.core.documents import read_document, write_document
-from stainshift.core.errors import ModelError, NoTissueError, OutputExistsError, StainError
-from stainshift.core.model_config import ModelConfig
+from stainshift.cohorts.patch_sets import PatchSet, cut_patches
+from stainshift.cohorts.places import PatchShape
+from stainshift.core.appearance import Appearance
+from stainshift.core.catalogue import find_classifier
+from stainshift.core.documents import write_document
+from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError, StainError
 from stainshift.core.model_folders import CONFIG
-from stainshift.stains.references import profiles_by_slide
-from stainshift.stains.sampling import sample_items
+from stainshift.core.progress import returned
+from stainshift.stains.references import MOST_REFERENCES, profiles_by_slide
+from stainshift.stains.sampling import evenly, sample_items
 from stainshift.training.batches import Feeder
 
-
-def stain_context(items: Sequence[Item]) -> dict[str, Any]:
-    """Empty if the data is not H&E; a model can still be trained on it."""
-    try:
-        profile = sample_items("The training data", items).profile()
-    except (NoTissueError, StainError):
-        return {}
-    return {"stain_profile": profile, "stain_references": profiles_by_slide(items)}
+_FEATURE_PATCHES = 1024
 
 
 def data_context(
-    items: Sequence[Item], patches: PatchSet, network: nn.Module, feeder: Feeder
+    items: Sequence[Item], patches: PatchSet, network: nn.Module | None, feeder: Feeder
 ) -> dict[str, Any]:
-    return stain_context(items)
+    """Without a stain profile if the data is not H&E; a model can still be trained on it."""
+    found: dict[str, Any] = {"appearance": _appearance(patches, network, feeder)}
+    with suppress(NoTissueError, SlideError, StainError):
+        found["stain_profile"] = sample_items("The training data", items).profile()
+        found["stain_references"] = profiles_by_slide(items)
+    return found
+
+
+def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) -> Appearance | None:
+    slides = []
+    for slide in evenly(np.unique(patches.slides), MOST_REFERENCES):
+        with suppress(NoTissueError):
+            some = patches.subset(patches.slides == slide).sample(2 * PATCHES)
+            slides.append(Traits.of(some.all(), None))
+    features = network and feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy()
+    return appearance_of(slides, feeder.config.spacing_um_px, features) if slides else None
 
 
 def update_context(
-    model: str | PathLike[str], data: Data, *, encoding: str | None = None, overwrite: bool = False
+    model: str | PathLike[str],
+    data: Data,
+    *,
+    mpp: float | None = None,
+    encoding: str | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
 ) -> None:
-    """Record the stain of `data`, which the model was trained on, in its folder's config."""
-    path = Path(model, CONFIG)
-    config = read_document(path, ModelConfig, ModelError)
+    """Record the look of `data`, which the model was trained on, in its folder's config."""
+    path, config = Path(model, CONFIG), find_classifier(Path(model))[1]
     if config.context.stain_profile and not overwrite:
-        raise OutputExistsError(
-            f"{path} already has a stain profile. To replace it, use --overwrite."
-        )
-    if not (found := stain_context(load_data(data, encoding=encoding))):
+        raise OutputExistsError(f"{path} already has a context. To replace it, use --overwrite.")
+    items, feeder = load_data(data, mpp, encoding), Feeder(config, "auto")
+    loaded = load_classifier(Path(model), trust).network
+    network = None if isinstance(loaded, torch.jit.ScriptModule) else feeder.placed(loaded)
+    patches = returned(cut_patches(items, PatchShape.of(config), None, _FEATURE_PATCHES))
+    if "stain_profile" not in (found := data_context(items, patches, network, feeder)):
         raise StainError(f"{data} has no tissue in which haematoxylin and eosin can be told apart.")
     config.stainshift = config.context.model_copy(update=found)
     write_document(path, config, overwrite=True)

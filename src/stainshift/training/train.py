@@ -24,6 +24,7 @@ from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.core.saving import save_model
+from stainshift.core.workers import Cluster
 from stainshift.methods import augmentation
 from stainshift.training.batches import Feeder
 from stainshift.training.cards import classifier_card
@@ -39,14 +40,18 @@ _DEFAULT_INPUT_SIDE = 128
 
 
 def iter_train(
-    items: Sequence[Item], out: Path, settings: TrainSettings, overwrite: bool = False
+    items: Sequence[Item],
+    out: Path,
+    settings: TrainSettings,
+    overwrite: bool = False,
+    cluster: Cluster | None = None,
 ) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
     require_free(out, overwrite)
     recipe, rules = settings.resolved(), settings.labels
     augmentation(recipe.augment, gan=settings.gan)
     shape = patch_shape(items, settings)
-    patches = yield from cut_patches(items, shape, rules, PATCHES_PER_CLASS)
+    patches = yield from cut_patches(items, shape, rules, PATCHES_PER_CLASS, cluster)
     config = _configure(items, patches, shape, settings)
     with seeded(settings.seed):
         network = _new_network(recipe, config.num_classes)
@@ -81,11 +86,13 @@ def train(
     out: str | PathLike[str],
     *,
     mpp: float | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> Classifier:
     """Train on labelled tiles or slides. `settings` are `TrainSettings`' fields."""
-    finish(iter_train(load_data(data, mpp), Path(out), TrainSettings(**settings), overwrite))
+    run = load_data(data, mpp), Path(out), TrainSettings(**settings)
+    finish(iter_train(*run, overwrite, Cluster(scheduler)))
     return load_classifier(Path(out))
 
 

@@ -16,6 +16,7 @@ from stainshift.gui.place_picker import PlacePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.jobs.background import command_line
 from stainshift.methods import ADAPTATIONS
+from stainshift.samples.cohort import table_with
 
 
 class AdaptWidget(Dock):
@@ -50,6 +51,11 @@ class AdaptWidget(Dock):
         self.jobs.changed.connect(self._follow_job)
         self._follow_choices()
         self._follow_job()
+
+    def offer(self, models: ModelPicker) -> None:
+        self.models.take_over(models)
+        if self.slides.slide and not self.target.path:
+            self.target.choose(table_with(self.slides.slide.path))
 
     def arguments(self) -> list[Any]:
         slide = None if self.target.path else self.slides.slide

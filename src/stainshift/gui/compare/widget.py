@@ -17,7 +17,8 @@ from stainshift.gui.compare.predictions import Predictions
 from stainshift.gui.compare.session import Session
 from stainshift.gui.compare.structure import StructureChanges
 from stainshift.gui.handover import open_widget
-from stainshift.gui.parts import Dock, Folded, button, row
+from stainshift.gui.model_picker import ModelPicker
+from stainshift.gui.parts import Dock, Folded, Note, button, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.methods import NORMALISERS
@@ -44,14 +45,14 @@ class CompareWidget(Dock):
         self.save_button = button("Save figure…", self._browse)
         self.tasks, self.save_tasks = TaskBar(interval_ms=10), TaskBar(interval_ms=50)
         self.network, self.structure = NetworkRendering(viewer), StructureChanges(viewer)
-        self.adapt_button = button("Next: adapt the model", self._adapt)
+        self.hint, self.adapt_button = Note(), button("Next: adapt the model", self._adapt)
         self.model_box = Folded("Does the model depend on the stain?", self.predictions)
         self.fill(
-            *(self.slides, row(self.start_button, self.save_button), self.tasks, self.save_tasks),
+            *(self.hint, self.slides, row(self.start_button, self.save_button), self.adapt_button),
+            *(self.tasks, self.save_tasks),
             self.network,
             *(self.controls, self.structure, self.model_box),
             Folded("More options", self.controls.extra_ticks, self.predictions.models.trust),
-            self.adapt_button,
         )
 
         self.controls.gan.gallery_button.clicked.connect(self.show_gallery)
@@ -70,6 +71,11 @@ class CompareWidget(Dock):
     @property
     def session(self) -> Session | None:
         return self._sessions[0] if self._sessions else None
+
+    def offer(self, models: ModelPicker) -> None:
+        self.predictions.models.take_over(models)
+        if self.slides.slide and not self.session:
+            self._fit()
 
     def toggle(self) -> None:
         self.leave() if self.session else self._fit()
@@ -119,7 +125,7 @@ class CompareWidget(Dock):
 
     def _adapt(self) -> None:
         self.leave()
-        open_widget(self._viewer, "Adapt").models.take_over(self.predictions.models)
+        open_widget(self._viewer, "Adapt").offer(self.predictions.models)
 
     def _comparison_of_slide(self) -> Comparison | None:
         if self._comparison is None or self._comparison.slide is not self.slides.slide:

@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
 
-from stainshift.classify.heatmaps import DAMAGED, PENDING, Heatmap, HotSpot
+from stainshift.classify.heatmaps import PENDING, Heatmap, HotSpot, unlike_in
 from stainshift.classify.palette import class_colours
 from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
@@ -40,7 +40,8 @@ class Results(QWidget):
 
     def show_heatmap(self, heatmap: Heatmap, look: Look) -> None:
         self._show_areas(heatmap.class_areas())
-        self.summary.say(" ".join(_remarks(heatmap, is_running=look.preview)))
+        remarks = " ".join(_remarks(heatmap, is_running=look.preview))
+        self.summary.say(remarks, is_error=bool(unlike_in(heatmap.shift)))
         name = look.name or heatmap.shown_class
         self._show_spots(heatmap, None if look.preview else name, look.threshold or 0.5)
 
@@ -99,8 +100,4 @@ def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
         )
     elif heatmap.votes:
         remarks.append(f"Majority vote for the slide: {heatmap.vote() or 'a tie'}.")
-    if damaged := heatmap.count(DAMAGED):
-        remarks.append(
-            f"{damaged} patches lie in damaged parts of the file and have no prediction."
-        )
-    return remarks
+    return remarks + heatmap.remarks()

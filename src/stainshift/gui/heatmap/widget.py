@@ -12,6 +12,7 @@ from stainshift.classify.palette import first_malignant
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.handover import open_widget
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.model_picker import ModelPicker
@@ -48,6 +49,7 @@ class HeatmapWidget(Dock):
             "Automatic uses 16 bits only where that is faster and changes no result by over 2 %.",
         )
         self.run_button = button("Run", self.run)
+        self.compare_button = button("Next: compare stains", self._compare)
         self.tasks, self.display = TaskBar(), Display(viewer)
         self.normalise = choice(
             [("No", None)]
@@ -69,7 +71,7 @@ class HeatmapWidget(Dock):
         self.fill(
             *(self.slides, self.models, form({"Area": self.area})),
             Folded("More options", advanced, self.models.trust),
-            *(self.run_button, self.tasks, self.display),
+            *(self.run_button, self.tasks, self.display, self.compare_button),
         )
 
         self.slides.changed.connect(self._follow_slide)
@@ -109,6 +111,9 @@ class HeatmapWidget(Dock):
             "Loading the model and finding tissue", work, on_step=self._show, on_end=self._settle
         )
         self._slide_layer, self._focus = layer, slide_layers.view_box(self._viewer, layer)
+
+    def _compare(self) -> None:
+        open_widget(self._viewer, "Compare stains").offer(self.models)
 
     def _chosen_area(self, layer: Any) -> "Geometry | None":
         if self.area.currentData() == CURRENT_VIEW:

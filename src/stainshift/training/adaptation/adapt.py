@@ -18,6 +18,7 @@ from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.core.saving import save_model
+from stainshift.core.workers import Cluster
 from stainshift.training.adaptation.adversarial import Adversarial
 from stainshift.training.adaptation.auto import Auto
 from stainshift.training.adaptation.batch_norm import BatchNorm
@@ -58,6 +59,7 @@ def iter_adapt(
     out: Path,
     settings: AdaptSettings,
     overwrite: bool = False,
+    cluster: Cluster | None = None,
 ) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
     require_not_input([out], [model.folder] if model.folder else [])
@@ -67,9 +69,9 @@ def iter_adapt(
     shape, rules = PatchShape.of(model.config), settings.labels or model.config.context.labels
     labelled = None
     if source:
-        labelled = yield from cut_patches(source, shape, rules, _SOURCE_PATCHES_PER_CLASS)
+        labelled = yield from cut_patches(source, shape, rules, _SOURCE_PATCHES_PER_CLASS, cluster)
     target = unlabelled(target)[:MOST_TARGET_PATCHES]
-    patches = yield from cut_patches(target, shape, None, MOST_TARGET_PATCHES)
+    patches = yield from cut_patches(target, shape, None, MOST_TARGET_PATCHES, cluster)
     patches = patches.sample(MOST_TARGET_PATCHES)
     problem = Problem(model, Feeder(model.config, settings.device), settings, patches, labelled)
     chosen = asdict(settings) | {"labels": rules.model_dump(), "device": None}
@@ -103,23 +105,25 @@ def adapt(
     source: Data | None = None,
     mpp: float | None = None,
     source_mpp: float | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> Classifier:
     """Adapt without the target's labels. `settings` are `AdaptSettings`' fields. `mpp` is the
     target's, and that of source images that have none."""
     items = load_data(target, mpp), load_source(source, source_mpp, mpp)
-    finish(
-        iter_adapt(load_classifier(model), *items, Path(out), AdaptSettings(**settings), overwrite)
-    )
+    run = load_classifier(model), *items, Path(out), AdaptSettings(**settings)
+    finish(iter_adapt(*run, overwrite, Cluster(scheduler)))
     return load_classifier(Path(out))
 
 
 def _changed_context(problem: Problem, adapted: Adapted, target: Sequence[Item]) -> dict[str, Any]:
+    left_out = problem.target.left_out
     facts = {
         "original": problem.model.description(),
         "is_changed": bool(adapted.network or adapted.ensemble),
-        "remark": adapted.remark,
+        "remark": adapted.remark
+        + f" {left_out} unreadable file(s) were left out." * bool(left_out),
         "target_patches": len(problem.target),
         "source_patches": len(problem.source or ()),
     }

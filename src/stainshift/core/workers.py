@@ -1,0 +1,150 @@
+"""Spreading a cohort's work over workers: threads, processes or a cluster."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from stainshift.core.errors import (
+    JobError,
+    ModelError,
+    OptionError,
+    SlideError,
+    StainShiftError,
+    one_line,
+)
+from stainshift.core.threads import Stopped, core_count, stop_when, take_cores, torch_threads_kept
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# What every task of a run needs, such as its model, by the run's name. It reaches each worker's
+# process once. A task whose run is no longer here stops.
+SHARED: dict[str, Any] = {}
+_PULSE_SECONDS = 0.2
+_MOST_JOBS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The address of a Dask `scheduler`, or a number of `workers` to start here as processes.
+    With neither, this process is the one worker, or there is one for each GPU."""
+
+    scheduler: str | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (self.workers < 1 or self.scheduler):
+            raise OptionError("--workers is at least 1, and does not go with --scheduler.")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    processes: int
+    threads: int  # of each
+
+
+class Workers:
+    """Each task is `work(shared, *arguments)`, with a function that a worker can import."""
+
+    def __init__(self, run: str, executor: Executor, capacity: Callable[[], Capacity]) -> None:
+        self._run, self._executor, self.capacity = run, executor, capacity
+        self._jobs, self._is_over = 1, threading.Event()
+
+    def each(
+        self, drive: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Generator[list[tuple[Job, Result | StainShiftError]], None, None]:
+        """Run `drive`, which hands one job's tasks to the workers, for several jobs at once. A few
+        times a second, it yields those that have ended. A job's failure is its result."""
+        self._jobs, waiting = len(jobs), iter(jobs)
+        running: dict[Future[Any], Job] = {}
+        pool = ThreadPoolExecutor(_MOST_JOBS_AT_ONCE, "stainshift")
+        try:
+            while True:
+                room = max(0, min(_MOST_JOBS_AT_ONCE, self._slots() + 1) - len(running))
+                for job in itertools.islice(waiting, room):
+                    running[pool.submit(self._drive, drive, job)] = job
+                if not running:
+                    return
+                ended = wait(running, _PULSE_SECONDS, FIRST_COMPLETED).done
+                yield [(running.pop(future), future.result()) for future in ended]
+        finally:
+            if running:
+                self._is_over.set()
+            pool.shutdown()
+
+    def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """With fewer jobs than a worker has cores, the task gets those that are spare."""
+        cores = max(1, self.capacity().threads // self._jobs)
+        return self._result(self._executor.submit(_task, self._run, cores, work, *arguments))
+
+    def map(self, work: Callable[[Any, Job], Result], parts: Iterable[Job]) -> Iterator[Result]:
+        """In order, one core for each, and only a few ahead."""
+        running: deque[Future[Any]] = deque()
+        for part in parts:
+            running.append(self._executor.submit(_task, self._run, 1, work, part))
+            if len(running) > max(1, 2 * self._slots() // min(self._jobs, self._slots())):
+                yield self._result(running.popleft())
+        while running:
+            yield self._result(running.popleft())
+
+    def _slots(self) -> int:
+        capacity = self.capacity()
+        return capacity.processes * capacity.threads
+
+    def _drive(self, drive: Callable[[Job], Result], job: Job) -> Result | StainShiftError:
+        stop_when(self._is_over.is_set)
+        try:
+            return drive(job)
+        except (JobError, ModelError, OptionError):
+            raise  # No other job would fare better.
+        except StainShiftError as error:
+            return error
+        except Exception as error:
+            return SlideError(f"It failed with {type(error).__name__}: {one_line(error)}.")
+
+    def _result(self, future: Future[Any]) -> Any:
+        while not future.done():
+            if self._is_over.is_set():
+                raise Stopped
+            wait([future], _PULSE_SECONDS)
+        if future.cancelled():
+            raise JobError("The scheduler was lost. Run it again to go on.")
+        if isinstance(result := future.result(), BaseException):
+            raise result
+        return result
+
+
+def _task(run: str, cores: int, work: Callable[..., Any], *arguments: Any) -> Any:
+    """An error is returned, since Dask would also print one that is raised."""
+    take_cores(cores)
+    stop_when(lambda: run not in SHARED)
+    try:
+        return work(SHARED[run], *arguments)
+    except (Exception, Stopped) as error:
+        return error
+
+
+@contextmanager
+def open_workers(
+    shared: Any, cluster: Cluster | None, jobs: int, gpus: int = 0
+) -> Iterator[Workers]:
+    """One job on one machine needs no scheduler, and is spared the time that it takes to start."""
+    run, cluster = uuid4().hex, cluster or Cluster()
+    if cluster == Cluster() and gpus > 1:
+        cluster = Cluster(workers=gpus)
+    with torch_threads_kept(), ExitStack() as stack:
+        if cluster == Cluster() and jobs < 2:
+            capacity, SHARED[run] = Capacity(1, core_count()), shared
+            pool = stack.enter_context(ThreadPoolExecutor(capacity.threads, "stainshift"))
+            stack.callback(SHARED.pop, run)
+            yield Workers(run, pool, lambda: capacity)
+        else:
+            from stainshift.core.dask_cluster import connected
+
+            yield Workers(run, *stack.enter_context(connected(run, shared, cluster)))

@@ -1,0 +1,168 @@
+"""Run a model over a cohort in the background, and look at its slides, the most unusual first."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+from qtpy.QtCore import QTimer
+
+from stainshift.cohorts.data import load_data
+from stainshift.cohorts.items import distinct
+from stainshift.core.errors import SlideError
+from stainshift.core.progress import Progress
+from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.cohort.table import THUMBNAIL, SlideTable
+from stainshift.gui.data_picker import DataPicker
+from stainshift.gui.handover import open_file
+from stainshift.gui.heatmap import overlay
+from stainshift.gui.job_panel import JobPanel
+from stainshift.gui.model_picker import ModelPicker
+from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, form, resolution_box, row
+from stainshift.gui.place_picker import PlacePicker
+from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Row, new_row, read_summary
+from stainshift.slides.formats import open_slide
+from stainshift.slides.pixels import fitted_into
+
+_POLL_MS = 1000
+
+
+class CohortWidget(Dock):
+    def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
+        super().__init__()
+        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
+        slide_layers.prepare_viewer(viewer)
+        self._results: Path | None = None
+        self._read_at, self._opened = 0, list[Any]()
+        self.data, self.models, self.place = DataPicker("Choose…"), ModelPicker(), PlacePicker()
+        self.resolution = resolution_box("Each slide’s own")
+        self.run_button, self.jobs = button("Run", self.run), JobPanel(["heatmap"])
+        self.folder_button = button("Show the files", lambda: open_file(self._results))
+        self.table, self.summary, self.key = SlideTable(), Note(), ColourKey()
+        self.tasks, self.thumbnails = TaskBar(interval_ms=20), TaskBar()
+        more = form({"Resolution": self.resolution, "Save as": self.place})
+        self.fill(
+            *(
+                form({"Slides": self.data}),
+                self.models,
+                Folded("More options", more, self.models.trust),
+            ),
+            *(row(self.run_button, self.folder_button), self.jobs, self.summary),
+            *(self.table, self.tasks, self.key, self.thumbnails),
+            stretching=self.table,
+        )
+        self.data.changed.connect(self._follow_data)
+        self.models.changed.connect(self._offer_place)
+        self.resolution.valueChanged.connect(self._offer_place)
+        self.jobs.changed.connect(self._follow_job)
+        self.table.chosen.connect(self.open_slide)
+        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer.timeout.connect(self._read_results)
+        self._timer.start()
+        self._follow_data()
+        self._follow_job()
+
+    def offer(self, data: Path, model: str | Path, mpp: float | None = None) -> None:
+        self.data.choose(data)
+        self.models.choose(model)
+        self.resolution.setValue(mpp or 0)
+
+    def run(self) -> None:
+        """Pressed again, it goes on in the same folder."""
+        options = {"--model": self.models.chosen, "--mpp": self.resolution.value()}
+        given = [part for pair in options.items() if pair[1] for part in pair]
+        given += ["--out", self.place.path, *["--trust"] * self.models.trust.isChecked()]
+        self.jobs.start(["heatmap", self.data.path, *given], self.place.path)
+
+    def open_slide(self, chosen: Row) -> None:
+        if chosen["status"] == FAILED:
+            self.tasks.abandon()
+            self.tasks.fail(SlideError(chosen["error"]))
+            return
+        folder, mpp = self._results, float(chosen.get("mpp") or 0) or None
+
+        def read() -> tuple[Any, Any]:
+            from stainshift.classify.store import load_heatmap
+
+            slide = slide_layers.open_for_viewing(Path(chosen["path"]), mpp)
+            is_done = folder and chosen["status"] == DONE
+            return slide, load_heatmap(f"{folder}/{chosen['stem']}.zarr") if is_done else None
+
+        self.tasks.start("Opening", single_step("Opening", read), lambda both: self._show(*both))
+
+    def _show(self, slide: Any, heatmap: Any) -> None:
+        """In place of the last one, so that a cohort does not pile up in the layer list."""
+        present = list(self._viewer.layers)
+        if old := [layer for layer in self._opened if layer in present]:
+            workarounds.remove_layers(self._viewer, old)
+        for layer in self._viewer.layers:
+            layer.visible = False
+        self._opened, colours = [slide_layers.add_slide(self._viewer, slide)], {}
+        if heatmap:
+            look = overlay.Look(heatmap.shown_class)
+            self._opened.append(overlay.add_heatmap(self._viewer, heatmap, look, self._opened[0]))
+            shown = look.of(heatmap)
+            colours = dict(zip(shown.names or [], shown.colours, strict=False))
+            self.tasks.note.say(" ".join([f"{slide.name}: {shown.title}.", *heatmap.remarks()]))
+        self.key.show_colours(colours)
+
+    def _offer_place(self, *_: object) -> None:
+        self.place.offer("heatmaps")
+
+    def _follow_data(self) -> None:
+        self._results, data = None, self.data.path
+        self._offer_place()
+        self._show_rows([])
+        self.run_button.setEnabled(data is not None)
+        if data:
+            self.models.suggest_for(data)
+
+            def listed() -> list[Row]:
+                items = distinct(load_data(data))
+                return [new_row(item, "", "not run") | {"mpp": item.mpp} for item in items]
+
+            def show(rows: list[Row]) -> None:
+                if not self._read_at:
+                    self._show_rows(rows)
+
+            self._read_at = 0
+            self.tasks.start("Listing the slides", single_step("Listing", listed), show)
+
+    def _follow_job(self) -> None:
+        if record := self.jobs.record:
+            self._results, self._read_at = record.out, 0
+            self._read_results()
+
+    def _read_results(self) -> None:
+        if self._results and (table := self._results / SUMMARY).is_file():
+            changed = table.stat().st_mtime_ns
+            if changed != self._read_at:
+                self._read_at = changed
+                self._show_rows(read_summary(self._results) or [])
+
+    def _show_rows(self, rows: list[Row]) -> None:
+        self.table.show_rows(rows)
+        self.folder_button.setEnabled(self._results is not None)
+        done, failed = (sum(row["status"] == each for row in rows) for each in (DONE, FAILED))
+        unlike = sum(bool(row.get("unlike_in")) for row in rows)
+        counts = f"{done} of {len(rows)} done, {failed} failed, {unlike} unlike the training data."
+        self.summary.say(f"{counts} Click a slide to open it." if rows else "")
+        if (paths := self.table.without_thumbnails) and not self.thumbnails.is_busy:
+            self.thumbnails.start(
+                "Reading thumbnails",
+                lambda: _thumbnails(paths),
+                lambda _: self._show_rows([line.row for line in self.table.lines.values()]),
+                self.table.show_thumbnails,
+            )
+
+
+def _thumbnails(paths: list[str]) -> Iterator[Progress[list[Any]]]:
+    found = []
+    for path in paths:
+        try:
+            found.append((path, fitted_into(open_slide(path).thumbnail(), 2 * THUMBNAIL)))
+        except SlideError:
+            found.append((path, np.full((THUMBNAIL, THUMBNAIL, 3), 128, np.uint8)))
+        yield Progress("Reading thumbnails", len(found), len(paths), found)

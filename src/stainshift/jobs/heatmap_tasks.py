@@ -1,0 +1,62 @@
+"""The steps of one slide's heatmap, as a worker takes them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from stainshift.classify.classifier import Classifier
+from stainshift.classify.exports import export_heatmap
+from stainshift.classify.heatmaps import Heatmap
+from stainshift.classify.scan import Part, Scan, ScanSettings, begin_scan
+from stainshift.cohorts.items import Item
+from stainshift.core.devices import own_device
+from stainshift.slides.grid import Cells
+from stainshift.slides.pixels import RGB
+from stainshift.stains.restainer import Restainer
+
+_BATCHES_PER_PART, _OPEN_SLIDES = 12, 3
+
+
+@dataclass(frozen=True)
+class Begun:
+    item: Item
+    precision: str
+    restainers: list[Restainer]
+    part_size: int
+
+
+@dataclass(frozen=True)
+class HeatmapTasks:
+    model: Classifier
+    settings: ScanSettings
+    out: Path
+    shown_class: str | None
+
+    def begin(self, item: Item, precision: str) -> tuple[Begun, Heatmap, RGB]:
+        slide, settings = self._open(item), self._settings(precision)
+        scan, heatmap = begin_scan(slide, self.model, settings)
+        engine = self.model.predictor(settings.device, scan.settings.precision).engine
+        size = _BATCHES_PER_PART * engine.batch_size
+        begun = Begun(item, engine.precision, list(scan.restainers), size)
+        return begun, heatmap, slide.thumbnail()
+
+    def score(self, job: tuple[Begun, Cells]) -> Part:
+        begun, cells = job
+        given, slide = self.settings.normalise, self._open(begun.item)
+        through = given if isinstance(given, Restainer) and not given.is_pointwise else None
+        scan = Scan(slide, self._settings(begun.precision), begun.restainers, through)
+        return scan.score(self.model, cells)
+
+    def export(self, heatmap: Heatmap, stem: str, thumbnail: RGB) -> None:
+        """The run has checked what may be replaced, and a task may be repeated after a kill."""
+        options: dict[str, Any] = {"shown_class": self.shown_class, "thumbnail": thumbnail}
+        export_heatmap(heatmap, self.out, stem=stem, overwrite=True, **options)
+
+    def _settings(self, precision: str) -> ScanSettings:
+        return replace(self.settings, precision=precision, device=own_device(self.settings.device))
+
+    @cached_property
+    def _open(self) -> Any:
+        """The last few slides stay open, with their decoded tiles."""
+        return lru_cache(_OPEN_SLIDES)(Item.open)

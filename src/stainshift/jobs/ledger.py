@@ -1,0 +1,159 @@
+"""What a folder of results holds: `slides.csv` for people, and receipts for the next run."""
+
+import csv
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from stainshift.cohorts.items import Item
+from stainshift.core.documents import Version, read_document, write_document
+from stainshift.core.errors import DataError, OutputExistsError
+from stainshift.core.identity import digest_of, file_state
+from stainshift.core.output import from_cell, require_free, write_table
+
+SUMMARY = "slides.csv"
+WAITING, DONE, FAILED = "waiting", "done", "failed"
+_FIRST_COLUMNS = ["path", "stem", "status", "error"]
+_SECONDS_BETWEEN_TABLES = 2
+
+Row = dict[str, Any]
+
+
+class Receipt(BaseModel):
+    """`inputs` and `settings` are digests. `sizes` are those of the results, by their names."""
+
+    format: Literal["receipt"] = "receipt"
+    version: Version = 1
+    inputs: str
+    settings: str
+    sizes: dict[str, int]
+    rows: list[Row]
+
+
+def new_row(item: Item, stem: str, status: str = WAITING, error: object = None) -> Row:
+    message = str(error) if str(item.path) in str(error) else f"{item.path}: {error}"
+    row = dict(zip(_FIRST_COLUMNS, (str(item.path), stem, status, error and message), strict=True))
+    return row | {n: value for n in ("patient", "site", "label") if (value := getattr(item, n))}
+
+
+def errors_of(rows: Sequence[Row]) -> list[str]:
+    return [row["error"] for row in rows if row["error"]]
+
+
+def read_summary(folder: Path) -> list[Row] | None:
+    """None if there is no such table of ours."""
+    if not (folder / SUMMARY).is_file():
+        return None
+    with (folder / SUMMARY).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.DictReader(file)
+        if list(rows.fieldnames or [])[:4] != _FIRST_COLUMNS:
+            return None
+        return [{name: from_cell(cell or "") for name, cell in row.items() if name} for row in rows]
+
+
+def inputs_of(items: Sequence[Item]) -> str:
+    return digest_of([(file_state(item.path), item.mpp) for item in items])
+
+
+class Ledger:
+    """A job is the items whose results are made together, and is known by the first one's path."""
+
+    def __init__(self, folder: Path, settings: str, overwrite: bool) -> None:
+        self.folder, self._settings, self._overwrite = folder, settings, overwrite
+        earlier = read_summary(folder)
+        require_free(folder / SUMMARY, overwrite or earlier is not None)
+        self._rows = {_place(row): row for row in earlier or [] if row["status"] != WAITING}
+        self._written = 0.0
+
+    def receipts(self) -> list[Receipt]:
+        return list(filter(None, map(_read, self.folder.glob(".stainshift/*.json"))))
+
+    def finished(self, items: Sequence[Item], outputs: Sequence[Path]) -> list[Row] | None:
+        """The rows, if every result is there, whole, and of these very files and settings."""
+        receipt = self._own_receipt(items)
+        is_whole = receipt and receipt.sizes == self._sizes(outputs)
+        return receipt.rows if receipt and is_whole and len(receipt.sizes) == len(outputs) else None
+
+    def may_replace(self, items: Sequence[Item], outputs: Sequence[Path]) -> bool:
+        """Unasked, only what is left of the same result, as it was written."""
+        receipt = self._own_receipt(items)
+        sizes = receipt and receipt.sizes
+        is_own = receipt and (not sizes or self._sizes(outputs).items() <= sizes.items())
+        return self._overwrite or bool(is_own)
+
+    def outdated(self, items: Sequence[Item], outputs: Sequence[Path]) -> Exception | None:
+        """A file that has changed fails alone. Other settings would stop the whole run."""
+        receipt, is_taken = _read(self._path(items)), any(path.exists() for path in outputs)
+        is_same_run = receipt and receipt.settings == self._settings
+        if is_same_run and is_taken and not self.may_replace(items, outputs):
+            return OutputExistsError(
+                f"{items[0].path}, its resolution or its results have changed since {outputs[0]} "
+                "was made. To replace the results, use --overwrite."
+            )
+        return None
+
+    def claim(self, items: Sequence[Item], rows: list[Row]) -> None:
+        """Before any result is written. After a kill, the next run then knows what it may replace,
+        and no receipt vouches for other files."""
+        self.sign(items, inputs_of(items), [], rows)
+
+    def sign(
+        self, items: Sequence[Item], inputs: str, outputs: Sequence[Path], rows: list[Row]
+    ) -> None:
+        """`inputs` is as it was before they were read."""
+        receipt = Receipt(
+            inputs=inputs, settings=self._settings, sizes=self._sizes(outputs), rows=rows
+        )
+        write_document(self._path(items), receipt, overwrite=True)
+
+    def note(self, rows: Sequence[Row], at_once: bool = False) -> None:
+        """Each slide keeps one row. Those of earlier runs' other slides stay."""
+        self._rows |= {_place(row): row for row in rows}
+        pause = _SECONDS_BETWEEN_TABLES + len(self._rows) / 2000
+        if self._rows and (at_once or (rows and time.monotonic() - self._written > pause)):
+            write_table(self.folder / SUMMARY, list(self._rows.values()), overwrite=True)
+            self._written = time.monotonic()
+
+    def _own_receipt(self, items: Sequence[Item]) -> Receipt | None:
+        receipt = _read(self._path(items))
+        is_own = receipt and (receipt.settings, receipt.inputs) == (
+            self._settings,
+            inputs_of(items),
+        )
+        return receipt if is_own else None
+
+    def _path(self, items: Sequence[Item]) -> Path:
+        return self.folder / ".stainshift" / f"{digest_of(str(items[0].path.resolve()))[:16]}.json"
+
+    def _sizes(self, outputs: Sequence[Path]) -> dict[str, int]:
+        return {
+            path.relative_to(self.folder).as_posix(): sum(s[0] for s in file_state(path)[1:])
+            for path in outputs
+            if path.exists()
+        }
+
+
+class NoLedger(Ledger):
+    """For a run that writes one named file, and nothing beside it."""
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self._settings, self._overwrite = folder, "", overwrite
+
+    def claim(self, *_: Any, **__: Any) -> None:
+        pass
+
+    sign = note = claim
+
+
+def _place(row: Row) -> Path:
+    return Path(row["path"]).resolve()
+
+
+def _read(path: Path) -> Receipt | None:
+    with suppress(DataError):
+        return read_document(path, Receipt, DataError)
+    return None

@@ -1,0 +1,47 @@
+import shutil
+
+from qtpy.QtCore import Qt
+
+from stainshift.gui.cohort.table import RESULT, SLIDE, STATUS
+from stainshift.gui.handover import open_widget
+from stainshift.gui.heatmap.overlay import heatmap_of
+from stainshift.samples.cohort import sample_slide
+
+
+def column(table, number):
+    return [table.topLevelItem(row).text(number) for row in range(table.topLevelItemCount())]
+
+
+def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
+    viewer, tmp_path, qtbot, finish
+):
+    (tmp_path / "in").mkdir()
+    for lab in ("lab-a", "lab-c"):
+        shutil.copy(sample_slide(lab), tmp_path / "in" / f"={lab}.tiff")
+    (tmp_path / "in" / "broken.svs").write_text("no")
+    widget = open_widget(viewer, "Cohort")
+    table = widget.table
+    widget.offer(tmp_path / "in", "demo-one-lab")
+    finish(widget.tasks), finish(widget.models.tasks)
+    assert column(table, STATUS) == ["Not run"] * 3
+
+    qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
+    qtbot.waitUntil(lambda: "2 of 3 done, 1 failed" in widget.summary.text(), timeout=180_000)
+    assert column(table, SLIDE) == ["=lab-c.tiff", "=lab-a.tiff", "broken.svs"]
+    assert column(table, RESULT)[1].startswith("high-grade")
+    finish(widget.thumbnails)
+    assert not table.topLevelItem(0).icon(SLIDE).isNull()
+
+    def click(row):
+        place = table.visualItemRect(table.topLevelItem(row)).center()
+        qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
+        finish(widget.tasks)
+
+    click(0)
+    assert "unlike" in widget.tasks.note.text()
+    table.sortByColumn(SLIDE, Qt.SortOrder.AscendingOrder)
+    click(0)
+    assert len(viewer.layers) == 2 and all(layer.visible for layer in viewer.layers)
+    assert heatmap_of(viewer.layers[1]).provenance["slide"] == "=lab-a.tiff"
+    click(2)
+    assert widget.tasks.note.is_error and "broken.svs" in widget.tasks.note.text()

@@ -1,0 +1,169 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from support import PINK, darkness_model, filled, write_tiff
+
+import stainshift
+from stainshift.classify.scan import ScanSettings, begin_scan
+from stainshift.cohorts.items import Item
+from stainshift.core import devices
+from stainshift.core.workers import SHARED, Cluster, open_workers
+from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+from stainshift.samples.cohort import sample_slide
+
+
+@pytest.fixture
+def cohort(tmp_path, spotted):
+    for name in ("a/x.tiff", "b/x.tiff", "b/y.tiff"):
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(spotted, tmp_path / "in" / name)
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def begun(monkeypatch):
+    """The names of the slides that are scored in this process."""
+    names = []
+    monkeypatch.setattr(
+        "stainshift.jobs.heatmap_tasks.begin_scan",
+        lambda slide, *rest: names.append(slide.name) or begin_scan(slide, *rest),
+    )
+    return names
+
+
+def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_file(
+    tmp_path, cohort, begun
+):
+    def run(**options):
+        begun.clear()
+        return stainshift.heatmap_cohort(cohort, darkness_model(), tmp_path / "out", **options)
+
+    first = run()
+    assert len(begun) == 3 and run() == first and not begun
+    (tmp_path / "out" / "y.geojson").unlink()
+    assert run() == first and begun == ["y"]
+
+    write_tiff(cohort / "b/y.tiff", filled(99, 99, PINK))
+    rows = run()
+    assert [row["status"] for row in rows] == ["done", "done", "failed"] and not begun
+    assert "--overwrite" in rows[2]["error"]
+    assert run(overwrite=True)[2]["patches"] == 9 and begun == ["y"]
+    assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3
+
+
+@pytest.mark.parametrize(
+    "change", [{"stride": 0.5}, {"precision": "float32"}, {"model": darkness_model(patch=16)}]
+)
+def test_another_model_or_setting_is_never_taken_for_finished(tmp_path, spotted, change):
+    usual = {"data": spotted, "model": darkness_model(), "out": tmp_path / "out"}
+    stainshift.heatmap_cohort(**usual)
+    with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
+        stainshift.heatmap_cohort(**usual | change)
+
+
+def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, cohort):
+    rows = [
+        stainshift.heatmap_cohort(cohort / name, darkness_model(), tmp_path / "o", overwrite=True)
+        for name in ("a", "b", "a")
+    ]
+    assert rows[0] == rows[2] and rows[0][0]["stem"] == "x" != rows[1][0]["stem"]
+
+
+def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort):
+    work = iter_cohort_heatmaps(cohort, darkness_model(), tmp_path / "out", ScanSettings())
+    next(work), next(work)
+    work.close()
+    assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3 and not SHARED
+    stainshift.heatmap_cohort(cohort, darkness_model(), tmp_path / "out")
+    assert set(pd.read_csv(tmp_path / "out" / "slides.csv").status) == {"done"}
+
+
+def test_restain_skips_what_is_finished_and_does_not_read_its_own_results(tmp_path):
+    for lab in ("lab-b", "lab-c"):
+        shutil.copy(sample_slide(lab), tmp_path)
+    written = stainshift.restain(tmp_path, tmp_path / "out", reference="centre-0")
+    times = [path.stat().st_mtime_ns for path in written]
+    assert stainshift.restain(tmp_path, tmp_path / "out", reference="centre-0") == written
+    assert [path.stat().st_mtime_ns for path in written] == times
+    with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
+        stainshift.restain(tmp_path, tmp_path / "out", reference="centre-1")
+
+
+def test_the_local_cluster_listens_to_no_other_machine():
+    with open_workers(None, None, jobs=2):
+        listening = [c for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+    assert {connection.laddr.ip for connection in listening} <= {"127.0.0.1"}
+
+
+def test_each_worker_of_a_machine_claims_another_gpu():
+    claims = [devices._claim.__wrapped__(2) for _ in range(3)]
+    assert [index for index, _ in claims] == [0, 1, 0]
+    claims[1][1].release()
+    assert devices._claim.__wrapped__(2)[0] == 1
+
+
+def test_an_unreadable_slide_is_left_out_of_adapting_and_named(tmp_path):
+    (tmp_path / "bad.svs").write_text("no")
+    target = [Item(sample_slide("lab-b")), Item(tmp_path / "bad.svs"), Item(tmp_path / "gone.svs")]
+    with pytest.warns(stainshift.DamagedSlideWarning, match="Left out.*(bad|gone).svs"):
+        model = stainshift.adapt("demo", target, tmp_path / "m", method="batch-norm")
+    assert "2 unreadable" in model.config.context.adaptation["remark"]
+    assert "bad.svs" not in (tmp_path / "m" / "config.json").read_text()
+
+
+@pytest.fixture(scope="module")
+def client():
+    where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **where) as local, Client(local) as client:
+        yield client
+
+
+def busy_workers(client):
+    return {task["worker"] for task in client.get_task_stream()}
+
+
+def test_one_slide_spreads_over_worker_processes_and_survives_a_kill(tmp_path, client):
+    (tmp_path / "in").mkdir()
+    slide = Path(shutil.copy(sample_slide("lab-a"), tmp_path / "in"))
+    (tmp_path / "in" / "broken.svs").write_text("no")
+    model, settings = stainshift.load_classifier("demo"), {"stride": 0.3, "precision": "float32"}
+    victims, cluster = list(client.run(os.getpid).values())[:1], Cluster(client.scheduler.address)
+    busy_workers(client)
+    for step in iter_cohort_heatmaps(
+        slide.parent, model, tmp_path / "out", ScanSettings(**settings), cluster=cluster
+    ):
+        if victims and 0.6 * step.total < step.done < 0.9 * step.total:
+            os.kill(victims.pop(), signal.SIGKILL)
+    assert not victims and len(busy_workers(client)) >= 2
+    assert [row["status"] for row in step.result] == ["failed", "done"]
+    spread = stainshift.load_heatmap(tmp_path / "out" / "synthetic-1.zarr").probabilities
+    alone = stainshift.heatmap(slide, model, **settings).probabilities
+    np.testing.assert_allclose(spread, alone, atol=1e-4)
+
+
+def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, monkeypatch):
+    client.wait_for_workers(2, timeout=120)
+    slide, remote = sample_slide("lab-b"), {"scheduler": client.scheduler.address}
+    for name in ("a.tiff", "a.ome.zarr"):
+        pixels = []
+        for folder, where in (("here", {}), ("there", remote)):
+            (path,) = stainshift.restain(slide, tmp_path / folder / name, reference="demo", **where)
+            pixels.append([np.asarray(each) for each in stainshift.open_slide(path).to_dask()])
+        assert all(map(np.array_equal, *pixels))
+
+    here, there = (stainshift.shift(slide.parent, model="demo", **each) for each in ({}, remote))
+    assert [s.row for s in here.triage.slides] == [s.row for s in there.triage.slides]
+
+    digests = set()
+    for name, where in (("here", {}), ("there", remote)):
+        monkeypatch.setenv("STAINSHIFT_HOME", str(tmp_path / name))
+        out = tmp_path / name / "m"
+        digests.add(stainshift.adapt("demo", slide, out, method="batch-norm", **where).digest)
+    assert len(digests) == 1
