@@ -9,11 +9,14 @@ from stainshift.stains.augment.draws import Draws
 
 def flip_and_turn(images: Tensor, draws: Draws) -> Tensor:
     """One of the eight symmetries of a square, or of the four that keep an oblong's shape."""
-    images = torch.where(draws.chance(0.5), images.flip(-1), images)
-    images = torch.where(draws.chance(0.5), images.flip(-2), images)
-    if images.shape[-1] != images.shape[-2]:
-        return images
-    return torch.where(draws.chance(0.5), images.transpose(-1, -2), images)
+    is_square = images.shape[-1] == images.shape[-2]
+    choices = torch.cat([draws.chance(0.5).flatten(1) for _ in range(2 + is_square)], dim=1)
+    # Image by image: selecting between whole flipped batches takes several times as long.
+    moved = []
+    for image, (across, down, *turned) in zip(images, choices.tolist(), strict=True):
+        image = image.flip([-1] * across + [-2] * down)
+        moved.append(image.mT if any(turned) else image)
+    return torch.stack(moved)
 
 
 def zoom_and_shift(images: Tensor, draws: Draws) -> Tensor:
