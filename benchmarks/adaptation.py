@@ -54,7 +54,7 @@ REFERENCE_POOL, DRAWS, ENSEMBLES = 16, 10, (1, 2, 5, 10)
 CASES = ("no shift", "90 % one class", "lacks a class")
 ODD_CLASSES = ("tumour", "stroma", "lymphocytes")
 SITES, AUGMENTATIONS = ("red", "purple", "blue"), ("geometric", "hsv-strong", "histaugan")
-WAGNER = {"input_size": 64, "steps": 100, "batch_size": 32, "learning_rate": 1e-4, "validation": 0}
+WAGNER = {"input_size": 64, "steps": 120, "batch_size": 32, "learning_rate": 1e-3, "validation": 0}
 
 
 @cache

@@ -49,17 +49,21 @@ def probe(environment, script, *arguments, variables=None):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def run_measured(*arguments):
+    """The wall time of a `stainshift` command, start-up included, and its peak memory in GB."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "stainshift", *map(str, arguments)]
+    variables = {"STAINSHIFT_HOME": str(WORK / "home")} | dict(os.environ)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
 def command_cost(*arguments, repeats=1):
-    """The median wall time of a `stainshift` command, start-up included, and its peak memory."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "stainshift", *map(str, arguments)]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        seconds.append(time.perf_counter() - start)
-        if status:
-            raise RuntimeError(f"{command} failed")
-    return f"{statistics.median(seconds):.2f} s, {usage.ru_maxrss / 1e6:.2f} GB"
+    seconds, memory = zip(*(run_measured(*arguments) for _ in range(repeats)), strict=True)
+    return f"{statistics.median(seconds):.2f} s, {max(memory):.2f} GB"
 
 
 def report(what, ours, peer="", ratio=None):

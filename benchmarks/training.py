@@ -26,7 +26,8 @@ def loading():
     from stainshift.cohorts.places import PatchShape
     from stainshift.core.model_config import ModelConfig
     from stainshift.samples.cohort import sample_tables
-    from stainshift.training.batches import Feeder
+    from stainshift.core.progress import returned
+from stainshift.training.batches import Feeder
     from stainshift.training.loop import seeded
     from stainshift.training.recipes import Recipe
     from stainshift.training.supervised import Supervised
@@ -45,11 +46,7 @@ def loading():
     config = ModelConfig.model_validate(demo)
     items, rules = stainshift.load_data(sample_tables()["lab A"]), stainshift.LabelRules()
     cutting = cut_patches(items, PatchShape.of(config), rules, 300)
-    try:
-        while True:
-            next(cutting)
-    except StopIteration as end:
-        patches = end.value
+    patches = returned(cutting)
     for augment in ("stain-strong", "hsv-strong", "histaugan"):
         recipe, feeder = replace(Recipe(), augment=augment), TimedFeeder(config, "cpu")
         trainee = Supervised(create_network(recipe.arch, 3), feeder, recipe, patches)

@@ -164,3 +164,15 @@ def test_files_that_the_programs_wrote(name, classes, parts):
     areas = read_annotations(REAL / "annotations" / name, slide(100_000))
     assert list(areas) == classes
     assert len(shapely.get_parts(list(areas.values()))) == parts
+
+
+def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path, spotted):
+    def feature(kind, side, **properties):
+        geometry = shapely.geometry.mapping(shapely.box(0, 0, side, side))
+        return {"type": "Feature", "id": kind, "geometry": geometry, "properties": properties}
+
+    inner = feature("PathAnnotationObject", 10, classification="tumour")
+    core = feature("TMACoreObject", 50, classification="core", childObjects=[inner])
+    (tmp_path / "a.geojson").write_text(json.dumps([core]))
+    areas = stainshift.read_annotations(tmp_path / "a.geojson", stainshift.open_slide(spotted))
+    assert {name: area.area for name, area in areas.items()} == {"tumour": 100}

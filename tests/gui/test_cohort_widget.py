@@ -27,7 +27,7 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
 
     qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
     qtbot.waitUntil(lambda: "2 of 3 done, 1 failed" in widget.summary.text(), timeout=180_000)
-    assert column(table, SLIDE) == ["=lab-c.tiff", "=lab-a.tiff", "broken.svs"]
+    assert column(table, SLIDE) == ["=lab-c", "=lab-a", "broken"]
     assert column(table, RESULT)[1].startswith("high-grade")
     finish(widget.thumbnails)
     assert not table.topLevelItem(0).icon(SLIDE).isNull()

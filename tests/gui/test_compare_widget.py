@@ -131,7 +131,7 @@ def test_heatmaps_flips_plot_and_figure_never_go_stale(widget, panes, finish, qt
     overlays = widget.session.panes.overlays
     assert np.isnan(overlays["original"].data).all()
     assert (overlays["spcn"].data == 0).sum() > 100
-    assert "% flip" in widget.session.panes.pictures["spcn"].name
+    assert "% of calls flip" in widget.session.panes.pictures["spcn"].name
     assert shown.sweep.flipped("macenko")[-1] > 0.5
     widget.save_figure(tmp_path / "a.png")
     finish(widget.save_tasks)

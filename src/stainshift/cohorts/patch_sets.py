@@ -82,10 +82,14 @@ class PatchSet:
             )
         patients, is_held = np.unique(self.patients), np.zeros(len(self), bool)
         wanted, classes = max(1, round(share * len(patients))), len(np.unique(self.labels))
-        for patient in np.random.default_rng(abs(seed)).permutation(patients):
-            tried = is_held | (self.patients == patient)
-            if wanted and not tried.all() and len(np.unique(self.labels[~tried])) == classes:
-                is_held, wanted = tried, wanted - 1
+        order = np.random.default_rng(abs(seed)).permutation(patients)
+        for is_filling in (False, True):  # First a patient for each class, then up to the share.
+            for patient in order:
+                own = self.patients == patient
+                is_new = not np.isin(self.labels[own], self.labels[is_held]).all()
+                is_wanted = wanted > 0 and not is_held[own].any() if is_filling else is_new
+                if is_wanted and len(np.unique(self.labels[~(is_held | own)])) == classes:
+                    is_held, wanted = is_held | own, wanted - 1
         if not is_held.any():
             raise DataError(
                 f"{self.name} has too few patients to hold one out. Use --validation 0."

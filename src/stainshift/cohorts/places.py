@@ -10,7 +10,7 @@ import numpy as np
 
 from stainshift.cohorts.items import LARGEST_TILE, Item
 from stainshift.cohorts.tiles import read_tile
-from stainshift.core.errors import DataError
+from stainshift.core.errors import DataError, SlideError
 from stainshift.core.label_rules import LabelRules
 from stainshift.core.threads import map_ahead
 from stainshift.slides.geometry import Box
@@ -112,10 +112,11 @@ def unlabelled(items: Sequence[Item]) -> list[Item]:
 
 
 def _fingerprint(item: Item) -> bytes:
-    if item.path.is_file() and item.path.suffix.lower() != ".mrxs":
-        try:
+    """Empty for what cannot be read. Whoever cuts it says why."""
+    try:
+        if item.path.is_file() and item.path.suffix.lower() != ".mrxs":
             with item.path.open("rb") as file:
                 return hashlib.sha256(file.read(_FINGERPRINT_BYTES)).digest()
-        except OSError as cause:
-            raise DataError(f"{item.path} cannot be read: {cause.strerror}.") from cause
-    return hashlib.sha256(item.open().thumbnail().tobytes()).digest()
+        return hashlib.sha256(item.open().thumbnail().tobytes()).digest()
+    except (OSError, SlideError):
+        return b""

@@ -100,7 +100,8 @@ def interval_by_patient(
     low: float = 0,
 ) -> Interval | None:
     """95 %, by a jackknife that leaves out each patient, or each of 20 groups of them, in turn.
-    `statistic` is given which rows to use. None without two known patients."""
+    `statistic` is given which rows to use. None without two known patients, and if all score
+    alike: three right slides do not make a model certain."""
     from scipy.stats import t
 
     groups = np.unique(patients, return_inverse=True)[1] % _MOST_JACKKNIFE_GROUPS
@@ -110,6 +111,8 @@ def interval_by_patient(
     if whole is None or None in parts:
         return None
     margin = t.ppf(0.975, count - 1) * np.sqrt((count - 1) * np.var(np.array(parts)))
+    if margin < 1e-9:
+        return None
     return float(max(low, whole - margin)), float(min(1, whole + margin))
 
 

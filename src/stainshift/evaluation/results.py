@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.evaluation.metrics import METRICS, Interval, Scores, interval_by_patient, mcnemar
+from stainshift.evaluation.metrics import METRICS, Scores, interval_by_patient, mcnemar
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +47,21 @@ class Level:
         gains = {
             name: {
                 "value": gain(name, slice(None)),
-                "interval": self._interval(partial(gain, name), low=-1),
+                "interval": interval_by_patient(partial(gain, name), self.patients, low=-1),
             }
             for name in ("balanced_accuracy", "accuracy")
         }
         test = mcnemar(model.is_right, other.is_right)
         return found | {"against": self._of(other), "difference": gains, "mcnemar": test}
 
-    def _interval(self, statistic: Any, low: float = 0) -> Interval | None:
-        """None if all patients score alike: three right slides do not make a model certain."""
-        found = interval_by_patient(statistic, self.patients, low)
-        return found if found and found[1] - found[0] > 1e-9 else None
-
     def _of(self, scores: Scores) -> dict[str, Any]:
         def value(name: str, rows: Any) -> float | None:
             return getattr(scores.subset(rows), name)
 
         return {name: getattr(scores, name) for name in METRICS} | {
-            "intervals": {n: self._interval(partial(value, n)) for n in METRICS},
+            "intervals": {
+                n: interval_by_patient(partial(value, n), self.patients) for n in METRICS
+            },
             "recall": scores.recall,
             "class_f1": scores.class_f1,
             "class_pr_auc": scores.class_pr_auc,

@@ -12,6 +12,7 @@ PLUGIN = "napari-stainshift"
 def open_widget(viewer: Any, name: str) -> Any:
     """As a tab beside the plugin's other widgets, and in front."""
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    dock.setWindowTitle(name)  # With the plugin's name, five tabs would show none of theirs.
     dock.show()
     dock.raise_()
     return widget

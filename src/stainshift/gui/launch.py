@@ -20,8 +20,8 @@ from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
 from stainshift.slides.formats import is_saved_heatmap
 
 _DEMO_HINT = (
-    "This synthetic slide is from a lab that the model has never seen. Each pane shows its calls "
-    "under another stain. Zoom in, move the sliders, then go on with Next."
+    "The model has never seen this synthetic lab, and calls nearly all of the original stroma. "
+    "In its own stain, most calls flip to another class. Try the sliders, then press Next."
 )
 
 

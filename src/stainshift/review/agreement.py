@@ -38,8 +38,6 @@ class Agreement:
             return float(cohen_kappa_score(*both[rows].T, labels=labels, weights=weights))
 
         interval = interval_by_patient(kappa, np.arange(len(both)), low=-1)
-        if interval and interval[0] == interval[1]:
-            interval = None  # A few cases that all agree do not make kappa certain.
         return cls(len(both), float(np.equal(*both.T).mean()), kappa(slice(None)), interval)
 
 

@@ -19,6 +19,8 @@ _OLD_KINDS = {
     "PathDetectionObject": "detection",
     "PathCellObject": "cell",
     "PathTileObject": "tile",
+    "PathRootObject": "root",
+    "TMACoreObject": "core",
 }
 
 
@@ -26,6 +28,9 @@ def read(path: Path, bounds: Box) -> list[Outline]:
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
         features = document if isinstance(document, list) else document.get("features", [document])
+        for feature in features:  # The list grows, so children's children are reached too.
+            properties = _properties(feature)
+            features += properties.get("childObjects") or properties.get("children") or []
         drawn = [feature for feature in features if _is_annotation(feature)]
         # People who never set a class in QuPath name their outlines instead.
         name = _class if any(map(_class, drawn)) else _name
@@ -42,11 +47,12 @@ def read(path: Path, bounds: Box) -> list[Outline]:
 
 
 def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: bool = False) -> None:
+    """A class is a bare name: QuPath refuses an object that has a name but no colour."""
     features = [
         {
             "type": "Feature",
             "geometry": mapping(shapely.transform(area, lambda points: points - bounds[:2])),
-            "properties": {"objectType": "annotation", "classification": {"name": name}},
+            "properties": {"objectType": "annotation", "classification": name},
         }
         for name, area in areas.items()
     ]
@@ -63,7 +69,7 @@ def _is_annotation(feature: Any) -> bool:
     properties = _properties(feature)
     kind = properties.get("objectType") or properties.get("object_type")
     kind = kind or _OLD_KINDS.get(str(feature.get("id")), "annotation")
-    return feature["geometry"] is not None and kind.strip().lower() == "annotation"
+    return kind.strip().lower() == "annotation" and feature["geometry"] is not None
 
 
 def _class(feature: Any) -> str:

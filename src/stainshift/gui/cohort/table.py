@@ -1,17 +1,19 @@
 """A cohort's slides as a sortable list."""
 
 from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from stainshift.classify.palette import first_malignant
 from stainshift.jobs.ledger import FAILED, Row
 from stainshift.slides.pixels import RGB
+from stainshift.slides.slide import slide_stem
 
 THUMBNAIL = 40
 SLIDE, STATUS, RESULT, SHIFT = range(4)
@@ -28,8 +30,9 @@ class _Line(QTreeWidgetItem):
 
     def show_row(self, row: Row) -> None:
         self.row, (result, share), shift = row, _result(row), float(row.get("shift") or -1)
-        name, status = Path(row["path"]).name, row["status"].capitalize()
+        name, status = slide_stem(Path(row["path"])), row["status"].capitalize()
         self.order = name.casefold(), status, (result, share), shift
+        self.setToolTip(SLIDE, f"<p>{escape(row['path'])}</p>")
         shown = result + f"\n{100 * share:.0f} %" * (share >= 0)
         for column, text in enumerate((name, status, shown, f"{shift:.1f}" * (shift >= 0))):
             self.setText(column, text)
@@ -54,11 +57,12 @@ class SlideTable(QTreeWidget):
         self.setRootIsDecorated(False)
         self.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setMinimumHeight(6 * THUMBNAIL)
+        self.setMinimumHeight(4 * THUMBNAIL)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.header().setStyleSheet("QHeaderView::section { padding: 1px 4px }")
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
-        for column, width in ((STATUS, 52), (RESULT, 78), (SHIFT, 42)):
+        for column, width in ((STATUS, 54), (RESULT, 76), (SHIFT, 46)):
             self.setColumnWidth(column, width)
         self.sortByColumn(SHIFT, Qt.SortOrder.DescendingOrder)
         self.itemClicked.connect(self._choose)

@@ -50,7 +50,7 @@ class CohortWidget(Dock):
                 Folded("More options", more, self.models.trust),
             ),
             *(row(self.run_button, self.folder_button), self.jobs, self.summary),
-            *(self.table, self.tasks, self.key, self.thumbnails),
+            *(self.tasks, self.key, self.table, self.thumbnails),
             stretching=self.table,
         )
         self.data.changed.connect(self._follow_data)

@@ -28,7 +28,8 @@ _SETTLE_MS = 350
 
 
 class Predictions(QWidget):
-    """Whatever it shows is for the present stains: a change clears it, and it is scored anew."""
+    """Whatever it shows is for the present stains: a change clears it, and it is scored anew.
+    `key` and `tasks` are left for the owner to place where they are always seen."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +45,7 @@ class Predictions(QWidget):
         )
         self.tasks, self.plot_tasks = TaskBar(), TaskBar()
         fields = {"Overlay": self.overlay, "Along": row(self.slider, self.plot_button)}
-        self.setLayout(column(self.models, form(fields), self.key, self.tasks, self.plot_tasks))
+        self.setLayout(column(self.models, form(fields), self.plot_tasks))
         self._settle = QTimer(self, interval=_SETTLE_MS, singleShot=True)
         self._settle.timeout.connect(self._score)
         self.models.changed.connect(self._follow_model)
@@ -163,7 +164,7 @@ class Predictions(QWidget):
             if pane != ORIGINAL
         }
         self._session.show_overlays(
-            overlays, {p: f"{100 * s:.0f} % flip" for p, s in shares.items()}
+            overlays, {p: f"{100 * s:.0f} % of calls flip" for p, s in shares.items()}
         )
 
     def _draw_plot(self, sweep: Sweep) -> None:

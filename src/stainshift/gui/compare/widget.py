@@ -49,7 +49,7 @@ class CompareWidget(Dock):
         self.model_box = Folded("Does the model depend on the stain?", self.predictions)
         self.fill(
             *(self.hint, self.slides, row(self.start_button, self.save_button), self.adapt_button),
-            *(self.tasks, self.save_tasks),
+            *(self.tasks, self.save_tasks, self.predictions.tasks, self.predictions.key),
             self.network,
             *(self.controls, self.structure, self.model_box),
             Folded("More options", self.controls.extra_ticks, self.predictions.models.trust),

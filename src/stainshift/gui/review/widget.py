@@ -25,6 +25,7 @@ class ReviewWidget(Dock):
         self.rating: RatingWindow | None = None
         self.report: Path | None = None
         self.copies: list[Path] = []
+        self._is_worse = False
         self.studies, self.note, self.copies_note = choice(), Note(), Note()
         self.studies.setPlaceholderText("None yet")
         self.rate_button = button("Rate this study", self.rate)
@@ -83,15 +84,18 @@ class ReviewWidget(Dock):
             return
         studies, out = [self.study, *self.copies], unused(f"{self.study.name}-report", ".html")
 
-        def write() -> list[str]:
+        def write() -> tuple[list[str], bool]:
             from stainshift.review.report import review_report
 
-            return review_report(studies, key, out).lines()
+            report = review_report(studies, key, out)
+            headline = next(iter(getattr(report, "findings", {}).values()), None)
+            return report.lines(), bool(headline and headline.verdict == "worse")
 
-        def show(lines: list[str]) -> None:
-            self.report = out
+        def show(result: tuple[list[str], bool]) -> None:
+            (lines, self._is_worse), self.report = result, out
             self.open_report.setEnabled(True)
             self.cohort_button.show()
+            self.report_box.header.setChecked(True)
             self.tasks.note.say("\n".join([*lines, f"Saved as {out}, with two tables."]))
 
         self.tasks.start("Writing", single_step("Writing", write), show)
@@ -99,7 +103,8 @@ class ReviewWidget(Dock):
     def _run_cohort(self) -> None:
         cohort = open_widget(self._viewer, "Cohort")
         if self.new.kind.currentData() == "audit" and self.new.data.path:
-            cohort.offer(self.new.data.path, self.new.model.chosen, self.new.mpp)
+            models = self.new.against if self._is_worse else self.new.model
+            cohort.offer(self.new.data.path, models.chosen, self.new.mpp)
 
     def _show_made(self, study: Path, key: Path) -> None:
         self.choose(study)

@@ -33,7 +33,7 @@ class Auto(Method):
         self._start = survey.restained or survey.plain
         if len(problem.target) < LEAST_PATCHES_PER_CLASS * len(problem.names):
             self._finding = f"The new lab has only {len(problem.target)} patches."
-        elif self._is_at_home:
+        elif self._is_at_home and not survey.is_uneven:
             self._finding = "Its calls on the new lab are already as steady as adapting makes them."
         elif survey.is_uneven:
             self._finding = "One class seems to fill most of the new lab's patches."
