@@ -25,9 +25,9 @@ def loading():
     from stainshift.cohorts.patch_sets import cut_patches
     from stainshift.cohorts.places import PatchShape
     from stainshift.core.model_config import ModelConfig
-    from stainshift.samples.cohort import sample_tables
     from stainshift.core.progress import returned
-from stainshift.training.batches import Feeder
+    from stainshift.samples.cohort import sample_tables
+    from stainshift.training.batches import Feeder
     from stainshift.training.loop import seeded
     from stainshift.training.recipes import Recipe
     from stainshift.training.supervised import Supervised

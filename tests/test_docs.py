@@ -1,20 +1,33 @@
 import re
+import shlex
+import shutil
 
 import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [
-    code
-    for page in PAGES
-    for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-]
+OPENS_A_WINDOW = ("stainshift view", "stainshift review open")
 
 
-@pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_an_example_runs(code, tmp_path, monkeypatch):
+def examples(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any("stainshift" in code for _, code in examples(page))],
+    ids=lambda page: page.name,
+)
+def test_a_pages_examples_run_in_their_order(page, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    exec(code, {})
+    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, {})
+        for line in code.splitlines() if language == "sh" else []:
+            if line.startswith("stainshift") and not line.startswith(OPENS_A_WINDOW):
+                status, printed = command(*shlex.split(line, comments=True)[1:])
+                assert status == 0, f"{line}\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -166,7 +166,7 @@ def test_files_that_the_programs_wrote(name, classes, parts):
     assert len(shapely.get_parts(list(areas.values()))) == parts
 
 
-def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path, spotted):
+def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path):
     def feature(kind, side, **properties):
         geometry = shapely.geometry.mapping(shapely.box(0, 0, side, side))
         return {"type": "Feature", "id": kind, "geometry": geometry, "properties": properties}
@@ -174,5 +174,5 @@ def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path, spo
     inner = feature("PathAnnotationObject", 10, classification="tumour")
     core = feature("TMACoreObject", 50, classification="core", childObjects=[inner])
     (tmp_path / "a.geojson").write_text(json.dumps([core]))
-    areas = stainshift.read_annotations(tmp_path / "a.geojson", stainshift.open_slide(spotted))
+    areas = read_annotations(tmp_path / "a.geojson", slide())
     assert {name: area.area for name, area in areas.items()} == {"tumour": 100}

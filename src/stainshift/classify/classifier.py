@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from os import PathLike
@@ -20,7 +21,7 @@ from stainshift.classify.networks import load_network, load_script
 from stainshift.classify.normalisation import Normalise, fit_restainers
 from stainshift.core.catalogue import find_classifier
 from stainshift.core.devices import choose_device, native_reduced_precision
-from stainshift.core.errors import ModelError, require_choice
+from stainshift.core.errors import ModelError, UntrustedModelError, require_choice
 from stainshift.core.model_config import ModelConfig
 from stainshift.slides.formats import SlideLike
 from stainshift.slides.pixels import RGB, resized
@@ -98,9 +99,11 @@ class Classifier:
         """With precision "auto", 16 bits are used only on hardware made for them, and only if no
         probability of the `sample` patches moves by more than 0.02."""
         if require_choice("precision", precision, PRECISIONS) != "auto":
-            with self.network_turn:
-                if (device, precision) not in self._engines:
-                    self._engines[device, precision] = Engine(
+            if (device, precision) not in self._engines:
+                with self.network_turn:
+                    self._engines[device, precision] = self._engines.get(
+                        (device, precision)
+                    ) or Engine(
                         self.name, self.network, self.config, choose_device(device), precision
                     )
             return Predictor(self.config, self._engines[device, precision], restainers)
@@ -146,3 +149,12 @@ def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return Classifier(files.name, config, network, digest, weights.parent)
+
+
+def load_plain(model: ClassifierLike) -> Classifier:
+    """For work that needs the network's layers, which TorchScript hides."""
+    with suppress(UntrustedModelError):
+        if not isinstance((loaded := load_classifier(model)).network, torch.jit.ScriptModule):
+            return loaded
+    name = getattr(model, "name", model)
+    raise ModelError(f"{name} exists only as TorchScript, which cannot be adapted or exported.")

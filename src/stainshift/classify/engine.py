@@ -13,7 +13,7 @@ from torch import nn
 
 from stainshift.classify.folding import streamlined
 from stainshift.classify.networks import standardised
-from stainshift.core.devices import is_out_of_memory, release_memory
+from stainshift.core.devices import batch_pixels, is_out_of_memory, release_memory
 from stainshift.core.errors import ModelError, one_line
 from stainshift.core.model_config import ModelConfig
 from stainshift.core.threads import core_count, map_ahead, take_cores, torch_threads_kept
@@ -23,8 +23,6 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 6
-# Batches are sized by pixels: on a CPU to stay near the caches, on a GPU to fill it.
-_BATCH_PIXELS = {"cpu": 8 * 224**2, "gpu": 128 * 224**2}
 
 
 class Engine:
@@ -40,7 +38,7 @@ class Engine:
         self._name, self._config = name, config
         self._dtype = getattr(torch, precision)
         height, width = config.input_size
-        budget = _BATCH_PIXELS["cpu" if device.type == "cpu" else "gpu"]
+        budget = batch_pixels(device)
         self.batch_size = min(
             max(1, budget // (height * width)), 32 if device.type == "cpu" else 256
         )

@@ -57,6 +57,11 @@ def resolved(normalise: Normalise, model: "Classifier") -> Normalisation | Resta
     return replace(normalise, references=[pool[index] for index in drawn], ensemble=None)
 
 
+def needing_context(normalise: Normalise) -> Restainer | None:
+    """A restainer that must act on the slide, before patches are cut."""
+    return normalise if isinstance(normalise, Restainer) and not normalise.is_pointwise else None
+
+
 def fit_restainers(
     normalise: Normalise, slide: SlideLike | list[Item], model: "Classifier"
 ) -> list[Restainer]:

@@ -53,6 +53,11 @@ class Overlay:
     def limits(self) -> tuple[float, float]:
         return (0, 1) if self.names is None else (-0.5, len(self.names) - 0.5)
 
+    @property
+    def key(self) -> dict[str, str]:
+        """Each class's colour. A probability has none."""
+        return dict(zip(self.names or [], self.colours, strict=False))
+
     def coloured(self, values: Any) -> NDArray[np.uint8]:
         """The colours that such values are shown in."""
         colours = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])

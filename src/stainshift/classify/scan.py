@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from stainshift.classify import likeness
 from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap
-from stainshift.classify.normalisation import Normalise, describe, fit_restainers, resolved
+from stainshift.classify.normalisation import (
+    Normalise,
+    describe,
+    fit_restainers,
+    needing_context,
+    resolved,
+)
 from stainshift.classify.schedule import Focus, batches
 from stainshift.core.errors import NoTissueError, SlideError
 from stainshift.core.progress import Progress, finish
@@ -111,7 +117,7 @@ class Scan:
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
     """Find the tissue and fit the stains. The heatmap's patches are all pending."""
     normalise = resolved(settings.normalise, model)
-    through = normalise if isinstance(normalise, Restainer) and not normalise.is_pointwise else None
+    through = needing_context(normalise)
     reader = PatchReader(slide, model, settings.stride, through)
     cells = reader.cells(settings.area)
     restainers = [] if through else fit_restainers(normalise, slide, model)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from stainshift.classify.calls import call_names
-from stainshift.classify.classifier import ClassifierLike, load_classifier
+from stainshift.classify.classifier import ClassifierLike, load_plain
 from stainshift.classify.networks import TORCHSCRIPT
 from stainshift.core.errors import ModelError, one_line
 from stainshift.core.model_folders import CONFIG
@@ -29,7 +29,7 @@ class _TwoOutputs(nn.Module):
 
 def export_model(model: ClassifierLike, out: str | PathLike[str], overwrite: bool = False) -> None:
     """Write `config.json` and `torchscript_model.pt`, or refuse what they cannot express."""
-    model = load_classifier(model)
+    model = load_plain(model)
     config, (height, width) = model.config, model.config.input_size
     require_not_input([Path(out)], [model.folder] if model.folder else [])
     if config.context.ensemble:

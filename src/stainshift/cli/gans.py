@@ -7,6 +7,7 @@ from typer import Argument, Option, echo
 
 from stainshift.cli import options
 from stainshift.cli.jobs import as_job, leave_in_background
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.run_files import run_path
 
 
@@ -42,7 +43,7 @@ def train_gan(
 def gallery(
     slide: Annotated[Path, Argument(metavar="SLIDE")],
     out: Annotated[Path, Option(help="A .png, .pdf or .svg file.")],
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     between: Annotated[tuple[str, str] | None, Option(metavar="A B", help="Two domains.")] = None,
     centre: Annotated[tuple[int, int] | None, Option(metavar="X Y", help="Level-0 pixels.")] = None,
     mpp: options.Mpp = None,

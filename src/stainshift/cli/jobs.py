@@ -1,9 +1,9 @@
 """Commands that manage jobs, and running a command as one."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Exit, Typer, echo
 
@@ -28,6 +28,21 @@ def as_job(work: Iterator[Progress[T]], out: Path) -> T:
     from stainshift.jobs.background import tracked
 
     return with_bar(tracked(work, sys.argv[1:], out))
+
+
+def end_cohort(rows: Sequence[dict[str, Any]], where: str, job: Path | None = None) -> None:
+    """Name each slide that failed, and let the exit status and the job say that one has."""
+    from stainshift.jobs.background import Job
+    from stainshift.jobs.ledger import errors_of
+
+    for error in (errors := errors_of(rows)):
+        echo(f"Error: {error}", err=True)
+    if done := len(rows) - len(errors):
+        echo(f"Wrote {done} of {len(rows)} {where}")
+    if errors:
+        if job:
+            Job.writing(job).fail(f"{len(errors)} of {len(rows)} failed. {errors[0]}", "done")
+        raise Exit(1)
 
 
 @app.command("list")

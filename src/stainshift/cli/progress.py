@@ -1,9 +1,7 @@
-"""A progress bar for long work, and how a run over a cohort ends."""
+"""A progress bar for long work."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
-
-from typer import Exit, echo
+from collections.abc import Iterable
+from typing import TypeVar
 
 from stainshift.core.progress import Progress
 
@@ -30,14 +28,3 @@ def with_bar(work: Iterable[Progress[T]]) -> T:
                 bar.reset(task, description=(stage := step.stage))
             bar.update(task, completed=step.done, total=step.total)
     return step.result
-
-
-def end_cohort(rows: Sequence[dict[str, Any]], where: str) -> None:
-    """Name each slide that failed, and let the exit status say that one has."""
-    errors = [row["error"] for row in rows if row["error"]]
-    for error in errors:
-        echo(f"Error: {error}", err=True)
-    if done := len(rows) - len(errors):
-        echo(f"Wrote {done} of {len(rows)} {where}")
-    if errors:
-        raise Exit(1)

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer, echo
 from stainshift.cli import options
 from stainshift.cli.progress import with_bar
 from stainshift.cli.windows import require_window
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.methods import RESTAINERS
 
 Out = Annotated[Path, Option(metavar="STUDY", help="A new folder, for the rater.")]
@@ -24,7 +25,7 @@ def new(
     out: Out,
     key: KeyFile,
     reference: options.Reference = "centre-0",
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     domain: options.Domains = None,
     tiles: Annotated[int, Option(help="Each is shown under every method.")] = 20,
     side: Annotated[int, Option(help="Of a tile, in pixels.")] = 512,

@@ -5,7 +5,9 @@ from typing import Annotated
 from typer import Option, echo
 
 from stainshift.cli import options
-from stainshift.cli.progress import end_cohort, with_bar
+from stainshift.cli.jobs import end_cohort
+from stainshift.cli.progress import with_bar
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.methods import SHIFT_AUGMENTATIONS
 
 _PRINTED_SLIDES = 5
@@ -21,7 +23,7 @@ def shift(
         list[str] | None,
         Option(help=f"Compare labs after it. Without a model: {', '.join(SHIFT_AUGMENTATIONS)}."),
     ] = None,
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     mpp: options.Mpp = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,

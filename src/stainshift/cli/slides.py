@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from stainshift.cli import options
-from stainshift.cli.jobs import as_job, leave_in_background
-from stainshift.cli.progress import end_cohort
+from stainshift.cli.jobs import as_job, end_cohort, leave_in_background
 
 
 def info(
@@ -88,4 +87,4 @@ def heatmap(
     rows = as_job(work, out)
     if unlike := sum(bool(row.get("unlike_in")) for row in rows):
         echo(f"Unlike the model's training data: {unlike} slide(s). See shift in slides.csv.")
-    end_cohort(rows, f"heatmaps to {out}. {classifier.config.notice}")
+    end_cohort(rows, f"heatmaps to {out}. {classifier.config.notice}", out)

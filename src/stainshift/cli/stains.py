@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from stainshift.cli import options
-from stainshift.cli.jobs import as_job, leave_in_background
-from stainshift.cli.progress import end_cohort
+from stainshift.cli.jobs import as_job, end_cohort, leave_in_background
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError
 from stainshift.methods import RESTAINERS
 
@@ -25,7 +25,7 @@ def restain(
         list[str] | None, Option(metavar="REF", help=options.REFERENCE_HELP)
     ] = None,
     method: Annotated[str, Option(help=", ".join(RESTAINERS) + ".")] = "macenko",
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     domain: options.Domains = None,
     seed: Annotated[int | None, Option(help="Draw a random HistAuGAN style.")] = None,
     strength: Strength = 1.0,
@@ -60,7 +60,7 @@ def restain(
         )
     look = reference[0] if reference else None
     style = {"gan": gan, "domain": options.domain_weights(domain), "seed": seed}
-    if method != "histaugan" and (domain or seed is not None or gan != "camelyon17"):
+    if method != "histaugan" and (domain or seed is not None or gan != DEFAULT_GAN):
         raise OptionError("--gan, --domain and --seed need --method histaugan.")
     fit = fitter(method, reference=look, **dose, **(style if method == "histaugan" else {}))
     output = RestainOutput(out, slide_format, None if lossless else 95, overwrite, look)
@@ -69,7 +69,7 @@ def restain(
     rows = as_job(iter_restain(data, items, fit, output, fit_per, cluster), out)
     if fit_per == "slide" and any(row.get("fitted_with", 1) > 1 for row in rows):
         echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
-    end_cohort(rows, f"to {out}.")
+    end_cohort(rows, f"to {out}.", out)
 
 
 def compare(
@@ -79,7 +79,7 @@ def compare(
     method: Annotated[
         list[str] | None, Option(help="A pane beside the original. Default: macenko and spcn.")
     ] = None,
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     domain: options.Domains = None,
     region: options.Region = None,
     strength: Strength = 1.0,

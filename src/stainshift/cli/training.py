@@ -7,6 +7,7 @@ from typer import Option, echo
 
 from stainshift.cli import options
 from stainshift.cli.jobs import as_job, leave_in_background
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.methods import ADAPTATIONS, AUGMENTATIONS
 
 Out = Annotated[Path, Option(help="Folder for the model. Progress goes to OUT.run.")]
@@ -24,7 +25,7 @@ def train(
     ] = "default",
     arch: Annotated[str | None, Option(help="Any timm backbone, or ren_alexnet.")] = None,
     augment: Annotated[str | None, Option(help=", ".join(AUGMENTATIONS) + ".")] = None,
-    gan: options.Gan = "camelyon17",
+    gan: options.Gan = DEFAULT_GAN,
     mpp: options.Mpp = None,
     seed: options.Seed = 0,
     group: options.Groups = None,
@@ -131,13 +132,13 @@ def adapt(
     )
     leave_in_background(background, out)
 
-    from stainshift.classify.classifier import load_classifier
+    from stainshift.classify.classifier import load_plain
     from stainshift.core.catalogue import find_classifier
     from stainshift.training.adaptation.adapt import iter_adapt
     from stainshift.training.cards import outcome_lines
 
     as_job(
-        iter_adapt(load_classifier(model), *items, out, settings, overwrite, Cluster(scheduler)),
+        iter_adapt(load_plain(model), *items, out, settings, overwrite, Cluster(scheduler)),
         out,
     )
     echo("\n".join([*outcome_lines(find_classifier(out)[1]), f"Wrote the model to {out}."]))

@@ -1,5 +1,6 @@
 """Finding the slides or tiles in a folder."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from stainshift.core.errors import DataError
 from stainshift.slides.formats import SUFFIXES, dicom_files, is_saved_heatmap, is_zarr
 
 MAX_DEPTH = 32
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
 def read_folder(folder: Path) -> list[Item]:
@@ -42,7 +44,9 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     suffixes = {entry.suffix.lower() for entry in entries}
     for entry in entries:
         suffix = entry.suffix.lower()
-        if entry.is_dir():
+        if entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK):
+            yield from [entry] * (entry.name not in _SYSTEM_FOLDERS)  # It then fails by name.
+        elif entry.is_dir():
             # A MIRAX slide's pixels, and a training run's pictures, are not slides of their own.
             if not any((entry / marker).exists() for marker in ("Slidedat.ini", "run.json")):
                 yield from _walk(entry, (*above, folder.resolve()))

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stainshift.core.errors import OptionError, SlideError
 from stainshift.core.label_rules import name_key
 from stainshift.slides.formats import open_slide
 from stainshift.slides.slide import Slide, slide_stem
@@ -45,7 +46,10 @@ class Item:
         return self.patient or self.slide_key(is_tile)
 
     def open(self) -> Slide:
-        return open_slide(self.path, self.mpp)
+        try:
+            return open_slide(self.path, self.mpp)
+        except OptionError as cause:  # One row's resolution is that slide's fault alone.
+            raise SlideError(str(cause)) from cause
 
 
 def distinct(items: Sequence[Item]) -> list[Item]:

@@ -19,9 +19,9 @@ from stainshift.compare.panes import (
     Recipe,
     cached_gan,
 )
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError
 from stainshift.core.figures import add_scale_bar, plain, write_figure
-from stainshift.core.gan_config import DEFAULT_GAN
 from stainshift.core.output import require_not_input
 from stainshift.histaugan.styles import Domain, Style
 from stainshift.slides.formats import SlideLike, as_slide

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.figures import write_figure
-from stainshift.core.gan_config import DEFAULT_GAN
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import finish
 from stainshift.histaugan.gallery import iter_gallery

@@ -41,7 +41,6 @@ def iter_pane_heatmaps(
     slide: Slide,
     model: "Classifier",
     restainers: Mapping[str, Restainer],
-    area: "Geometry | None" = None,
     focus: Focus = lambda: None,
 ) -> Iterator[Progress[dict[str, Heatmap]]]:
     """All panes fill together, in float32, so that only the stain can flip a call.
@@ -51,7 +50,7 @@ def iter_pane_heatmaps(
     from stainshift.classify.scan import ScanSettings, iter_heatmap, side_by_side
 
     # Unchanged also keeps an ensemble model from restaining what the panes show.
-    settings = ScanSettings(area, precision="float32", normalise=Unchanged(), measures_shift=False)
+    settings = ScanSettings(precision="float32", normalise=Unchanged(), measures_shift=False)
     changed = {pane: each for pane, each in restainers.items() if not isinstance(each, Unchanged)}
     plans = {UNTOUCHED: settings} | {p: replace(settings, normalise=r) for p, r in changed.items()}
     runs = {pane: iter_heatmap(slide, model, plan, focus) for pane, plan in plans.items()}

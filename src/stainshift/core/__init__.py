@@ -1,1 +1,1 @@
-"""Errors, atomic output, provenance and model metadata."""
+"""Errors, output, threads and workers, devices, and the schemas of stored files."""

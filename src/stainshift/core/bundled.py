@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+DEFAULT_GAN = "camelyon17"
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
 

@@ -3,21 +3,21 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import dask.config
 from distributed import Client, LocalCluster, WorkerPlugin
+from distributed.protocol import pickle
 
 from stainshift.core.errors import JobError, one_line
 from stainshift.core.threads import core_count
 from stainshift.core.workers import SHARED, Capacity, Cluster
 
-_CONNECT_SECONDS, _RECOUNT_SECONDS = 20, 10
+_CONNECT_SECONDS, _RECOUNT_SECONDS = 20, 2
 _LOCAL_SETTINGS = {
-    # Dask's profiler and its logs take a twentieth of the time, and grow with the cohort.
+    # Dask's profiler and its logs cost time, and grow with the cohort.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.low-level-log-length": 10,
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -30,10 +30,10 @@ class _Share(WorkerPlugin):
     """Dask gives it to every worker, also to one that joins later or is started again."""
 
     def __init__(self, run: str, shared: Any) -> None:
-        self.name, self._shared = run, shared
+        self.name, self._pickled = run, pickle.dumps(shared)
 
     def setup(self, worker: Any) -> None:
-        SHARED[self.name] = self._shared
+        SHARED[self.name] = pickle.loads(self._pickled)  # Here, a failure spares the worker.
 
     def teardown(self, worker: Any) -> None:
         SHARED.pop(self.name, None)
@@ -42,12 +42,13 @@ class _Share(WorkerPlugin):
 @contextmanager
 def connected(
     run: str, shared: Any, cluster: Cluster
-) -> Iterator[tuple[Executor, Callable[[], Capacity]]]:
+) -> Iterator[tuple[Callable[..., Any], Callable[[], Capacity]]]:
     with ExitStack() as stack:
         address = cluster.scheduler or stack.enter_context(_local(cluster.workers))
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
             stack.callback(client.close)
+            stack.callback(_withdraw, client, run)
             client.register_plugin(_Share(run, shared))
         except (ImportError, OSError, RuntimeError, ValueError) as cause:
             raise JobError(
@@ -59,16 +60,17 @@ def connected(
         def count(_: float) -> Capacity:
             """A cluster can grow, and may have no worker yet."""
             try:
-                threads = list(client.nthreads().values()) or [1]
+                threads = list(client.nthreads().values())
             except Exception as cause:  # Dask raises the bare class for a closed client.
                 raise JobError(f"The scheduler {address} was lost. Run it again.") from cause
-            return Capacity(len(threads), min(threads))
+            return Capacity(len(threads), min(threads, default=1))
 
-        try:
-            yield client.get_executor(pure=False), lambda: count(time.time() // _RECOUNT_SECONDS)
-        finally:
-            with suppress(Exception):  # It may be gone.
-                client.unregister_worker_plugin(run)
+        yield partial(client.submit, pure=False), lambda: count(time.time() // _RECOUNT_SECONDS)
+
+
+def _withdraw(client: Client, run: str) -> None:
+    with suppress(Exception):  # The scheduler may be gone, or may never have taken it.
+        client.unregister_worker_plugin(run)
 
 
 @contextmanager

@@ -36,6 +36,11 @@ def native_reduced_precision(device: torch.device) -> str | None:
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else None
 
 
+def batch_pixels(device: torch.device) -> int:
+    """On a CPU few enough to stay near the caches, and on a GPU enough to fill it."""
+    return (8 if device.type == "cpu" else 128) * 224**2
+
+
 def is_out_of_memory(error: RuntimeError) -> bool:
     # MPS raises a plain RuntimeError.
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

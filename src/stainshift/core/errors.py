@@ -11,10 +11,6 @@ class SlideError(StainShiftError):
     """A slide or image cannot be read."""
 
 
-class UnknownResolutionError(SlideError):
-    """The work needs µm/px, and neither the file nor the caller gave it."""
-
-
 class NoTissueError(StainShiftError):
     """There is no tissue to work on."""
 

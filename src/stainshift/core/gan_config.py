@@ -8,7 +8,6 @@ from stainshift.core.documents import Version
 
 ATTRIBUTES = 8
 MOST_DOMAINS = 64
-DEFAULT_GAN = "camelyon17"
 
 
 class GanConfig(BaseModel):

@@ -11,8 +11,10 @@ def file_state(path: Path) -> list[Any]:
     path = path.resolve()
     folder = path.with_suffix("") if path.suffix.lower() == ".mrxs" else path
     parts = [path] if path.is_file() else []
-    if path.suffix.lower() in (".dcm", ".vms", ".vmu"):
-        parts = [each for each in path.parent.iterdir() if each.is_file()]
+    if path.suffix.lower() == ".dcm":
+        parts = [each for each in path.parent.iterdir() if each.suffix.lower() == ".dcm"]
+    elif path.suffix.lower() in (".vms", ".vmu"):
+        parts = [each for each in path.parent.iterdir() if each.name.startswith(path.stem)]
     elif folder.is_dir():
         parts += [each for each in folder.rglob("*") if each.is_file()]
     stats = [part.stat() for part in sorted(parts)]

@@ -87,7 +87,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, object]], overwrite: boo
     columns = list(dict.fromkeys(column for row in rows for column in row))
     with (
         atomic_output(path, overwrite) as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
+        draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(_as_text, columns))

@@ -36,10 +36,10 @@ def _stop_check() -> Callable[[], bool]:
 
 def core_count() -> int:
     """The cores that this thread may use: its share, or else all of the process's."""
-    return getattr(_thread, "cores", None) or _process_cores()
+    return getattr(_thread, "cores", None) or process_cores()
 
 
-def _process_cores() -> int:
+def process_cores() -> int:
     if limit := os.environ.get("STAINSHIFT_THREADS"):
         return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -71,7 +71,7 @@ def _become_worker() -> None:
 
 @cache
 def _shared_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_process_cores(), "stainshift", initializer=_become_worker)
+    return ThreadPoolExecutor(process_cores(), "stainshift", initializer=_become_worker)
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,6 +12,10 @@ def patch_cache_folder() -> Path:
     return _private(platformdirs.user_cache_path("stainshift"), "patches")
 
 
+def downloads_folder() -> Path:
+    return _private(platformdirs.user_cache_path("stainshift"), "samples")
+
+
 def jobs_folder() -> Path:
     return _private(platformdirs.user_state_path("stainshift"), "jobs")
 

@@ -4,8 +4,8 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -52,8 +52,10 @@ class Capacity:
 class Workers:
     """Each task is `work(shared, *arguments)`, with a function that a worker can import."""
 
-    def __init__(self, run: str, executor: Executor, capacity: Callable[[], Capacity]) -> None:
-        self._run, self._executor, self.capacity = run, executor, capacity
+    def __init__(
+        self, run: str, submit: Callable[..., Any], capacity: Callable[[], Capacity]
+    ) -> None:
+        self._run, self._submit, self.capacity = run, submit, capacity
         self._jobs, self._is_over = 1, threading.Event()
 
     def each(
@@ -61,6 +63,17 @@ class Workers:
     ) -> Generator[list[tuple[Job, Result | StainShiftError]], None, None]:
         """Run `drive`, which hands one job's tasks to the workers, for several jobs at once. A few
         times a second, it yields those that have ended. A job's failure is its result."""
+        crashed = []
+        with closing(self._side_by_side(drive, jobs)) as pulses:
+            for ended in pulses:
+                crashed += [job for job, result in ended if isinstance(result, _Crash)]
+                yield [each for each in ended if not isinstance(each[1], _Crash)]
+        for job in crashed:  # Alone, since Dask blames all that a dying worker had in hand.
+            yield from self._side_by_side(drive, [job])
+
+    def _side_by_side(
+        self, drive: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Generator[list[tuple[Job, Result | StainShiftError]], None, None]:
         self._jobs, waiting = len(jobs), iter(jobs)
         running: dict[Future[Any], Job] = {}
         pool = ThreadPoolExecutor(_MOST_JOBS_AT_ONCE, "stainshift")
@@ -80,22 +93,26 @@ class Workers:
 
     def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """With fewer jobs than a worker has cores, the task gets those that are spare."""
-        cores = max(1, self.capacity().threads // self._jobs)
-        return self._result(self._executor.submit(_task, self._run, cores, work, *arguments))
+        cores = max(1, min(self.capacity().threads, self._slots() // self._jobs))
+        return self._result(self._submit(_task, self._run, cores, work, *arguments))
 
     def map(self, work: Callable[[Any, Job], Result], parts: Iterable[Job]) -> Iterator[Result]:
         """In order, one core for each, and only a few ahead."""
         running: deque[Future[Any]] = deque()
         for part in parts:
-            running.append(self._executor.submit(_task, self._run, 1, work, part))
+            running.append(self._submit(_task, self._run, 1, work, part))
             if len(running) > max(1, 2 * self._slots() // min(self._jobs, self._slots())):
                 yield self._result(running.popleft())
         while running:
             yield self._result(running.popleft())
 
+    @property
+    def have_spare_processes(self) -> bool:
+        return self._jobs < self.capacity().processes
+
     def _slots(self) -> int:
         capacity = self.capacity()
-        return capacity.processes * capacity.threads
+        return max(1, capacity.processes * capacity.threads)
 
     def _drive(self, drive: Callable[[Job], Result], job: Job) -> Result | StainShiftError:
         stop_when(self._is_over.is_set)
@@ -106,18 +123,30 @@ class Workers:
         except StainShiftError as error:
             return error
         except Exception as error:
-            return SlideError(f"It failed with {type(error).__name__}: {one_line(error)}.")
+            return _unexpected(error)
 
     def _result(self, future: Future[Any]) -> Any:
-        while not future.done():
-            if self._is_over.is_set():
-                raise Stopped
-            wait([future], _PULSE_SECONDS)
-        if future.cancelled():
-            raise JobError("The scheduler was lost. Run it again to go on.")
-        if isinstance(result := future.result(), BaseException):
-            raise result
-        return result
+        while not self._is_over.is_set():
+            try:
+                result = future.result(_PULSE_SECONDS)
+            except TimeoutError:
+                continue
+            except CancelledError as cause:
+                raise JobError("The scheduler was lost. Run it again to go on.") from cause
+            except Exception as cause:  # A task returns its own errors, so this one is Dask's.
+                raise _Crash(f"Its worker was lost: {one_line(cause)}.") from cause
+            if isinstance(result, BaseException):
+                raise result
+            return result
+        raise Stopped
+
+
+class _Crash(SlideError):
+    pass
+
+
+def _unexpected(error: Exception) -> SlideError:
+    return SlideError(f"It failed with {type(error).__name__}: {one_line(error)}.")
 
 
 def _task(run: str, cores: int, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -126,8 +155,10 @@ def _task(run: str, cores: int, work: Callable[..., Any], *arguments: Any) -> An
     stop_when(lambda: run not in SHARED)
     try:
         return work(SHARED[run], *arguments)
-    except (Exception, Stopped) as error:
+    except (StainShiftError, Stopped) as error:
         return error
+    except Exception as error:  # Another library's may not survive pickling.
+        return _unexpected(error)
 
 
 @contextmanager
@@ -143,7 +174,7 @@ def open_workers(
             capacity, SHARED[run] = Capacity(1, core_count()), shared
             pool = stack.enter_context(ThreadPoolExecutor(capacity.threads, "stainshift"))
             stack.callback(SHARED.pop, run)
-            yield Workers(run, pool, lambda: capacity)
+            yield Workers(run, pool.submit, lambda: capacity)
         else:
             from stainshift.core.dask_cluster import connected
 

@@ -1,1 +1,1 @@
-"""Metrics of a model on labelled data."""
+"""Metrics on labelled data, measures of shift, and HTML reports."""

@@ -13,12 +13,12 @@ from stainshift.cohorts.items import Item
 from stainshift.cohorts.patches import tissue_patches
 from stainshift.core.errors import DataError
 from stainshift.core.progress import Progress
+from stainshift.core.spacing import evenly
 from stainshift.core.threads import map_ahead
 from stainshift.evaluation.diversity import NEIGHBOURS, Mixing, colour_features, mixing
 from stainshift.histaugan.model import GanLike, load_histaugan
 from stainshift.methods import augmentation
 from stainshift.slides.pixels import RGB
-from stainshift.stains.sampling import evenly
 
 TILES_PER_DOMAIN = 1000
 TILE_SIDE = 96

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from stainshift.cohorts.data import Data, input_paths, load_data
 from stainshift.cohorts.items import Item, output_stems
 from stainshift.cohorts.patches import by_domain
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import DataError
-from stainshift.core.gan_config import DEFAULT_GAN, MOST_DOMAINS
+from stainshift.core.gan_config import MOST_DOMAINS
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.workers import Cluster

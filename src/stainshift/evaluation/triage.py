@@ -17,10 +17,10 @@ from stainshift.cohorts.places import PatchShape, find_places
 from stainshift.core.appearance import Appearance
 from stainshift.core.errors import DataError, ModelError, NoTissueError, SlideError
 from stainshift.core.progress import Progress
+from stainshift.core.spacing import evenly
 from stainshift.core.workers import Cluster, open_workers
 from stainshift.evaluation.reports import embedded
 from stainshift.slides.pixels import fitted_into
-from stainshift.stains.sampling import evenly
 
 if TYPE_CHECKING:
     from stainshift.classify.classifier import Classifier

@@ -5,8 +5,8 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
-from stainshift.gui.parts import choice, column, row
-from stainshift.samples.cohort import sample_tables
+from stainshift.gui.parts import choice, column, resolution_box, row
+from stainshift.samples.cohort import is_sample, sample_tables
 
 
 class DataPicker(QWidget):
@@ -23,19 +23,30 @@ class DataPicker(QWidget):
         other.setMenu(menu := QMenu(other))
         menu.addAction("A folder of slides or tiles…", self._browse_folder)
         menu.addAction("A table, or one slide…", self._browse_file)
-        self.setLayout(column(row(self.box, other)))
+        self.resolution = resolution_box("Resolution: as recorded")
+        self.setLayout(column(row(self.box, other), self.resolution))
+        self.resolution.hide()
+        self.resolution.valueChanged.connect(lambda _: self.changed.emit())
         self.box.currentIndexChanged.connect(self._announce)
 
     @property
     def path(self) -> Path | None:
         return Path(self.box.currentData()) if self.box.currentData() else None
 
-    def choose(self, path: Path | None) -> None:
+    @property
+    def mpp(self) -> float | None:
+        return self.resolution.value() or None
+
+    def choose(self, path: Path | None, mpp: float | None = None) -> None:
         if path and self.box.findData(str(path)) < 0:
             self.box.addItem(path.name, str(path))
         self.box.setCurrentIndex(self.box.findData(str(path or "")))
+        self.resolution.setValue(mpp or 0)
 
     def _announce(self, *_: object) -> None:
+        """One lab's resolution is never carried over to another's slides."""
+        self.resolution.setValue(0)
+        self.resolution.setVisible(bool(self.path and not is_sample(self.path)))
         self.changed.emit()
 
     def _browse_folder(self) -> None:

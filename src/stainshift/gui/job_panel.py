@@ -1,13 +1,15 @@
 """Watching, cancelling and resuming jobs, which live on without this window."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QApplication, QLabel, QProgressBar, QWidget
 
-from stainshift.core.errors import JobError, StainShiftError
+from stainshift.core.errors import JobError, OutputError, StainShiftError
+from stainshift.core.output import require_free
 from stainshift.core.progress import time_left
 from stainshift.core.run_files import latest_samples, read_curves, run_path
 from stainshift.gui.curves import Curves
@@ -18,7 +20,6 @@ from stainshift.jobs.background import Job, Record, list_jobs, start_job
 _POLL_MS = 500
 _POLLS_PER_LISTING = 10
 _ENDINGS = {
-    "done": "Finished.",
     "cancelled": "Cancelled. It can go on from where it stopped.",
     "interrupted": "Its process was stopped. It can go on from its last checkpoint.",
 }
@@ -58,25 +59,30 @@ class JobPanel(QWidget):
         return Job(Path(self.box.currentData())) if self.box.currentData() else None
 
     def start(self, arguments: Sequence[object], out: Path) -> None:
-        try:
-            self._list(start_job(arguments, out))
-            self.problem.say("")
-        except StainShiftError as error:
-            self.problem.say(explain(error), is_error=True)
-        self._show()
+        self._try(lambda: self._list(start_job(arguments, out)))
+
+    def start_new(self, arguments: Sequence[object], out: Path) -> None:
+        """A place that is taken is refused here, so that its finished job stays in the list."""
+        if self._try(lambda: require_free(out, overwrite=False)):
+            self.start(arguments, out)
 
     def _act(self, action: Callable[[Job], object]) -> None:
-        assert self.job
+        if job := self.job:
+            self._try(lambda: action(job))
+
+    def _try(self, action: Callable[[], object]) -> bool:
         try:
-            action(self.job)
+            action()
             self.problem.say("")
         except StainShiftError as error:
             self.problem.say(explain(error), is_error=True)
         self._show()
+        return not self.problem.is_error
 
     def _poll(self) -> None:
         if self._polls % _POLLS_PER_LISTING == 0:
-            self._list(self.job)
+            with suppress(OutputError):  # Starting a job will say so.
+                self._list(self.job)
         self._polls += 1
         self._show()
 
@@ -100,6 +106,8 @@ class JobPanel(QWidget):
         self._content.setVisible(record is not None)
         if record and record != before:
             self._describe(record)
+        if record and record.is_active and self.job and self.job.is_stopping:
+            self.note.say("Stopping…")
         if _identity(record) != _identity(before):
             self.changed.emit()
 
@@ -111,6 +119,7 @@ class JobPanel(QWidget):
         self.bar.setValue(record.done)
         self.command.say(record.command)
         going = f"{record.stage}{time_left(record.seconds_left)}\nIt goes on if you close napari."
+        going = f"Saved as {record.out}" if record.state == "done" else going
         text = (
             explain(JobError(record.error)) if record.error else _ENDINGS.get(record.state, going)
         )

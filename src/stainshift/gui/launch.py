@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+from napari.layers import Layer
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
@@ -15,9 +16,10 @@ from stainshift.core.errors import StainShiftError
 from stainshift.core.output import atomic_output, require_free
 from stainshift.gui.compare.predictions import ALL_CLASSES
 from stainshift.gui.handover import PLUGIN, open_widget
+from stainshift.gui.reader import slide_layer
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
 from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
-from stainshift.slides.formats import is_saved_heatmap
+from stainshift.slides.formats import is_saved_heatmap, open_slide
 
 _DEMO_HINT = (
     "The model has never seen this synthetic lab, and calls nearly all of the original stroma. "
@@ -26,11 +28,11 @@ _DEMO_HINT = (
 
 
 def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
-    slides = [open_for_viewing(path, mpp) for path in paths if not is_saved_heatmap(path)]
+    slides = [open_slide(path, mpp) for path in paths if not is_saved_heatmap(path)]
     open_widget(viewer := napari.Viewer(title="StainShift"), "Heatmap")
     QApplication.processEvents()
     for slide in slides:
-        add_slide(viewer, slide)
+        viewer.fit_to_view(layers=[viewer.add_layer(Layer.create(*slide_layer(slide, viewer)))])
     for path in filter(is_saved_heatmap, paths):
         viewer.open(path, plugin=PLUGIN)
     napari.run()

@@ -73,6 +73,7 @@ class ModelPicker(QWidget):
     def take_over(self, other: "ModelPicker") -> None:
         """From the widget of the step before."""
         self.select(other.chosen, other.config)
+        self._is_users_choice = other._is_users_choice
         self.trust.setChecked(other.trust.isChecked())
 
     def suggest_for(self, data: Slide | Path | None) -> None:

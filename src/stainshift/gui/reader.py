@@ -51,7 +51,11 @@ def _read(path: Path, viewer: Any) -> LayerData:
         from stainshift.gui.heatmap.overlay import heatmap_layer_data
 
         return heatmap_layer_data(load_heatmap(path))
-    slide = open_slide(path)
+    return slide_layer(open_slide(path), viewer)
+
+
+def slide_layer(slide: Slide, viewer: Any) -> LayerData:
+    """At once, even where the overview has yet to be built."""
     levels, options, kind = slide_layer_data(slide)
     if viewer is not None and slide.levels[-1].width * slide.levels[-1].height > _QUICK_PIXELS:
         levels.append(_stand_in(slide, viewer))

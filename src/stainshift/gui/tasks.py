@@ -25,6 +25,13 @@ _CURES = {
     r"with --mpp": "in the Resolution box",
     r" In a run of several slides.*": "",
     r"use --trust": "tick “Trust this model’s code” under More options",
+    r"--source data": "old lab’s data, under Old lab",
+    r"Join labels into a class with --group, or name one with --positive": "Rename the labels",
+    r"use --positive": "name the outlined class under More options",
+    r", or use --overwrite( to drop it)?|, or use --validation 0| Use --validation 0\.": "",
+    r"To replace the results, use --overwrite": "Save the run under another name",
+    r"Try another --seed|Use a smaller --batch-size": "The command line has options for this",
+    r", or name its encoding with --encoding.*": ".",
 }
 
 

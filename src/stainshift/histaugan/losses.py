@@ -53,7 +53,7 @@ def translate(translator: Translator, images: Tensor, domain: Tensor) -> Transla
     )
 
 
-def _judged(logits: Tensor, is_real: bool) -> Tensor:
+def judged(logits: Tensor, is_real: bool) -> Tensor:
     return cross_entropy(logits, torch.full_like(logits, is_real))
 
 
@@ -62,7 +62,7 @@ def image_critic_losses(critics: Critics, made: Translations) -> dict[str, Tenso
     for critic, fakes in ((critics.swapped, made.swapped), (critics.random, made.random)):
         verdicts, domains = critic(torch.cat([made.images, fakes.detach()]))
         real, fake = verdicts.chunk(2)
-        adversarial = adversarial + _judged(real, True) + _judged(fake, False)
+        adversarial = adversarial + judged(real, True) + judged(fake, False)
         domain = domain + cross_entropy(domains.chunk(2)[0], made.domain)
     return {"critic_adversarial": adversarial, "critic_domain": domain}
 
@@ -77,7 +77,7 @@ def translator_losses(
     verdicts = [critics.swapped(made.swapped), critics.random(made.random)]
     divergence = made.mean.square() + made.log_variance.exp() - 1 - made.log_variance
     return {
-        "adversarial": torch.stack([_judged(real, True) for real, _ in verdicts]).sum(),
+        "adversarial": torch.stack([judged(real, True) for real, _ in verdicts]).sum(),
         "domain": torch.stack([cross_entropy(logits, made.domain) for _, logits in verdicts]).sum(),
         "self": l1_loss(made.rebuilt, made.images),
         "cycle": l1_loss(made.cycled, made.images),

@@ -15,11 +15,13 @@ from safetensors.torch import load_file
 from stainshift.cohorts.data import load_data
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.patches import tissue_patches
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.catalogue import find_gan
-from stainshift.core.devices import choose_device
+from stainshift.core.devices import choose_device, own_device
 from stainshift.core.errors import ModelError, NoTissueError, one_line
-from stainshift.core.gan_config import DEFAULT_GAN, GanConfig
+from stainshift.core.gan_config import GanConfig
 from stainshift.core.model_folders import WEIGHTS
+from stainshift.core.spacing import evenly
 from stainshift.core.winograd import use_winograd
 from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
@@ -36,7 +38,6 @@ from stainshift.stains.matching import Dose
 from stainshift.stains.references import as_sample
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.sample import StainSample
-from stainshift.stains.sampling import evenly
 
 _PROBE_PATCHES, _PROBE_SIDE = 8, 128
 # Within this ratio of the model's scale, resampling would only blur.
@@ -52,6 +53,10 @@ class HistAuGAN:
 
     def __repr__(self) -> str:
         return f"HistAuGAN({self.name!r}, preset={self.config.preset!r}, domains={self.domains})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the copy on this process's device."""
+        return HistAuGAN, (self.name, self.config, self.translator, self._device)
 
     @property
     def domains(self) -> list[str]:
@@ -105,7 +110,7 @@ class HistAuGAN:
 
     @cached_property
     def _quick(self) -> Any:
-        device = choose_device(self._device)
+        device = choose_device(own_device(self._device))
         translator = copy.deepcopy(self.translator).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device.type == "cpu":
             use_winograd(translator)

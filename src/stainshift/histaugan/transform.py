@@ -13,7 +13,7 @@ from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.paper import STRIDE
 from stainshift.histaugan.styles import attribute_spread
 from stainshift.slides.colours import PURE_WHITE, find_white
-from stainshift.stains.augment.draws import Draws
+from stainshift.stains.augment.draws import Draws, as_pictures
 from stainshift.stains.glass import relit, tissue_share
 
 _CONTEXT_PIXELS = 32**2
@@ -67,7 +67,7 @@ class RandomStyle:
 
 
 def _whites(images: Tensor) -> Tensor:
-    pictures = (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    pictures = as_pictures(images)
     return (
         images.new_tensor([find_white(rgb) or PURE_WHITE for rgb in pictures])[..., None, None]
         / 255

@@ -1,1 +1,1 @@
-"""Work over whole cohorts."""
+"""Detached runs, and work over whole cohorts."""

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -77,6 +77,12 @@ def _split_option(argument: str) -> list[str]:
     return argument.split("=", 1) if argument.startswith("--") else [argument]
 
 
+def given(options: Mapping[str, object]) -> list[object]:
+    """As arguments. An option without a value is left out, and True is a flag."""
+    pairs = ([name] if value is True else [name, value] for name, value in options.items() if value)
+    return [part for pair in pairs for part in pair]
+
+
 def command_line(arguments: Sequence[str]) -> str:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join(["stainshift", *arguments])
@@ -113,6 +119,10 @@ class Job:
             raise JobError(f"The job {self.name} is not running.")
         (self.folder / "cancel").touch()
 
+    @property
+    def is_stopping(self) -> bool:
+        return (self.folder / "cancel").exists()
+
     def resume(self) -> "Job":
         if (record := self.record()).state == "done":
             raise JobError(f"The job {self.name} has already finished: see {record.out}.")
@@ -124,9 +134,9 @@ class Job:
     def write(self, record: Record) -> None:
         write_document(self.folder / "job.json", record, overwrite=True)
 
-    def fail(self, message: str) -> None:
-        """For a process that has ended without saying why."""
-        if self.exists and (record := self._read()).state == "starting":
+    def fail(self, message: str, state: State = "starting") -> None:
+        """For a process that has ended in `state`, and should not have."""
+        if self.exists and (record := self._read()).state == state:
             self.write(record.model_copy(update={"state": "failed", "error": message}))
 
     def _read(self) -> Record:

@@ -1,20 +1,22 @@
 """What every run over a cohort does: skip what is finished, go on past failures, keep the table."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stainshift.cohorts.items import Item
+from stainshift.core.errors import OutputError
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress
 from stainshift.core.workers import Cluster, Workers, open_workers
 from stainshift.jobs.ledger import DONE, FAILED, WAITING, Ledger, Row, inputs_of, new_row
 
-_STEPS_PER_JOB = 100
+_STEPS_PER_JOB, _WAIT_SECONDS = 100, 0.5
 
 
 @dataclass(eq=False)
@@ -59,6 +61,9 @@ class CohortRun(ABC):
             if waiting:
                 yield Progress("Starting the workers", 0, 0, [])
                 with open_workers(shared, cluster, len(waiting), gpus) as workers:
+                    while not workers.capacity().processes:
+                        yield Progress("Waiting for the cluster’s first worker", 0, 0, [])
+                        time.sleep(_WAIT_SECONDS)
                     yield from self._work(workers, waiting)
         finally:
             self.ledger.note([], at_once=True)
@@ -87,7 +92,8 @@ class CohortRun(ABC):
                     job.share_done = 1
                     if isinstance(result, Exception):
                         job.mark(FAILED, result)
-                    self.ledger.note(job.rows)
+                    with suppress(OutputError):  # Windows refuses while the table is open in Excel.
+                        self.ledger.note(job.rows)
                 done = round(_STEPS_PER_JOB * sum(job.share_done for job in jobs))
                 yield Progress(self.stage, done, _STEPS_PER_JOB * len(jobs), [])
 

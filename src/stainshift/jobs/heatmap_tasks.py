@@ -8,14 +8,16 @@ from typing import Any
 from stainshift.classify.classifier import Classifier
 from stainshift.classify.exports import export_heatmap
 from stainshift.classify.heatmaps import Heatmap
+from stainshift.classify.normalisation import needing_context
 from stainshift.classify.scan import Part, Scan, ScanSettings, begin_scan
 from stainshift.cohorts.items import Item
 from stainshift.core.devices import own_device
+from stainshift.core.threads import process_cores
 from stainshift.slides.grid import Cells
 from stainshift.slides.pixels import RGB
 from stainshift.stains.restainer import Restainer
 
-_BATCHES_PER_PART, _OPEN_SLIDES = 12, 3
+_BATCHES_PER_PART = 12
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ class HeatmapTasks:
 
     def score(self, job: tuple[Begun, Cells]) -> Part:
         begun, cells = job
-        given, slide = self.settings.normalise, self._open(begun.item)
-        through = given if isinstance(given, Restainer) and not given.is_pointwise else None
+        slide, through = self._open(begun.item), needing_context(self.settings.normalise)
         scan = Scan(slide, self._settings(begun.precision), begun.restainers, through)
         return scan.score(self.model, cells)
 
@@ -58,5 +59,5 @@ class HeatmapTasks:
 
     @cached_property
     def _open(self) -> Any:
-        """The last few slides stay open, with their decoded tiles."""
-        return lru_cache(_OPEN_SLIDES)(Item.open)
+        """The slides under way stay open, with their decoded tiles."""
+        return lru_cache(process_cores() + 1)(Item.open)

@@ -120,8 +120,7 @@ def _identity(model: Classifier, settings: ScanSettings, shown_class: str | None
 
 def _stems(items: Sequence[Item], ledger: Ledger) -> list[str]:
     """A slide keeps the name that it has in this folder, and never takes another's."""
-    rows = [row for receipt in ledger.receipts() for row in receipt.rows]
-    known = {Path(row["path"]).resolve(): row["stem"] for row in rows}
+    known = ledger.stems()
     new = [item for item in items if item.path.resolve() not in known]
     fresh = output_stems(new, [Path(SUMMARY).stem, *known.values()])
     known |= {item.path.resolve(): stem for item, stem in zip(new, fresh, strict=True)}

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stainshift.cohorts.items import Item
-from stainshift.core.documents import Version, read_document, write_document
-from stainshift.core.errors import DataError, OutputExistsError
+from stainshift.core.documents import Version, write_document
+from stainshift.core.errors import OutputExistsError
 from stainshift.core.identity import digest_of, file_state
 from stainshift.core.output import from_cell, require_free, write_table
 
@@ -24,13 +24,13 @@ Row = dict[str, Any]
 
 
 class Receipt(BaseModel):
-    """`inputs` and `settings` are digests. `sizes` are those of the results, by their names."""
+    """`inputs` and `settings` are digests. `states` has the size and date of each result."""
 
     format: Literal["receipt"] = "receipt"
     version: Version = 1
     inputs: str
     settings: str
-    sizes: dict[str, int]
+    states: dict[str, str]
     rows: list[Row]
 
 
@@ -69,20 +69,24 @@ class Ledger:
         self._rows = {_place(row): row for row in earlier or [] if row["status"] != WAITING}
         self._written = 0.0
 
-    def receipts(self) -> list[Receipt]:
-        return list(filter(None, map(_read, self.folder.glob(".stainshift/*.json"))))
+    def stems(self) -> dict[Path, str]:
+        """The names that earlier runs have given their files' results."""
+        receipts = filter(None, map(_read, self.folder.glob(".stainshift/*.json")))
+        return {_place(row): row["stem"] for receipt in receipts for row in receipt.rows}
 
     def finished(self, items: Sequence[Item], outputs: Sequence[Path]) -> list[Row] | None:
         """The rows, if every result is there, whole, and of these very files and settings."""
         receipt = self._own_receipt(items)
-        is_whole = receipt and receipt.sizes == self._sizes(outputs)
-        return receipt.rows if receipt and is_whole and len(receipt.sizes) == len(outputs) else None
+        is_whole = receipt and receipt.states == self._states(outputs)
+        return (
+            receipt.rows if receipt and is_whole and len(receipt.states) == len(outputs) else None
+        )
 
     def may_replace(self, items: Sequence[Item], outputs: Sequence[Path]) -> bool:
         """Unasked, only what is left of the same result, as it was written."""
         receipt = self._own_receipt(items)
-        sizes = receipt and receipt.sizes
-        is_own = receipt and (not sizes or self._sizes(outputs).items() <= sizes.items())
+        states = receipt and receipt.states
+        is_own = receipt and (not states or self._states(outputs).items() <= states.items())
         return self._overwrite or bool(is_own)
 
     def outdated(self, items: Sequence[Item], outputs: Sequence[Path]) -> Exception | None:
@@ -106,7 +110,7 @@ class Ledger:
     ) -> None:
         """`inputs` is as it was before they were read."""
         receipt = Receipt(
-            inputs=inputs, settings=self._settings, sizes=self._sizes(outputs), rows=rows
+            inputs=inputs, settings=self._settings, states=self._states(outputs), rows=rows
         )
         write_document(self._path(items), receipt, overwrite=True)
 
@@ -129,9 +133,11 @@ class Ledger:
     def _path(self, items: Sequence[Item]) -> Path:
         return self.folder / ".stainshift" / f"{digest_of(str(items[0].path.resolve()))[:16]}.json"
 
-    def _sizes(self, outputs: Sequence[Path]) -> dict[str, int]:
+    def _states(self, outputs: Sequence[Path]) -> dict[str, str]:
         return {
-            path.relative_to(self.folder).as_posix(): sum(s[0] for s in file_state(path)[1:])
+            path.relative_to(self.folder).as_posix(): digest_of(
+                [s[:2] for s in file_state(path)[1:]]
+            )[:16]
             for path in outputs
             if path.exists()
         }
@@ -142,6 +148,9 @@ class NoLedger(Ledger):
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self.folder, self._settings, self._overwrite = folder, "", overwrite
+
+    def stems(self) -> dict[Path, str]:
+        return {}
 
     def claim(self, *_: Any, **__: Any) -> None:
         pass
@@ -154,6 +163,6 @@ def _place(row: Row) -> Path:
 
 
 def _read(path: Path) -> Receipt | None:
-    with suppress(DataError):
-        return read_document(path, Receipt, DataError)
+    with suppress(OSError, ValueError):
+        return Receipt.model_validate_json(path.read_bytes())
     return None

@@ -47,14 +47,16 @@ class RestainOutput:
 class _RestainRun(CohortRun):
     stage = "Restaining"
 
-    def __init__(self, ledger: Ledger, tasks: RestainTasks, jobs: int, is_alone: bool) -> None:
+    def __init__(self, ledger: Ledger, tasks: RestainTasks, is_alone: bool) -> None:
         super().__init__(ledger)
-        self._tasks, self._jobs, self._is_alone = tasks, jobs, is_alone
+        self._tasks, self._is_alone = tasks, is_alone
 
     def make(self, workers: Workers, job: Job) -> list[Row]:
         """A worker takes a whole slide, unless there are more workers than slides."""
         self.ledger.claim(job.items, job.rows)
-        is_spread = len(job.items) == 1 and self._jobs < workers.capacity().processes
+        is_spread = (
+            len(job.items) == 1 and workers.have_spare_processes and self._tasks.is_pointwise()
+        )
         if is_spread or self._is_alone:
             spread = partial(_spread, workers) if is_spread else None
             for step in self._tasks.steps(job.items, job.outputs, spread):
@@ -89,24 +91,26 @@ def iter_restain(
     """The last result has a row for each of the `items` of `data`, whose `stem` is its new file.
     A file that cannot be read or fitted does not stop the others."""
     out, tasks = output.path.absolute(), RestainTasks(fit, output.quality)
-    # A folder inside the input holds an earlier run's results, which are not input.
-    items = distinct([item for item in items if out not in item.path.parents] or items)
-    targets = dict(zip(items, _targets(items, out, output), strict=True))
-    require_not_input(
-        [out / SUMMARY, *targets.values()],
-        [*input_paths(data, items), *reference_paths(output.reference)],
-    )
-    if out in targets.values():
+    if _is_one_file(out):
         ledger: Ledger = NoLedger(out.parent, output.overwrite)
     else:
+        require_not_input([out / SUMMARY], input_paths(data, items))
         settings = digest_of("restain", tasks.identity(), output.quality)
         ledger = Ledger(out, settings, output.overwrite)
+    # A folder inside the input may hold an earlier run's results, which are not input.
+    made = {(out / stem).resolve() for stem in ledger.stems().values()}
+    items = distinct([item for item in items if item.path.resolve() not in made] or items)
+    own = {item.path.resolve() for item in items}
+    taken = [stem for path, stem in ledger.stems().items() if path not in own]
+    targets = dict(zip(items, _targets(items, out, output, taken), strict=True))
+    inputs = [*input_paths(data, items), *reference_paths(output.reference)]
+    require_not_input(targets.values(), inputs)
     jobs = []
     for group in fitted_together(items, fit_per):
         paths = [targets[item] for item in group]
         jobs.append(Job(group, [p.relative_to(ledger.folder).as_posix() for p in paths], paths))
     is_alone = len(jobs) == 1 and cluster in (None, Cluster())
-    yield from _RestainRun(ledger, tasks, len(jobs), is_alone).of(jobs, tasks, cluster)
+    yield from _RestainRun(ledger, tasks, is_alone).of(jobs, tasks, cluster)
 
 
 def restain(
@@ -140,7 +144,9 @@ def _is_one_file(out: Path) -> bool:
     return out.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES
 
 
-def _targets(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Path]:
+def _targets(
+    items: Sequence[Item], out: Path, output: RestainOutput, taken: list[str]
+) -> list[Path]:
     """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format,
     except that a lossless JPEG is a PNG."""
     if output.quality is None and out.suffix.lower() in (".jpg", ".jpeg"):
@@ -161,5 +167,5 @@ def _targets(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Pa
     sources = [Path(os.path.normpath(item.path)) for item in items]
     root = os.path.commonpath([path.parent for path in sources])
     names = [(path.parent.relative_to(root) / slide_stem(path), ending(path)) for path in sources]
-    added = tags(items, [f"{stem}{end}" for stem, end in names])
+    added = tags(items, [stem.as_posix() + end for stem, end in names], taken)
     return [out / f"{stem}{tag}{end}" for (stem, end), tag in zip(names, added, strict=True)]

@@ -21,6 +21,10 @@ from stainshift.stains.restainer import RestainedSlide, Restainer
 Errors = list[SlideError | None]
 
 
+def _probe() -> Any:
+    return open_slide(sample_slide("lab-c")).read(900, 700, 160, 160)
+
+
 @dataclass(frozen=True)
 class RestainTasks:
     """The run has checked what may be replaced, and a task may be repeated after a kill."""
@@ -30,8 +34,12 @@ class RestainTasks:
 
     def identity(self) -> str:
         """Whatever its method, reference and options, it is known by what it makes of a probe."""
-        probe = open_slide(sample_slide("lab-c")).read(900, 700, 160, 160)
+        probe = _probe()
         return hashlib.sha256(self.fit(probe)(probe).tobytes()).hexdigest()
+
+    def is_pointwise(self) -> bool:
+        """Only such a fit is small enough to go with each part of a slide."""
+        return self.fit(_probe()).is_pointwise
 
     def steps(
         self, items: list[Item], targets: list[Path], spread: Any = None

@@ -13,11 +13,11 @@ from stainshift.cohorts.groups import fitted_together
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.tiles import common_mpp
 from stainshift.core.errors import DataError
+from stainshift.core.spacing import evenly
 from stainshift.evaluation.structure import LEAST_SIDE
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
 from stainshift.slides.slide import Slide
-from stainshift.stains.sampling import evenly
 
 if TYPE_CHECKING:
     from shapely import Geometry

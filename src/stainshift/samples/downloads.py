@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
 import pooch
 
 from stainshift.core.errors import DataError, one_line
+from stainshift.core.user_folders import downloads_folder
 
 _OPENSLIDE_DATA = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/"
 
@@ -18,7 +18,7 @@ class Download:
 
     def fetch(self) -> Path:
         """The file, from the user's cache if it is there and whole."""
-        folder = platformdirs.user_cache_path("stainshift") / "samples"
+        folder = downloads_folder()
         name = self.url.rpartition("/")[2]
         try:
             return Path(pooch.retrieve(self.url, f"sha256:{self.sha256}", name, folder))

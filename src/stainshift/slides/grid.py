@@ -1,4 +1,4 @@
-"""The one place that converts between cells, level-0 pixels and microns."""
+"""The one place that converts between a grid's cells, level-0 pixels and areas."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

@@ -1,12 +1,13 @@
 """The one interface to every slide and image."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from stainshift.core.errors import OptionError, SlideError, UnknownResolutionError
+from stainshift.core.errors import OptionError, SlideError
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, TiledLevel
 from stainshift.slides.pixels import RGB
@@ -99,7 +100,7 @@ class Slide:
 
     def require_mpp(self) -> float:
         if self.mpp is None:
-            raise UnknownResolutionError(
+            raise SlideError(
                 f"{self.path} does not record its resolution. Give its µm per pixel with --mpp "
                 "(about 0.25 for a 40x scan, 0.5 for 20x). In a run of several slides, that value "
                 "would apply to all: run this one alone, or use a table's mpp column."
@@ -142,6 +143,6 @@ class Slide:
 
 def slide_stem(path: Path) -> str:
     """The name without its format's ending. A DICOM folder has no ending."""
-    if path.is_dir() and path.suffix.lower() != ".zarr":
+    if os.path.isdir(path) and path.suffix.lower() != ".zarr":
         return path.resolve().name
     return path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem

@@ -17,6 +17,7 @@ from stainshift.core.documents import read_document, write_document
 from stainshift.core.errors import NoTissueError, SlideError, StainError
 from stainshift.core.model_config import ModelConfig
 from stainshift.core.model_folders import CONFIG
+from stainshift.core.spacing import evenly
 from stainshift.core.stain_profile import LabColours, StainProfile, Stains
 from stainshift.slides.colours import White
 from stainshift.slides.formats import open_slide
@@ -24,7 +25,7 @@ from stainshift.slides.pixels import Pixels
 from stainshift.slides.slide import Slide
 from stainshift.stains.arrays import as_rgb
 from stainshift.stains.sample import StainSample
-from stainshift.stains.sampling import evenly, sample_items, sample_pixels, sample_slide
+from stainshift.stains.sampling import sample_items, sample_pixels, sample_slide
 from stainshift.stains.vectors import unit_rows
 
 if TYPE_CHECKING:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stainshift.cohorts.items import Item
 from stainshift.core.errors import SlideError
+from stainshift.core.spacing import evenly
 from stainshift.core.threads import map_ahead
 from stainshift.slides.colours import INK, PURE_WHITE, STAIN, White, classify_colours, find_white
 from stainshift.slides.geometry import Box
@@ -66,11 +67,6 @@ def sample_items(name: str, items: Sequence[Item], white: White | None = None) -
     if not (samples := [each for each in results if isinstance(each, StainSample)]):
         raise SlideError(str(results[0]))
     return StainSample.pooled(name, samples)
-
-
-def evenly(things: Any, most: int) -> list[Any]:
-    count = min(most, len(things))
-    return [things[int((index + 0.5) * len(things) / count)] for index in range(count)]
 
 
 def _fields(slide: Slide, area: "Geometry | None") -> list[Box]:

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from stainshift.classify.networks import features_and_logits, standardised
 from stainshift.cohorts.patch_sets import PatchSet
-from stainshift.core.devices import choose_device
+from stainshift.core.devices import batch_pixels, choose_device
 from stainshift.core.figures import picture_strips
 from stainshift.core.model_config import ModelConfig
+from stainshift.core.threads import check_stop
+from stainshift.stains.augment.draws import as_pictures
 from stainshift.stains.augment.pipeline import Augmentation
 
-_SCORED_PIXELS = {"cpu": 8 * 224**2, "gpu": 128 * 224**2}
 _SHOWN_CLASSES, _SHOWN_PATCHES = 10, 6
 
 Change = Callable[[Tensor], Tensor]
@@ -68,9 +69,9 @@ class Feeder:
         return features, logits
 
     def _in_order(self, patches: PatchSet) -> Iterator[Tensor]:
-        budget = _SCORED_PIXELS["cpu" if self.device.type == "cpu" else "gpu"]
-        size = max(1, budget // int(np.prod(self.config.input_size)))
+        size = max(1, batch_pixels(self.device) // int(np.prod(self.config.input_size)))
         for start in range(0, len(patches), size):
+            check_stop()
             yield self.images(patches, np.arange(start, min(start + size, len(patches))))
 
 
@@ -92,7 +93,7 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
 
 def by_class(images: Tensor, classes: Tensor, names: list[str]) -> Any:
     """A figure with a row of these images for each class."""
-    rgb = (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    rgb = as_pictures(images)
     rows = {}
     for index in classes.unique().tolist()[:_SHOWN_CLASSES]:
         some = list(rgb[(classes == index).cpu().numpy()][:_SHOWN_PATCHES])

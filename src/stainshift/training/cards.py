@@ -15,7 +15,7 @@ def classifier_card(name: str, config: ModelConfig) -> str:
     facts = config.context.training
     settings = facts["settings"]
     start = "its published pretrained weights" if settings["pretrained"] else "random weights"
-    is_balanced = settings.get("balance", "sample") == "sample"
+    is_balanced = settings["balance"] == "sample"
     patients = f" from {facts['patients']} patients" if facts["patients"] else ""
     lines = [
         f"# {as_text(name)}",

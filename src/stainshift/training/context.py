@@ -22,8 +22,9 @@ from stainshift.core.documents import write_document
 from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError, StainError
 from stainshift.core.model_folders import CONFIG
 from stainshift.core.progress import returned
+from stainshift.core.spacing import evenly
 from stainshift.stains.references import MOST_REFERENCES, profiles_by_slide
-from stainshift.stains.sampling import evenly, sample_items
+from stainshift.stains.sampling import sample_items
 from stainshift.training.batches import Feeder
 
 _FEATURE_PATCHES = 1024

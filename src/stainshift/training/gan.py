@@ -25,6 +25,7 @@ from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.core.saving import save_model
+from stainshift.core.spacing import evenly
 from stainshift.histaugan import losses
 from stainshift.histaugan.fast import fast_critics
 from stainshift.histaugan.model import HistAuGAN, load_histaugan, new_translator
@@ -32,7 +33,6 @@ from stainshift.histaugan.paper import paper_critics
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.styles import Style
 from stainshift.stains.matching import Dose
-from stainshift.stains.sampling import evenly
 from stainshift.training.cards import gan_card
 from stainshift.training.gan_data import DomainPatches
 from stainshift.training.loop import Losses, Trainee, run_steps, seeded

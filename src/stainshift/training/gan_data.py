@@ -12,13 +12,14 @@ from stainshift.cohorts.items import Item
 from stainshift.cohorts.patches import tissue_patches
 from stainshift.core.errors import DataError
 from stainshift.core.progress import Progress
+from stainshift.core.spacing import evenly
 from stainshift.core.threads import map_ahead
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.rendering import to_tensor
 from stainshift.slides.colours import White
 from stainshift.slides.pixels import RGB
 from stainshift.stains.sample import LEAST_PIXELS, StainSample
-from stainshift.stains.sampling import evenly, sample_slide
+from stainshift.stains.sampling import sample_slide
 
 _KEPT_CONTEXT = 2048
 _PIXELS_PER_ROW = 256

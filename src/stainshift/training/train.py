@@ -53,6 +53,7 @@ def iter_train(
     shape = patch_shape(items, settings)
     patches = yield from cut_patches(items, shape, rules, PATCHES_PER_CLASS, cluster)
     config = _configure(items, patches, shape, settings)
+    yield Progress("Fetching the starting weights" if recipe.pretrained else "Preparing", 0, 0, {})
     with seeded(settings.seed):
         network = _new_network(recipe, config.num_classes)
     fitted, held_out = (

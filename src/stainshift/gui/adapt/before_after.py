@@ -94,7 +94,7 @@ class BeforeAfter(QWidget):
             }
             self.panes.show_overlays(overlays)
             first = overlays["before"]
-            self.key.show_colours(dict(zip(first.names or [], first.colours, strict=False)))
+            self.key.show_colours(first.key)
 
     def _follow_slide(self) -> None:
         """Leaving waits a moment, since the layer list may be in the middle of a change."""

@@ -62,7 +62,7 @@ class Outcome(QWidget):
             return
         try:
             config = find_classifier(record.out)[1]
-            self.note.say("\n".join([f"Saved as {record.out}", *outcome_lines(config)]))
+            self.note.say("\n".join(outcome_lines(config)))
             self.original, self.adapted = (
                 record.resolve(config.context.adaptation["original"]["name"]),
                 record.out,
@@ -78,6 +78,7 @@ class Outcome(QWidget):
     def evaluate(self) -> None:
         data, models = self.labelled.path, (self.adapted, self.original)
         out = unused(f"{self.adapted.name}-evaluation", ".html")
+        mpp = self.labelled.mpp
         assert data
 
         def work() -> Iterator[Progress["Evaluation | None"]]:
@@ -85,7 +86,9 @@ class Outcome(QWidget):
             from stainshift.cohorts.data import load_data
             from stainshift.evaluation.evaluate import iter_evaluate
 
-            yield from iter_evaluate([load_classifier(m) for m in models], load_data(data), out)
+            yield from iter_evaluate(
+                [load_classifier(m) for m in models], load_data(data, mpp), out
+            )
 
         def show(result: "Evaluation | None") -> None:
             assert result

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit
 
+from stainshift.compare.panes import GAN_MIX
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.data_picker import DataPicker
@@ -15,6 +16,7 @@ from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optio
 from stainshift.gui.place_picker import PlacePicker, unused
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import explain
+from stainshift.jobs.background import given
 from stainshift.methods import AUGMENTATIONS
 
 GAN = "train-gan"
@@ -44,9 +46,11 @@ class TrainWidget(Dock):
             [("The recipe’s own", None), *((t, n) for n, t in AUGMENTATIONS.items())]
         )
         self.steps, self.patch = (optional_number("The recipe’s own", n) for n in (10**6, 8192))
+        self.pretrained = QCheckBox("Download starting weights")
+        self.pretrained.setChecked(True)
         self.place, self.jobs = PlacePicker(), JobPanel(["train", GAN])
         self.train_button = button("Train", self.train)
-        self.use_button = button("Use it for a heatmap", self._use)
+        self.use_button = button("Next: use it", self._use)
         options = {"Positive": self.positive, "Augment": self.augment, "Patch (px)": self.patch}
         self.fill(
             form({"Data": self.data, "Train a": self.recipe}),
@@ -55,28 +59,33 @@ class TrainWidget(Dock):
                 *(self.slides, row(self.new_class, button("Draw", self.draw))),
                 button("Add this slide’s outlines to the data", self.keep_outlines),
             ),
-            Folded("More options", form(options | {"Steps": self.steps, "Save as": self.place})),
+            Folded(
+                "More options",
+                form(options | {"Steps": self.steps, "Save as": self.place}),
+                self.pretrained,
+            ),
             *(self.note, self.train_button, self.jobs, self.use_button),
         )
+        self.recipe.currentIndexChanged.connect(self._follow_choices)
         self.data.changed.connect(self._follow_choices)
         self.jobs.changed.connect(self._follow_choices)
         self._follow_choices()
 
     def arguments(self) -> list[Any]:
         recipe = self.recipe.currentData()
-        options = {"--steps": self.steps.value(), "--out": self.place.path}
+        options = {"--steps": self.steps.value(), "--mpp": self.data.mpp, "--out": self.place.path}
         if recipe != GAN:
             options |= {
                 "--recipe": recipe,
                 "--positive": self.positive.text().strip(),
                 "--augment": self.augment.currentData(),
+                "--no-pretrained": not self.pretrained.isChecked(),
                 "--patch-size": self.patch.value(),
             }
-        given = [part for pair in options.items() if pair[1] for part in pair]
-        return [GAN if recipe == GAN else "train", self.data.path, *given]
+        return [GAN if recipe == GAN else "train", self.data.path, *given(options)]
 
     def train(self) -> None:
-        self.jobs.start(self.arguments(), self.place.path)
+        self.jobs.start_new(self.arguments(), self.place.path)
         self._follow_choices()
 
     def draw(self) -> None:
@@ -109,12 +118,17 @@ class TrainWidget(Dock):
 
     def _use(self) -> None:
         assert self.jobs.record
-        open_widget(self._viewer, "Heatmap").models.choose(self.jobs.record.out)
+        if self.jobs.record.arguments[0] != GAN:
+            open_widget(self._viewer, "Heatmap").models.choose(self.jobs.record.out)
+            return
+        controls = open_widget(self._viewer, "Compare stains").controls
+        controls.ticks[GAN_MIX].setChecked(True)
+        controls.gan.choose(self.jobs.record.out)
 
-    def _follow_choices(self) -> None:
+    def _follow_choices(self, *_: object) -> None:
         record = self.jobs.record
         self.place.offer("model")
         self.train_button.setEnabled(self.data.path is not None)
-        self.use_button.setVisible(
-            bool(record and record.state == "done" and record.arguments[0] != GAN)
-        )
+        self.use_button.setVisible(bool(record and record.state == "done"))
+        for part in (self.positive, self.augment, self.patch, self.pretrained):
+            part.setEnabled(self.recipe.currentData() != GAN)

@@ -14,9 +14,9 @@ from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optional_number
 from stainshift.gui.place_picker import PlacePicker
 from stainshift.gui.slide_picker import SlidePicker
-from stainshift.jobs.background import command_line
+from stainshift.jobs.background import command_line, given
 from stainshift.methods import ADAPTATIONS
-from stainshift.samples.cohort import table_with
+from stainshift.samples.cohort import is_sample, table_with
 
 
 class AdaptWidget(Dock):
@@ -48,13 +48,14 @@ class AdaptWidget(Dock):
         ):
             signal.connect(self._follow_choices)
         self.place.changed.connect(self._show_command)
+        self.models.tasks.busy_changed.connect(self.adapt_button.setHidden)
         self.jobs.changed.connect(self._follow_job)
         self._follow_choices()
         self._follow_job()
 
     def offer(self, models: ModelPicker) -> None:
         self.models.take_over(models)
-        if self.slides.slide and not self.target.path:
+        if self.slides.slide and (not self.target.path or is_sample(self.target.path)):
             self.target.choose(table_with(self.slides.slide.path))
 
     def arguments(self) -> list[Any]:
@@ -65,15 +66,15 @@ class AdaptWidget(Dock):
             "--target": target,
             "--source": self.source.path,
             "--method": self.method.currentData(),
-            "--mpp": slide and slide.mpp,
+            "--mpp": slide.mpp if slide else self.target.mpp,
+            "--source-mpp": self.source.mpp,
             "--steps": self.steps.value(),
             "--out": self.place.path,
         }
-        given = [part for pair in options.items() if pair[1] for part in pair]
-        return ["adapt", self.models.chosen, *given]
+        return ["adapt", self.models.chosen, *given(options)]
 
     def adapt(self) -> None:
-        self.jobs.start(self.arguments(), self.place.path)
+        self.jobs.start_new(self.arguments(), self.place.path)
         self._follow_choices()
 
     def _follow_choices(self, *_: object) -> None:

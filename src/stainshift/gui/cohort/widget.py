@@ -19,9 +19,10 @@ from stainshift.gui.handover import open_file
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, form, resolution_box, row
+from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, form, row
 from stainshift.gui.place_picker import PlacePicker
 from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.jobs.background import given
 from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Row, new_row, read_summary
 from stainshift.slides.formats import open_slide
 from stainshift.slides.pixels import fitted_into
@@ -37,12 +38,11 @@ class CohortWidget(Dock):
         self._results: Path | None = None
         self._read_at, self._opened = 0, list[Any]()
         self.data, self.models, self.place = DataPicker("Choose…"), ModelPicker(), PlacePicker()
-        self.resolution = resolution_box("Each slide’s own")
         self.run_button, self.jobs = button("Run", self.run), JobPanel(["heatmap"])
         self.folder_button = button("Show the files", lambda: open_file(self._results))
         self.table, self.summary, self.key = SlideTable(), Note(), ColourKey()
         self.tasks, self.thumbnails = TaskBar(interval_ms=20), TaskBar()
-        more = form({"Resolution": self.resolution, "Save as": self.place})
+        more = form({"Save as": self.place})
         self.fill(
             *(
                 form({"Slides": self.data}),
@@ -55,7 +55,7 @@ class CohortWidget(Dock):
         )
         self.data.changed.connect(self._follow_data)
         self.models.changed.connect(self._offer_place)
-        self.resolution.valueChanged.connect(self._offer_place)
+        self.models.tasks.busy_changed.connect(self.run_button.setHidden)
         self.jobs.changed.connect(self._follow_job)
         self.table.chosen.connect(self.open_slide)
         self._timer = QTimer(self, interval=_POLL_MS)
@@ -65,16 +65,14 @@ class CohortWidget(Dock):
         self._follow_job()
 
     def offer(self, data: Path, model: str | Path, mpp: float | None = None) -> None:
-        self.data.choose(data)
+        self.data.choose(data, mpp)
         self.models.choose(model)
-        self.resolution.setValue(mpp or 0)
 
     def run(self) -> None:
         """Pressed again, it goes on in the same folder."""
-        options = {"--model": self.models.chosen, "--mpp": self.resolution.value()}
-        given = [part for pair in options.items() if pair[1] for part in pair]
-        given += ["--out", self.place.path, *["--trust"] * self.models.trust.isChecked()]
-        self.jobs.start(["heatmap", self.data.path, *given], self.place.path)
+        options = {"--model": self.models.chosen, "--mpp": self.data.mpp, "--out": self.place.path}
+        arguments = given(options | {"--trust": self.models.trust.isChecked()})
+        self.jobs.start(["heatmap", self.data.path, *arguments], self.place.path)
 
     def open_slide(self, chosen: Row) -> None:
         if chosen["status"] == FAILED:
@@ -104,7 +102,7 @@ class CohortWidget(Dock):
             look = overlay.Look(heatmap.shown_class)
             self._opened.append(overlay.add_heatmap(self._viewer, heatmap, look, self._opened[0]))
             shown = look.of(heatmap)
-            colours = dict(zip(shown.names or [], shown.colours, strict=False))
+            colours = shown.key
             self.tasks.note.say(" ".join([f"{slide.name}: {shown.title}.", *heatmap.remarks()]))
         self.key.show_colours(colours)
 
@@ -112,7 +110,7 @@ class CohortWidget(Dock):
         self.place.offer("heatmaps")
 
     def _follow_data(self) -> None:
-        self._results, data = None, self.data.path
+        self._results, data, mpp = None, self.data.path, self.data.mpp
         self._offer_place()
         self._show_rows([])
         self.run_button.setEnabled(data is not None)
@@ -120,7 +118,7 @@ class CohortWidget(Dock):
             self.models.suggest_for(data)
 
             def listed() -> list[Row]:
-                items = distinct(load_data(data))
+                items = distinct(load_data(data, mpp))
                 return [new_row(item, "", "not run") | {"mpp": item.mpp} for item in items]
 
             def show(rows: list[Row]) -> None:

@@ -153,9 +153,7 @@ class Predictions(QWidget):
         self.heatmaps = heatmaps
         overlays = self.overlays
         first = next(iter(overlays.values()), None)
-        self.key.show_colours(
-            dict(zip(first.names or [], first.colours, strict=False)) if first else {}
-        )
+        self.key.show_colours(first.key if first else {})
         if self._session is None:
             return
         shares = {

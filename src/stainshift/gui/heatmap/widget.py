@@ -82,6 +82,7 @@ class HeatmapWidget(Dock):
             lambda index: self.ensemble.setEnabled(index > 0)
         )
         self.tasks.busy_changed.connect(self.run_button.setHidden)
+        self.models.tasks.busy_changed.connect(self._follow_fetching)
         viewer.layers.events.removed.connect(self._stop_if_needed)
         self._follow_model()
         self._follow_slide()
@@ -111,6 +112,9 @@ class HeatmapWidget(Dock):
             "Loading the model and finding tissue", work, on_step=self._show, on_end=self._settle
         )
         self._slide_layer, self._focus = layer, slide_layers.view_box(self._viewer, layer)
+
+    def _follow_fetching(self, is_busy: bool) -> None:
+        self.run_button.setEnabled(not is_busy and self.slides.slide is not None)
 
     def _compare(self) -> None:
         open_widget(self._viewer, "Compare stains").offer(self.models)

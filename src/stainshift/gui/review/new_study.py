@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QFileDialog, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox, QWidget
 
 from stainshift.cohorts.data import load_data
 from stainshift.cohorts.items import Item
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers
@@ -31,7 +32,6 @@ from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, Work
 from stainshift.methods import NORMALISERS
 from stainshift.review.study import MOST_CASES, Study
-from stainshift.slides.slide import MAX_MPP
 
 _METHODS = {n: NORMALISERS[n] for n in ("macenko", "spcn", "reinhard")} | {"histaugan": "HistAuGAN"}
 
@@ -42,12 +42,7 @@ class NewStudy(QWidget):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer, self.slides = viewer, SlidePicker(viewer)
-        self.resolution = ignoring_wheel(QDoubleSpinBox)(
-            decimals=4, maximum=MAX_MPP, singleStep=0.05, suffix=" µm/px"
-        )
-        self.resolution.setSpecialValueText("As recorded")
         self.outlined = QCheckBox("Only inside the slides’ annotations")
-        self._for_data = form({"Resolution": self.resolution})
         self.kind = choice(
             [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")]
         )
@@ -56,7 +51,7 @@ class NewStudy(QWidget):
         self.methods["macenko"].setChecked(True)
         self.methods["histaugan"].setChecked(True)
         self.reference = ReferencePicker(viewer, self.slides, "centre-0")
-        self.gan = choice([("camelyon17", "camelyon17")])
+        self.gan = choice([(DEFAULT_GAN, DEFAULT_GAN)])
         gans = row(self.gan, button("…", self._browse_gan, "Choose a HistAuGAN’s folder"))
         self.drawn = QCheckBox("Only where I have drawn")
         self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MOST_CASES // 8, value=20)
@@ -83,20 +78,16 @@ class NewStudy(QWidget):
         }
         self.setLayout(
             column(
-                *(form({"Question": self.kind, "Data": self.data}), self.slides, self._for_data),
+                *(form({"Question": self.kind, "Data": self.data}), self.slides),
                 *(*self._forms.values(), form({"Save as": self.place})),
                 *(self.make_button, self.tasks),
             )
         )
         self.kind.currentIndexChanged.connect(self._follow_choices)
-        self.data.changed.connect(self._follow_data)
+        self.data.changed.connect(self._follow_choices)
         self.drawn.toggled.connect(self._offer_drawing)
         self.tasks.busy_changed.connect(self.make_button.setHidden)
         self._follow_choices()
-
-    @property
-    def mpp(self) -> float | None:
-        return self.resolution.value() or None
 
     def make(self) -> None:
         out, is_audit = self.place.path, self.kind.currentData() == "audit"
@@ -122,7 +113,7 @@ class NewStudy(QWidget):
 
     def _similarity(self, data: Any, out: Path, key: Path) -> Work[Study | None]:
         is_drawn = self.drawn.isChecked() and not self.data.path
-        mpp = self.mpp
+        mpp = self.data.mpp
         chosen: dict[str, Any] = {
             "methods": [name for name, tick in self.methods.items() if tick.isChecked()],
             "reference": self.reference.profile,
@@ -144,7 +135,7 @@ class NewStudy(QWidget):
         if self.model.chosen == self.against.chosen:
             raise OptionError("Choose two different models.")
         loaders, count = (self.model.loader(), self.against.loader()), self.patches.value()
-        mpp = self.mpp
+        mpp = self.data.mpp
 
         def work() -> Iterator[Progress[Study | None]]:
             from stainshift.review.audit import iter_new_audit
@@ -159,17 +150,12 @@ class NewStudy(QWidget):
             self.gan.addItem(Path(name).name, name)
             self.gan.setCurrentIndex(self.gan.count() - 1)
 
-    def _follow_data(self) -> None:
-        self.resolution.setValue(0)
-        self._follow_choices()
-
     def _follow_choices(self, *_: object) -> None:
         for kind, part in self._forms.items():
             part.setVisible(kind == self.kind.currentData())
         for part in (self.slides, self.drawn):
             part.setVisible(self.data.path is None)
-        for part in (self._for_data, self.outlined):
-            part.setVisible(self.data.path is not None)
+        self.outlined.setVisible(self.data.path is not None)
         self.place.offer("study")
 
     def _offer_drawing(self, is_wanted: bool) -> None:

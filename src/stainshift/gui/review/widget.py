@@ -63,8 +63,7 @@ class ReviewWidget(Dock):
     def offer_audit(self, data: Path, model: Path, against: str | Path, mpp: float | None) -> None:
         self.new_box.header.setChecked(True)
         self.new.kind.setCurrentIndex(self.new.kind.findData("audit"))
-        self.new.data.choose(data)
-        self.new.resolution.setValue(mpp or 0)
+        self.new.data.choose(data, mpp)
         self.new.model.choose(model)
         self.new.against.choose(against)
 
@@ -104,7 +103,7 @@ class ReviewWidget(Dock):
         cohort = open_widget(self._viewer, "Cohort")
         if self.new.kind.currentData() == "audit" and self.new.data.path:
             models = self.new.against if self._is_worse else self.new.model
-            cohort.offer(self.new.data.path, models.chosen, self.new.mpp)
+            cohort.offer(self.new.data.path, models.chosen, self.new.data.mpp)
 
     def _show_made(self, study: Path, key: Path) -> None:
         self.choose(study)

@@ -32,23 +32,22 @@ def dicom_files(folder: Path) -> list[Path]:
 def open_slide(path: str | PathLike[str], mpp: float | None = None) -> Slide:
     """Open a slide or image lazily. `mpp`, in µm per pixel, wins over the file's own value."""
     path = Path(path).absolute()
-    if not path.exists():
-        raise SlideError(f"{path} does not exist.")
-    if is_zarr(path):
-        reader = "ome_zarr"
-    elif path.suffix.lower() in PICTURE_SUFFIXES:
-        reader = "picture"
-    elif path.suffix.lower() in TIFF_SUFFIXES and path.is_file():
-        reader = "tiff"
-    else:
-        reader = "vendor"
-    module = import_module(f"{__name__}.{reader}")
     try:
-        return Slide(path, module.scan(path), mpp)
+        return Slide(path, import_module(f"{__name__}.{_reader(path)}").scan(path), mpp)
     except StainShiftError:
         raise
     except Exception as cause:  # A broken header can raise anything inside a parser.
         raise SlideError(f"{path} cannot be read as a slide: {one_line(cause)}.") from cause
+
+
+def _reader(path: Path) -> str:
+    if not path.exists():
+        raise SlideError(f"{path} does not exist.")
+    if is_zarr(path):
+        return "ome_zarr"
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return "picture"
+    return "tiff" if path.suffix.lower() in TIFF_SUFFIXES and path.is_file() else "vendor"
 
 
 def as_slide(slide: SlideLike, mpp: float | None = None) -> Slide:

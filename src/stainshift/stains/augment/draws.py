@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,3 +47,8 @@ def sometimes(probability: float, step: Step) -> Step:
 
 def _sometimes(probability: float, step: Step, images: Tensor, draws: Draws) -> Tensor:
     return torch.where(draws.chance(probability), step(images, draws), images)
+
+
+def as_pictures(images: Tensor) -> Any:
+    """(N, 3, H, W) from 0 to 1, as a uint8 array of shape (N, H, W, 3)."""
+    return (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

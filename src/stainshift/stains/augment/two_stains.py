@@ -10,7 +10,7 @@ from torch import Tensor
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.slides.pixels import Pixels
 from stainshift.stains.augment.density import mix_channels
-from stainshift.stains.augment.draws import Draws
+from stainshift.stains.augment.draws import Draws, as_pictures
 from stainshift.stains.maps import TwoStainMap
 from stainshift.stains.sampling import sample_pixels
 from stainshift.stains.unmixing import constrained, unmixing
@@ -45,7 +45,7 @@ def jitter(method: str, images: Tensor, draws: Draws) -> Tensor:
     """Each image's own stains, with each amount scaled by 0.8 to 1.2 and shifted by up to 0.2."""
     subject = draws.subject(images)
     step = max(1, round(math.sqrt(subject[0, 0].numel() / _FITTED_PIXELS)))
-    small = (subject[..., ::step, ::step] * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    small = as_pictures(subject[..., ::step, ::step])
     scale, shift = draws.uniform(0.8, 1.2, (2, 1, 1)), draws.uniform(-0.2, 0.2, (2, 1, 1))
 
     def change(amounts: Tensor) -> Tensor:

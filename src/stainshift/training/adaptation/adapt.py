@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier, load_plain
 from stainshift.cohorts.data import Data, load_data, load_source
 from stainshift.cohorts.items import Item
 from stainshift.cohorts.patch_sets import cut_patches
 from stainshift.cohorts.places import PatchShape, unlabelled
-from stainshift.core.errors import ModelError
+from stainshift.core.errors import OptionError
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
@@ -64,8 +64,8 @@ def iter_adapt(
     """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
     require_not_input([out], [model.folder] if model.folder else [])
     require_free(out, overwrite)
-    if isinstance(model.network, torch.jit.ScriptModule):
-        raise ModelError(f"{model.name} exists only as TorchScript, which cannot be adapted.")
+    if METHODS[settings.method].needs_source and not source:
+        raise OptionError(f"The {settings.method} method needs the --source data.")
     shape, rules = PatchShape.of(model.config), settings.labels or model.config.context.labels
     labelled = None
     if source:
@@ -112,7 +112,7 @@ def adapt(
     """Adapt without the target's labels. `settings` are `AdaptSettings`' fields. `mpp` is the
     target's, and that of source images that have none."""
     items = load_data(target, mpp), load_source(source, source_mpp, mpp)
-    run = load_classifier(model), *items, Path(out), AdaptSettings(**settings)
+    run = load_plain(model), *items, Path(out), AdaptSettings(**settings)
     finish(iter_adapt(*run, overwrite, Cluster(scheduler)))
     return load_classifier(Path(out))
 

@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
+from stainshift.histaugan.losses import judged
 from stainshift.methods import augmentation
 from stainshift.training.adaptation.method import Method, Problem
 from stainshift.training.batches import descend
@@ -13,12 +13,10 @@ _HIDDEN = 512
 _SOURCE_FEATURES = 8192
 
 
-def judged(logits: Tensor, is_true: bool) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, torch.full_like(logits, float(is_true)))
-
-
 class Adversarial(Method):
     """The source network is frozen, so its features are computed once."""
+
+    needs_source = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

@@ -11,6 +11,8 @@ from stainshift.training.supervised import Supervised
 class ColourAugmentation(Method):
     """It never looks at the target."""
 
+    needs_source = True
+
     def __init__(self, problem: Problem, augment: str = "liu") -> None:
         super().__init__(problem)
         self.steps, batch_size = problem.settings.steps or 300, problem.settings.batch_size or 32

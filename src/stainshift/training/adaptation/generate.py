@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate, one_hot
 
+from stainshift.histaugan.losses import judged
 from stainshift.methods import augmentation
-from stainshift.training.adaptation.adversarial import judged
 from stainshift.training.adaptation.method import Method, Problem
 from stainshift.training.batches import balanced, descend, draw
 from stainshift.training.loop import Losses
@@ -39,6 +39,8 @@ def _discriminator(classes: int) -> nn.Sequential:
 
 
 class GenerateToAdapt(Method):
+    needs_source = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         settings, self._source = problem.settings, problem.required_source()

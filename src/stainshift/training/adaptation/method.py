@@ -9,7 +9,6 @@ from torch import nn
 from stainshift.classify.calls import call_names
 from stainshift.classify.classifier import Classifier
 from stainshift.cohorts.patch_sets import PatchSet
-from stainshift.core.errors import OptionError
 from stainshift.core.model_config import Ensemble
 from stainshift.training.batches import Feeder, by_class
 from stainshift.training.loop import Losses, Trainee
@@ -38,14 +37,13 @@ class Problem:
         return self.feeder.placed(copy.deepcopy(self.model.network)).requires_grad_()
 
     def required_source(self) -> PatchSet:
-        if self.source is None:
-            raise OptionError(f"The {self.settings.method} method needs the --source data.")
+        assert self.source
         return self.source
 
     def tuning_rate(self) -> float:
         """As bold as the model's own training where that is known, and careful elsewhere."""
         own = self.model.config.context.training.get("settings", {})
-        is_known = own.get("optimiser", "adamw") == "adamw" and "learning_rate" in own
+        is_known = own.get("optimiser") == "adamw"
         usual = min(own["learning_rate"], _BOLDEST_RATE) if is_known else _CAREFUL_RATE
         return float(self.settings.learning_rate or usual)
 
@@ -63,6 +61,7 @@ class Method(Trainee):
     """One that trains nothing has no steps, and does its work in `result`."""
 
     steps = 0
+    needs_source = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.feeder, self.device = problem, problem.feeder, problem.feeder.device

@@ -10,6 +10,7 @@ from torch import Tensor
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.core.stain_profile import StainProfile
 from stainshift.methods import fit_stain
+from stainshift.stains.augment.draws import as_pictures
 from stainshift.stains.maps import StainMap
 from stainshift.stains.references import stain_profile
 from stainshift.training.adaptation.batch_norm import renormalised
@@ -84,5 +85,5 @@ class Survey:
 
 
 def _restained(stain: StainMap, images: Tensor) -> Tensor:
-    rgb = (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    rgb = as_pictures(images)
     return torch.from_numpy(stain(rgb)).to(images.device).permute(0, 3, 1, 2) / 255
