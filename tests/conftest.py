@@ -14,8 +14,8 @@ from stainshift.samples.generator import LABS
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
-# Test processes run side by side, and torch's threads spin while they wait for a busy core.
-os.environ["OMP_NUM_THREADS"] = "1"
+# Test processes run side by side, and OpenMP's threads spin while they wait for a busy core.
+os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE", "NUMBA_NUM_THREADS": "1"}
 torch.set_num_threads(1)
 
 

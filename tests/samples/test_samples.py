@@ -26,7 +26,7 @@ def agreement(item, model):
     is_right = []
     for feature in json.loads(item.annotations.read_text())["features"]:
         inside = shapely.contains(shapely.geometry.shape(feature["geometry"]), patches)
-        is_right += list(calls[inside] == feature["properties"]["classification"]["name"])
+        is_right += list(calls[inside] == feature["properties"]["classification"])
     return np.mean(is_right)
 
 

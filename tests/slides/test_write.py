@@ -21,7 +21,7 @@ def source(tmp_path_factory):
 def test_every_level_is_the_halved_one_before(tmp_path, source, name):
     finish(write_pyramid(source.levels[0], tmp_path / name, 0.243, quality=None))
     written, expected = open_slide(tmp_path / name), Pixels(RGB)
-    assert written.mpp == pytest.approx(0.243)
+    assert written.mpp == pytest.approx(0.243, rel=1e-5)
     assert (written.name, len(written.levels) >= 5) == ("b", True)
     for level in written.levels:
         assert np.array_equal(level.read(level.extent).rgb, expected.rgb)

@@ -13,9 +13,15 @@ from torch import nn
 
 from stainshift.classify.folding import streamlined
 from stainshift.classify.networks import standardised
-from stainshift.core.devices import batch_pixels, is_out_of_memory, release_memory
+from stainshift.core.devices import (
+    batch_pixels,
+    is_out_of_memory,
+    native_reduced_precision,
+    release_memory,
+)
 from stainshift.core.errors import ModelError, one_line
 from stainshift.core.model_config import ModelConfig
+from stainshift.core.onednn import pack_convolutions
 from stainshift.core.threads import core_count, map_ahead, take_cores, torch_threads_kept
 from stainshift.slides.pixels import RGB
 
@@ -47,6 +53,8 @@ class Engine:
         try:
             network = streamlined(network, probe, (device.type, precision) == ("cpu", "float32"))
             self._network = network.to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            if device.type == "cpu" and precision in ("float32", native_reduced_precision(device)):
+                pack_convolutions(self._network)
         except (RuntimeError, AssertionError) as cause:
             raise self._failure(cause) from cause
 

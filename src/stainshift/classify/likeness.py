@@ -43,7 +43,7 @@ class Traits:
         known = model and model.config.context.appearance
         strangeness = None
         if model and known and known.features:
-            found = _feature_distances(_features(model, patches), known.features)
+            found = _feature_distances(_features(model, patches[::2]), known.features)
             strangeness = float(np.median(found))
         return cls(colour_of(patches), _sharpness(patches), mpp, strangeness)
 

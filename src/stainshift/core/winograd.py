@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stainshift.core.onednn import convolver
+
 _LEAST_CHANNELS = 64
 # Transformed weights are four times as large. Wider layers would cost more than they save.
 _MOST_WEIGHTS = 512 * 512
@@ -24,7 +26,9 @@ class WinogradConv(nn.Module):
         super().__init__()
         g = torch.from_numpy(_WEIGHT_TRANSFORM).float()
         weights = torch.kron(g, g) @ convolution.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
-        self._weights = weights.view(36, convolution.in_channels, convolution.out_channels)
+        weights = weights.view(36, convolution.in_channels, -1).mT.flatten(0, 1)[..., None, None]
+        # The 36 products as one grouped convolution: torch.bmm is far slower on some CPUs.
+        self._multiply = convolver(weights, None, (0, 0), (1, 1), (1, 1), 36)
         bias = (
             torch.zeros(convolution.out_channels) if convolution.bias is None else convolution.bias
         )
@@ -40,11 +44,11 @@ class WinogradConv(nn.Module):
         rows, across = count * -(-height // 4), -(-width // 4)
         step = -(-rows // -(-rows * across // _TILES_AT_ONCE))
         for first in range(0, rows, step):
-            tiles = torch.empty(36, min(step, rows - first) * across, channels)
+            tiles = torch.empty(min(step, rows - first) * across, 36, channels)
             transform_inputs(inputs.numpy(), tiles.numpy(), first, self._reflects)
-            transform_outputs(
-                torch.bmm(tiles, self._weights).numpy(), self._bias, outputs.numpy(), first
-            )
+            products = self._multiply(tiles.view(1, 1, len(tiles), -1).permute(0, 3, 1, 2))
+            products = products.permute(0, 2, 3, 1).contiguous().view(len(tiles), 36, -1)
+            transform_outputs(products.numpy(), self._bias, outputs.numpy(), first)
         return outputs.permute(0, 3, 1, 2)
 
 

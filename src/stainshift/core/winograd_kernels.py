@@ -40,14 +40,14 @@ def _gather(m: Any, out: Any) -> None:
 
 @_kernel
 def transform_inputs(images: Any, tiles: Any, first: int, reflect: bool) -> None:
-    """(N, H, W, C) to (36, tiles, C), for as many rows of tiles as fit, from row `first` on."""
+    """(N, H, W, C) to (tiles, 36, C), for as many rows of tiles as fit, from row `first` on."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
     band = np.zeros((6, (4 * across + 2) * channels), np.float32)
     blank = np.zeros(width * channels, np.float32)
     rows = images.reshape(count, height, width * channels)
     start, end = channels, (width + 1) * channels
-    for number in range(tiles.shape[1] // across):
+    for number in range(len(tiles) // across):
         n, row = divmod(first + number, down)
         y, image = 4 * row - 1, rows[n]
         above, below = (image[1], image[height - 2]) if reflect else (blank, blank)
@@ -66,37 +66,37 @@ def transform_inputs(images: Any, tiles: Any, first: int, reflect: bool) -> None
             ),
         )  # fmt: skip
         for i in range(6):
-            b, t = band[i].reshape(-1, channels), tiles[6 * i : 6 * i + 6]
+            b, j = band[i].reshape(-1, channels), 6 * i
             if reflect:
                 for c in range(channels):
                     b[0, c], b[width + 1, c] = b[2, c], b[width - 1, c]
             for column in range(across):
-                x, k = 4 * column, number * across + column
+                x, t = 4 * column, tiles[number * across + column]
                 _spread(
                     (b[x], b[x + 1], b[x + 2], b[x + 3], b[x + 4], b[x + 5]),
-                    (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                    (t[j], t[j + 1], t[j + 2], t[j + 3], t[j + 4], t[j + 5]),
                 )
 
 
 @_kernel
 def transform_outputs(tiles: Any, bias: Any, images: Any, first: int) -> None:
-    """(36, tiles, C) to (N, H, W, C)."""
+    """(tiles, 36, C) to (N, H, W, C)."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
     band = np.empty((6, 4 * across, channels), np.float32)
     flat, spare = band.reshape(6, -1), np.empty(width * channels, np.float32)
     rows, end = images.reshape(count, height, width * channels), width * channels
-    for number in range(tiles.shape[1] // across):
+    for number in range(len(tiles) // across):
         n, row = divmod(first + number, down)
         for i in range(6):
-            b, t = band[i], tiles[6 * i : 6 * i + 6]
+            b, j = band[i], 6 * i
             for column in range(across):
-                x, k = 4 * column, number * across + column
+                x, t = 4 * column, tiles[number * across + column]
                 if i == 1:  # This one product enters all sixteen outputs with weight 1.
                     for c in range(channels):
-                        t[1, k, c] += bias[c]
+                        t[7, c] += bias[c]
                 _gather(
-                    (t[0, k], t[1, k], t[2, k], t[3, k], t[4, k], t[5, k]),
+                    (t[j], t[j + 1], t[j + 2], t[j + 3], t[j + 4], t[j + 5]),
                     (b[x], b[x + 1], b[x + 2], b[x + 3]),
                 )
         y = 4 * row

@@ -55,7 +55,7 @@ class Note(QLabel):
 
     def say(self, text: str, is_error: bool = False) -> None:
         if is_error != self.is_error:
-            self.setStyleSheet("background: #8c1d18; color: white; padding: 4px" * is_error)
+            self.setStyleSheet("background: #8c1d18; color: white; padding: 2px" * is_error)
         self.is_error = is_error
         self.setText(text)
         self.setVisible(bool(text))

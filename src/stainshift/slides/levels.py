@@ -2,10 +2,11 @@
 
 import threading
 import warnings
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -107,7 +108,8 @@ class TiledLevel(Level):
         self.is_striped = self._tile_width >= self.width
         tile_bytes = 3 * self._tile_width * self._tile_height
         count = max(2, _CACHE_BYTES // tile_bytes, self.is_striped * _CACHED_ROWS // tile_size[1])
-        self._cached_tile = lru_cache(count)(self._load_tile)
+        # A bound method would make a cycle, and keep a closed slide's tiles in memory.
+        self._cached_tile = lru_cache(count)(partial(TiledLevel._load_tile, weakref.proxy(self)))
         # Threads must not each decode their own copy of a huge tile.
         self._one_at_a_time: AbstractContextManager[object] = (
             threading.Lock() if tile_bytes > _CACHE_BYTES else nullcontext()

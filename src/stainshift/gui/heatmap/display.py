@@ -21,7 +21,7 @@ _SURROUNDING_PATCHES = 2
 
 
 class Display(QWidget):
-    """Follows the heatmap layer that was last added or selected."""
+    """Follows the heatmap layer that was last added or selected. The owner places the button."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Display(QWidget):
         )
         sliders = form({"Opacity": self.opacity, "Threshold": self.threshold})
         self._for_a_layer = sliders, self.results, self.export_button
-        self.setLayout(column(form({"Show": self.shown}), *self._for_a_layer, self.tasks))
+        self.setLayout(column(form({"Show": self.shown}), sliders, self.results, self.tasks))
 
         self.shown.currentIndexChanged.connect(self.redraw)
         self.threshold.changed.connect(self.redraw)

@@ -11,7 +11,7 @@ from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
 
 _LEGEND_ROWS = 8
-_SPOT_ROWS = 3
+_SPOT_ROWS = 2
 _ROW_STYLE = "QAbstractItemView::item { padding: 0; margin: 0; height: 17px }"
 
 

@@ -16,7 +16,7 @@ from stainshift.gui.handover import open_widget
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel
+from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar
 from stainshift.methods import NORMALISERS
@@ -49,7 +49,7 @@ class HeatmapWidget(Dock):
             "Automatic uses 16 bits only where that is faster and changes no result by over 2 %.",
         )
         self.run_button = button("Run", self.run)
-        self.compare_button = button("Next: compare stains", self._compare)
+        self.compare_button = button("Next: stains", self._compare)
         self.tasks, self.display = TaskBar(), Display(viewer)
         self.normalise = choice(
             [("No", None)]
@@ -71,7 +71,8 @@ class HeatmapWidget(Dock):
         self.fill(
             *(self.slides, self.models, form({"Area": self.area})),
             Folded("More options", advanced, self.models.trust),
-            *(self.run_button, self.tasks, self.display, self.compare_button),
+            row(self.run_button, self.display.export_button, self.compare_button),
+            *(self.tasks, self.display),
         )
 
         self.slides.changed.connect(self._follow_slide)
@@ -81,8 +82,8 @@ class HeatmapWidget(Dock):
         self.normalise.currentIndexChanged.connect(
             lambda index: self.ensemble.setEnabled(index > 0)
         )
-        self.tasks.busy_changed.connect(self.run_button.setHidden)
-        self.models.tasks.busy_changed.connect(self._follow_fetching)
+        self.tasks.busy_changed.connect(self._update_run_button)
+        self.models.tasks.busy_changed.connect(self._update_run_button)
         viewer.layers.events.removed.connect(self._stop_if_needed)
         self._follow_model()
         self._follow_slide()
@@ -113,7 +114,8 @@ class HeatmapWidget(Dock):
         )
         self._slide_layer, self._focus = layer, slide_layers.view_box(self._viewer, layer)
 
-    def _follow_fetching(self, is_busy: bool) -> None:
+    def _update_run_button(self, *_: object) -> None:
+        is_busy = self.tasks.is_busy or self.models.tasks.is_busy
         self.run_button.setEnabled(not is_busy and self.slides.slide is not None)
 
     def _compare(self) -> None:
@@ -149,7 +151,7 @@ class HeatmapWidget(Dock):
             self.tasks.cancel()
 
     def _follow_slide(self) -> None:
-        self.run_button.setEnabled(self.slides.slide is not None)
+        self._update_run_button()
         self.display.follow_slide()
         self.models.suggest_for(self.slides.slide)
         self._follow_model()
