@@ -1,3 +1,4 @@
+import operator
 import os
 import shutil
 import signal
@@ -167,3 +168,9 @@ def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, 
         out = tmp_path / name / "m"
         digests.add(stainshift.adapt("demo", slide, out, method="batch-norm", **where).digest)
     assert len(digests) == 1
+
+
+def test_results_that_take_longer_to_fetch_than_a_pulse_all_arrive(monkeypatch):
+    monkeypatch.setattr("stainshift.core.workers._PULSE_SECONDS", 0.0005)
+    with open_workers(10, None, jobs=2) as workers:
+        assert list(workers.map(operator.add, range(100))) == list(range(10, 110))

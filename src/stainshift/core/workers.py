@@ -126,19 +126,22 @@ class Workers:
             return _unexpected(error)
 
     def _result(self, future: Future[Any]) -> Any:
-        while not self._is_over.is_set():
-            try:
-                result = future.result(_PULSE_SECONDS)
-            except TimeoutError:
-                continue
-            except CancelledError as cause:
-                raise JobError("The scheduler was lost. Run it again to go on.") from cause
-            except Exception as cause:  # A task returns its own errors, so this one is Dask's.
-                raise _Crash(f"Its worker was lost: {one_line(cause)}.") from cause
-            if isinstance(result, BaseException):
-                raise result
-            return result
-        raise Stopped
+        """Not `result(timeout)`: a timeout in the middle of a fetch breaks Dask's client."""
+        is_done = threading.Event()
+        future.add_done_callback(lambda _: is_done.set())
+        while not (self._is_over.is_set() or is_done.wait(_PULSE_SECONDS)):
+            pass
+        if self._is_over.is_set():
+            raise Stopped
+        try:
+            result = future.result()
+        except CancelledError as cause:
+            raise JobError("The scheduler was lost. Run it again to go on.") from cause
+        except Exception as cause:  # A task returns its own errors, so this one is Dask's.
+            raise _Crash(f"Its worker was lost: {one_line(cause)}.") from cause
+        if isinstance(result, BaseException):
+            raise result
+        return result
 
 
 class _Crash(SlideError):
