@@ -53,6 +53,8 @@ def commands():
         "stainshift info, 100,000 px",
         command_cost("info", inputs.slide(100_000, 100_000), repeats=5),
     )
+    with tempfile.TemporaryDirectory() as out:
+        report("stainshift demo, to its saved screenshot", command_cost("demo", "--out", out))
     for side in (2048, 19430):
         with tempfile.TemporaryDirectory() as out:
             run = "heatmap", inputs.slide(side, side), "--model", "colon-tissue", "--out", out
