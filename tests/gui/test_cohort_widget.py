@@ -4,7 +4,7 @@ from qtpy.QtCore import Qt
 
 from stainshift.gui.cohort.table import RESULT, SLIDE, STATUS
 from stainshift.gui.handover import open_widget
-from stainshift.gui.heatmap.overlay import heatmap_of
+from stainshift.gui.heatmap.overlay import Look, add_heatmap, heatmap_of
 from stainshift.samples.cohort import sample_slide
 
 
@@ -43,5 +43,12 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
     click(0)
     assert len(viewer.layers) == 2 and all(layer.visible for layer in viewer.layers)
     assert heatmap_of(viewer.layers[1]).provenance["slide"] == "=lab-a.tiff"
+    earlier = add_heatmap(viewer, heatmap_of(viewer.layers[1]), Look(None), viewer.layers[0])
+    open_widget(viewer, "Heatmap")
+    click(0)
+    assert not earlier.visible
     click(2)
     assert widget.tasks.note.is_error and "broken.svs" in widget.tasks.note.text()
+    assert not widget.data.warning.text()
+    widget.data.resolution.setValue(0.5)
+    assert "each slide" in widget.data.warning.text()

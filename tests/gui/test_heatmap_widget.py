@@ -230,6 +230,18 @@ def test_a_saved_heatmap_sits_on_its_own_slide_only(viewer, widget, finish, spot
         )
 
 
+def test_closing_the_viewer_redraws_no_heatmap(viewer, widget, start, finish):
+    start()
+    finish(widget.tasks)
+    first = viewer.layers[-1]
+    widget.run_button.click()
+    finish(widget.tasks)
+    first.visible, redraws = True, []
+    first.events.reload.connect(redraws.append)
+    viewer.layers.pop()
+    assert widget.display.layer is first and not redraws
+
+
 def test_the_wheel_changes_no_value(widget, start):
     box, turn = widget.slides.resolution, QPoint(0, 120)
     buttons, keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier

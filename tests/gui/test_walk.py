@@ -3,7 +3,7 @@
 import shutil
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QTabBar
 
 from stainshift.gui import slide_layers
 from stainshift.gui.handover import open_widget
@@ -40,7 +40,7 @@ def test_from_the_demo_to_the_cohort_without_a_file_dialog(viewer, qtbot, finish
     finish(adapt.outcome.tasks)
     assert "McNemar" in adapt.outcome.tasks.note.text()
 
-    adapt.outcome.audit()
+    press(adapt.outcome.audit_button)
     review = open_widget(viewer, "Review")
     finish(review.new.model.tasks), finish(review.new.against.tasks)
     review.new.patches.setValue(10)
@@ -58,6 +58,10 @@ def test_from_the_demo_to_the_cohort_without_a_file_dialog(viewer, qtbot, finish
     cohort = open_widget(viewer, "Cohort")
     finish(cohort.models.tasks), finish(cohort.tasks)
     assert cohort.models.chosen == adapt.outcome.adapted and len(cohort.table.lines) == 3
+
+    open_widget(viewer, "Heatmap"), open_widget(viewer, "Train")
+    (tabs,) = (t for t in cohort.window().findChildren(QTabBar) if t.isVisible() and t.count() == 6)
+    qtbot.waitUntil(lambda: tabs.sizeHint().width() <= tabs.width())
 
 
 def test_a_new_window_finds_a_running_job_and_can_cancel_it(viewer, qtbot, tmp_path, finish):

@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
-from stainshift.gui.parts import choice, column, resolution_box, row
+from stainshift.gui.parts import Note, choice, column, resolution_box, row
 from stainshift.samples.cohort import is_sample, sample_tables
 
 
@@ -24,9 +24,10 @@ class DataPicker(QWidget):
         menu.addAction("A folder of slides or tiles…", self._browse_folder)
         menu.addAction("A table, or one slide…", self._browse_file)
         self.resolution = resolution_box("Resolution: as recorded")
-        self.setLayout(column(row(self.box, other), self.resolution))
+        self.warning = Note()
+        self.setLayout(column(row(self.box, other), self.resolution, self.warning))
         self.resolution.hide()
-        self.resolution.valueChanged.connect(lambda _: self.changed.emit())
+        self.resolution.valueChanged.connect(self._follow_resolution)
         self.box.currentIndexChanged.connect(self._announce)
 
     @property
@@ -42,6 +43,10 @@ class DataPicker(QWidget):
             self.box.addItem(path.name, str(path))
         self.box.setCurrentIndex(self.box.findData(str(path or "")))
         self.resolution.setValue(mpp or 0)
+
+    def _follow_resolution(self, mpp: float) -> None:
+        self.warning.say("Replaces each slide’s own." if mpp else "")
+        self.changed.emit()
 
     def _announce(self, *_: object) -> None:
         """One lab's resolution is never carried over to another's slides."""

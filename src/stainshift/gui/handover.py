@@ -3,18 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QUrl
+from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QTabBar
 
 PLUGIN = "napari-stainshift"
+_DIRECT = Qt.FindChildOption.FindDirectChildrenOnly
 
 
 def open_widget(viewer: Any, name: str) -> Any:
     """As a tab beside the plugin's other widgets, and in front."""
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
-    dock.setWindowTitle(name)  # With the plugin's name, five tabs would show none of theirs.
+    dock.setWindowTitle(name.split()[0])  # Six tabs must fit the dock's width.
     dock.show()
     dock.raise_()
+    for tabs in dock.parent().findChildren(QTabBar, options=_DIRECT):
+        tabs.setStyleSheet("QTabBar { font-size: 12px } QTabBar::tab { padding: 3px 2px }")
+        tabs.setElideMode(Qt.TextElideMode.ElideNone)
     return widget
 
 

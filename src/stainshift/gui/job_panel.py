@@ -114,7 +114,7 @@ class JobPanel(QWidget):
     def _describe(self, record: Record) -> None:
         self._running.setVisible(record.is_active)
         self.resume_button.setVisible(not record.is_active and record.state != "done")
-        self.resume_button.setText("Try again" if record.state == "failed" else "Resume")
+        self.resume_button.setText("Try again, unchanged" if record.state == "failed" else "Resume")
         self.bar.setRange(0, record.total)
         self.bar.setValue(record.done)
         self.command.say(record.command)

@@ -22,8 +22,8 @@ from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
 from stainshift.slides.formats import is_saved_heatmap, open_slide
 
 _DEMO_HINT = (
-    "The model has never seen this synthetic lab, and calls nearly all of the original stroma. "
-    "In its own stain, most calls flip to another class. Try the sliders, then press Next."
+    "The model has never seen this synthetic lab, and takes nearly everything for stroma. "
+    "Restained like its training slides, most calls change. Try the sliders, then press Next."
 )
 
 

@@ -1,5 +1,6 @@
 """Small pieces that every widget is built from."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from html import escape
@@ -21,6 +22,9 @@ from qtpy.QtWidgets import (
     QSizePolicy,
     QSlider,
     QSpinBox,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
     QVBoxLayout,
     QWidget,
 )
@@ -45,7 +49,7 @@ class Note(QLabel):
         self.setWordWrap(True)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         # A long path must not widen the dock.
-        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         policy.setHeightForWidth(True)
         self.setSizePolicy(policy)
         self.is_error = False
@@ -198,9 +202,30 @@ class Folded(QWidget):
         self._content.setVisible(is_open)
 
 
+class _Choice(QComboBox):
+    """A name that is too long loses its remark in brackets, then its middle. Qt would cut its
+    end, which is all that tells a model from its adapted copy. The list shows it whole."""
+
+    def paintEvent(self, _: Any) -> None:
+        self.initStyleOption(option := QStyleOptionComboBox())
+        box, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(box, option, field, self).width()
+        text = self.currentText() or self.placeholderText()
+        if self.fontMetrics().horizontalAdvance(text) > room:
+            text = re.sub(r" \([^()]*[a-z][^()]*\)$", "", text)
+        option.currentText = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, room)
+        painter = QStylePainter(self)
+        painter.drawComplexControl(box, option)
+        painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 30)
+        super().showPopup()
+
+
 def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
     """Pairs of what is shown and what `currentData` returns."""
-    box = ignoring_wheel(QComboBox)()
+    box = ignoring_wheel(_Choice)()
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(6)
     box.setToolTip(tip)

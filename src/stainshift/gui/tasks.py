@@ -23,9 +23,10 @@ _SLOWEST_POLL_MS = 1500
 # A message's cure, as the command words it and as a widget offers it.
 _CURES = {
     r"with --mpp": "in the Resolution box",
-    r" In a run of several slides.*": "",
+    r"In a run of several slides.*": "For a folder or table, that applies to all its slides: "
+    "run this one alone.",
     r"use --trust": "tick “Trust this model’s code” under More options",
-    r"--source data": "old lab’s data, under Old lab",
+    r"(--)?source data": "old lab’s data, under Old lab",
     r"Join labels into a class with --group, or name one with --positive": "Rename the labels",
     r"use --positive": "name the outlined class under More options",
     r", or use --overwrite( to drop it)?|, or use --validation 0| Use --validation 0\.": "",
@@ -39,7 +40,10 @@ def explain(error: Exception) -> str:
     if not isinstance(error, StainShiftError):
         logging.getLogger("stainshift").error("Unexpected failure", exc_info=error)
         return f"Something went wrong: {type(error).__name__}: {one_line(error)}."
-    message = str(error)
+    return in_widget_words(str(error))
+
+
+def in_widget_words(message: str) -> str:
     for in_command, in_widget in _CURES.items():
         message = re.sub(in_command, in_widget, message)
     return message

@@ -15,7 +15,7 @@ from stainshift.gui.handover import open_file, open_widget
 from stainshift.gui.parts import Folded, Note, button, column, form, row
 from stainshift.gui.place_picker import unused
 from stainshift.gui.slide_picker import SlidePicker
-from stainshift.gui.tasks import TaskBar, explain, single_step
+from stainshift.gui.tasks import TaskBar, explain, in_widget_words, single_step
 from stainshift.jobs.background import Record
 from stainshift.training.cards import outcome_lines
 
@@ -33,12 +33,13 @@ class Outcome(QWidget):
         self.labelled = DataPicker("Choose…", "Labelled slides or tiles of the new lab.")
         self.evaluate_button = button("Evaluate", self.evaluate)
         self.report_button = button("Open the report", lambda: open_file(self.report))
+        self.audit_button = button("Next: audit", self.audit, "An expert judges both, blind.")
         self.steps = QWidget()
         self.steps.setLayout(
             column(
                 self.before_after,
                 row(
-                    button("Audit…", self.audit, "Let an expert judge both models, blind."),
+                    self.audit_button,
                     button("Run a cohort…", self.run_cohort),
                     button("Export", self.export, "For WSInfer and QuPath."),
                 ),
@@ -62,7 +63,9 @@ class Outcome(QWidget):
             return
         try:
             config = find_classifier(record.out)[1]
-            self.note.say("\n".join(outcome_lines(config)))
+            self.note.say(in_widget_words("\n".join(outcome_lines(config))))
+            for part in (self.before_after, self.audit_button):  # They need two different models.
+                part.setVisible(config.context.adaptation["is_changed"])
             self.original, self.adapted = (
                 record.resolve(config.context.adaptation["original"]["name"]),
                 record.out,

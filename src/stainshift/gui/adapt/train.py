@@ -29,6 +29,7 @@ class TrainWidget(Dock):
         slide_layers.prepare_viewer(viewer)
         self._drawn: Path | None = None
         self.slides, self.note = SlidePicker(viewer), Note()
+        self.hint = Note("Choose labelled data, such as a folder of tiles per class, or draw.")
         self.data = DataPicker("Choose…", "A sub-folder for each class, or a table.")
         self.recipe = choice(
             [
@@ -64,7 +65,7 @@ class TrainWidget(Dock):
                 form(options | {"Steps": self.steps, "Save as": self.place}),
                 self.pretrained,
             ),
-            *(self.note, self.train_button, self.jobs, self.use_button),
+            *(self.note, self.train_button, self.hint, self.jobs, self.use_button),
         )
         self.recipe.currentIndexChanged.connect(self._follow_choices)
         self.data.changed.connect(self._follow_choices)
@@ -129,6 +130,7 @@ class TrainWidget(Dock):
         record = self.jobs.record
         self.place.offer("model")
         self.train_button.setEnabled(self.data.path is not None)
+        self.hint.setVisible(self.data.path is None)
         self.use_button.setVisible(bool(record and record.state == "done"))
         for part in (self.positive, self.augment, self.patch, self.pretrained):
             part.setEnabled(self.recipe.currentData() != GAN)

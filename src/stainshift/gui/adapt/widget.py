@@ -18,6 +18,11 @@ from stainshift.jobs.background import command_line, given
 from stainshift.methods import ADAPTATIONS
 from stainshift.samples.cohort import is_sample, table_with
 
+_PURPOSE = (
+    "A copy of the model learns the new lab’s look, without labels. Several slides with varied "
+    "tissue work best. Old lab is the data that the model was trained on, if you have it."
+)
+
 
 class AdaptWidget(Dock):
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
@@ -34,13 +39,13 @@ class AdaptWidget(Dock):
         self.method = choice((title, name) for name, title in ADAPTATIONS.items())
         self.steps: QSpinBox = optional_number("The method’s own", 100_000)
         self.place, self.command = PlacePicker(), Note()
-        self.adapt_button = button("Adapt", self.adapt)
+        self.adapt_button, self.hint = button("Adapt", self.adapt), Note()
         self.jobs, self.outcome = JobPanel(["adapt"]), Outcome(viewer, self.slides)
         more = form({"Method": self.method, "Steps": self.steps, "Save as": self.place})
         self.fill(
             *(self.slides, self.models, form({"New lab": self.target, "Old lab": self.source})),
             Folded("More options", more, self.command),
-            *(self.adapt_button, self.jobs, self.outcome),
+            *(self.adapt_button, self.hint, self.jobs, self.outcome),
         )
         for signal in (
             *(self.slides.changed, self.models.changed, self.target.changed, self.source.changed),
@@ -86,12 +91,13 @@ class AdaptWidget(Dock):
         try:
             self.command.say(command_line([str(each) for each in self.arguments()]))
             self.adapt_button.setEnabled(True)
-            self.adapt_button.setToolTip("")
+            self.hint.say("" if self.jobs.record else _PURPOSE)
         except OptionError as error:
             self.command.say("")
             self.adapt_button.setEnabled(False)
-            self.adapt_button.setToolTip(str(error))
+            self.hint.say(str(error))
 
     def _follow_job(self) -> None:
         record = self.jobs.record
+        self._show_command()
         self.outcome.show_job(record if record and record.state == "done" else None)

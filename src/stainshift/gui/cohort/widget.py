@@ -95,9 +95,9 @@ class CohortWidget(Dock):
         present = list(self._viewer.layers)
         if old := [layer for layer in self._opened if layer in present]:
             workarounds.remove_layers(self._viewer, old)
-        for layer in self._viewer.layers:
-            layer.visible = False
         self._opened, colours = [slide_layers.add_slide(self._viewer, slide)], {}
+        for layer in self._viewer.layers:  # Adding a slide brings back its earlier heatmaps.
+            layer.visible = layer in self._opened
         if heatmap:
             look = overlay.Look(heatmap.shown_class)
             self._opened.append(overlay.add_heatmap(self._viewer, heatmap, look, self._opened[0]))
@@ -146,6 +146,7 @@ class CohortWidget(Dock):
         done, failed = (sum(row["status"] == each for row in rows) for each in (DONE, FAILED))
         unlike = sum(bool(row.get("unlike_in")) for row in rows)
         counts = f"{done} of {len(rows)} done, {failed} failed, {unlike} unlike the training data."
+        counts = counts if done or failed else f"{len(rows)} to run."
         self.summary.say(f"{counts} Click a slide to open it." if rows else "")
         if (paths := self.table.without_thumbnails) and not self.thumbnails.is_busy:
             self.thumbnails.start(

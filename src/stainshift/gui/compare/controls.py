@@ -26,6 +26,13 @@ from stainshift.methods import COLOUR_AUGMENTATIONS
 from stainshift.stains.matching import STAIN_NAMES, Dose
 
 _TICKS_PER_ROW = 3
+_TIPS = {
+    "macenko": "Separates haematoxylin from eosin, and gives each the reference’s colour.",
+    "spcn": "Structure-preserving colour normalisation: Macenko’s idea, separated another way.",
+    "reinhard": "Matches the reference’s average colour and its spread.",
+    GAN_MIX: "A network that redraws the slide in the look of another lab.",
+    AUGMENTED: "A random change of colour, as used in training.",
+}
 
 
 class Controls(QWidget):
@@ -42,6 +49,7 @@ class Controls(QWidget):
         }
         for pane, tick in self.ticks.items():
             tick.setChecked(pane in DEFAULT_PANES)
+            tick.setToolTip(_TIPS.get(pane, ""))
             tick.toggled.connect(self._ask_refit)
         extra = [tick for pane, tick in self.ticks.items() if pane.startswith("staintools")]
         self.extra_ticks = grid(extra, 1)
@@ -59,7 +67,7 @@ class Controls(QWidget):
             [("Both stains", None), *((f"{n.capitalize()} only", n) for n in STAIN_NAMES)]
         )
         self.augmentation = choice((text, name) for name, text in COLOUR_AUGMENTATIONS.items())
-        self.draw_button = button("New draw", self._draw_again, "A new random augmentation.")
+        self.draw_button = button("Shuffle", self._draw_again, "A new random augmentation.")
         self.swatches, self.gan = Swatches(), GanControls(self.sliders["position"])
         self.gan.hide()
         self.ticks[GAN_MIX].toggled.connect(self.gan.setVisible)

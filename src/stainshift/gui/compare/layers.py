@@ -11,6 +11,7 @@ from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import PANES
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.heatmap.overlay import OPACITY, colouring
+from stainshift.slides.geometry import Box
 from stainshift.slides.resampling import pane_pyramid
 from stainshift.slides.slide import Slide
 from stainshift.stains.restainer import RestainedSlide, Restainer
@@ -112,6 +113,7 @@ class PaneLayers:
         viewer, grid = self._viewer, self._viewer.canvas.grid
         field = slide_layers.view_box(viewer, self._slide_layer)
         field = field.overlap(self._source.levels[0].extent)
+        field = self._source.bounds if field.is_empty else field
         self.shown = panes
         for layer in self._hidden:
             layer.visible = False
@@ -119,15 +121,14 @@ class PaneLayers:
             picture.visible = pane in panes
         self.show_overlays({})
         grid.stride, grid.spacing = 2, 4
-        grid.shape = _best_shape(len(panes), viewer.canvas.size)
+        grid.shape = _best_shape(len(panes), viewer.canvas.size, field)
         grid.enabled = True
         viewer.layers.selection.active = self.pictures[panes[0]]
-        slide_layers.look_at(
-            viewer, self._slide_layer, self._source.bounds if field.is_empty else field
-        )
+        slide_layers.look_at(viewer, self._slide_layer, field)
 
 
-def _best_shape(count: int, canvas: tuple[int, int]) -> tuple[int, int]:
-    """The rows and columns that make the panes largest."""
+def _best_shape(count: int, canvas: tuple[int, int], field: Box) -> tuple[int, int]:
+    """The rows and columns that show the field largest."""
     shapes = [(rows, -(-count // rows)) for rows in range(1, count + 1)]
-    return max(shapes, key=lambda shape: min(canvas[0] / shape[0], canvas[1] / shape[1]))
+    down, across = canvas[0] / field.height, canvas[1] / field.width
+    return max(shapes, key=lambda shape: min(down / shape[0], across / shape[1]))

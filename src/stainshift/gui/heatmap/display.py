@@ -75,8 +75,11 @@ class Display(QWidget):
         look = replace(layer.metadata[LOOK_KEY], **changes)
         overlay.restyle(layer, look)
         if layer is self.layer:
-            self.results.show_heatmap(layer.metadata[HEATMAP_KEY], look)
-            self.export_button.setEnabled(not look.preview)
+            self._show_results(look)
+
+    def _show_results(self, look: Look) -> None:
+        self.results.show_heatmap(self.layer.metadata[HEATMAP_KEY], look)
+        self.export_button.setEnabled(not look.preview)
 
     def export(self, folder: Path) -> None:
         from stainshift.classify.exports import export_heatmap, export_paths
@@ -123,7 +126,7 @@ class Display(QWidget):
             self.offer_classes(layer.metadata[HEATMAP_KEY].classes, look.name)
             self.opacity.value, self.threshold.value = layer.opacity, look.threshold
             self.layer = layer
-            self.refresh(layer)
+            self._show_results(look)  # No redraw: the viewer may be closing.
 
     def _follow_cursor(self, event: Any) -> None:
         if self.layer is not None:

@@ -66,6 +66,10 @@ class ReviewWidget(Dock):
         self.new.data.choose(data, mpp)
         self.new.model.choose(model)
         self.new.against.choose(against)
+        self.note.say(
+            "In an audit you label patches without seeing either model’s answer, and the report "
+            "says which model agrees with you more. Press Make the study."
+        )
 
     def rate(self, rater: str | None = None) -> None:
         assert self.study
@@ -110,7 +114,10 @@ class ReviewWidget(Dock):
         self.key.setText(str(key))
         self.new_box.header.setChecked(False)
         self.report_box.header.setChecked(True)
-        self.note.say(f"Rate it here, or send the folder {study} to a rater. Keep {key.name}.")
+        self.note.say(
+            f"Rate it here, or send the folder {study} to a rater. "
+            f"Keep {key.name} from them: the report needs it, and it would unblind them."
+        )
 
     def _follow_study(self, *_: object) -> None:
         self.copies, self.report, study = [], None, self.study
