@@ -2,6 +2,7 @@ import operator
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -174,3 +175,35 @@ def test_results_that_take_longer_to_fetch_than_a_pulse_all_arrive(monkeypatch):
     monkeypatch.setattr("stainshift.core.workers._PULSE_SECONDS", 0.0005)
     with open_workers(10, None, jobs=2) as workers:
         assert list(workers.map(operator.add, range(100))) == list(range(10, 110))
+
+
+def test_a_job_that_kills_its_workers_fails_alone(client):
+    def work(_, job):
+        if job == "poison":
+            os._exit(1)
+        time.sleep(0.3)
+        return job
+
+    jobs, results = ["a", "poison", "b"], {}
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    with open_workers(None, Cluster(client.scheduler.address), len(jobs)) as workers:
+        for ended in workers.each(lambda job: workers.call(work, job), jobs):
+            results.update(ended)
+    assert "worker was lost" in str(results.pop("poison")) and results == {"a": "a", "b": "b"}
+
+
+def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command):
+    (table := cohort / "t.csv").write_text("path,mpp,patient\na/x.tiff,40,1\nb/y.tiff,1,007\n")
+    code, printed = command("heatmap", table, "--model", "demo", "--out", tmp_path / "out")
+    rows = pd.read_csv(tmp_path / "out" / "slides.csv", dtype=str)
+    assert code == 1 and "40x" in printed and "1 of 2 failed" in command("jobs", "list")[1]
+    assert rows[["status", "patient"]].values.tolist() == [["failed", "1"], ["done", "007"]]
+
+
+def test_restain_keeps_namesakes_of_two_runs_apart(tmp_path):
+    written = []
+    for lab in ("lab-b", "lab-c"):
+        (tmp_path / lab).mkdir()
+        shutil.copy(sample_slide(lab), tmp_path / lab / "x.tiff")
+        written += stainshift.restain(tmp_path / lab, tmp_path / "out", reference="centre-0")
+    assert len(set(written)) == 2 and all(path.exists() for path in written)

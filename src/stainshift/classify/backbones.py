@@ -1,5 +1,6 @@
 """timm, imported safely. Other modules take it from here."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pathlib import Path
 _LOADED = Path("/proc/self/maps")
 if "triton" not in sys.modules and _LOADED.exists() and b"/libLLVM" in _LOADED.read_bytes():
     sys.modules["triton"] = None  # type: ignore[assignment]
+    logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)  # It would miss Triton.
 
 import timm  # noqa: E402
 

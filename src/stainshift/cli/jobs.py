@@ -53,7 +53,7 @@ def show() -> None:
     for job, record in (jobs := list_jobs()).items():
         echo(f"{job.name}  {record.state:<11}  {record.arguments[0]:<9}  {record.out}")
         if record.state != "done":
-            count = f" {record.done} of {record.total}" * bool(record.total)
+            count = f" {record.done / record.total:.0%}" if record.total else ""
             left = time_left(record.seconds_left) * record.is_active
             echo(f"          {record.error or record.stage + count + left}")
     if not jobs:

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from distributed.protocol import pickle
 
 from stainshift.core.errors import JobError, one_line
-from stainshift.core.threads import core_count
+from stainshift.core.threads import ALLOCATOR, core_count
 from stainshift.core.workers import SHARED, Capacity, Cluster
 
 _CONNECT_SECONDS, _RECOUNT_SECONDS = 20, 2
@@ -21,6 +21,7 @@ _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.low-level-log-length": 10,
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.nanny.pre-spawn-environ": ALLOCATOR,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from stainshift.core.errors import OutputError, OutputExistsError
 
-DRAFTS = ".stainshift-"
+_DRAFTS = ".stainshift-"
 _MODEL_FILES = {"config.json", "model.safetensors", "README.md", ".DS_Store"}
 _EXPORTED_FILES = {"config.json", "torchscript_model.pt"}
 
@@ -49,7 +49,7 @@ def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
         require_free(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Not mkdtemp: on Windows, the results would keep its owner-only permissions.
-        scratch = path.with_name(f"{DRAFTS}{uuid4().hex[:12]}")
+        scratch = path.with_name(f"{_DRAFTS}{uuid4().hex[:12]}")
         scratch.mkdir()
         try:
             yield scratch / path.name
@@ -72,6 +72,12 @@ def _move_into_place(draft: Path, path: Path) -> None:
     except BaseException:
         old.rename(path)
         raise
+
+
+def remove_drafts(folder: Path) -> None:
+    """What a kill has left in a folder that no other run is writing to."""
+    for draft in list(folder.rglob(f"{_DRAFTS}*")):
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_durably(path: Path, data: bytes) -> None:

@@ -13,6 +13,10 @@ from typing import TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+# For the processes that we start.
+# glibc otherwise gives each batch's memory back, and spends a quarter of a step fetching it again.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
 _thread = threading.local()
 
 

@@ -27,7 +27,7 @@ from stainshift.core.errors import JobError, OutputError, StainShiftError, one_l
 from stainshift.core.identity import digest_of
 from stainshift.core.model_folders import CONFIG
 from stainshift.core.progress import Pace, Progress
-from stainshift.core.threads import Stopped, stop_when
+from stainshift.core.threads import ALLOCATOR, Stopped, stop_when
 from stainshift.core.user_folders import jobs_folder
 
 T = TypeVar("T")
@@ -37,8 +37,6 @@ JOB_VARIABLE = "STAINSHIFT_JOB"
 _REPORT_SECONDS = 0.5
 _START_SECONDS = 120
 _KEPT_FINISHED_JOBS = 50
-# glibc otherwise gives each batch's memory back, and spends a quarter of a step fetching it again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 class Record(BaseModel):
@@ -189,7 +187,7 @@ def start_job(
                 stdout=log,
                 stderr=log,
                 cwd=record.directory,
-                env=_ALLOCATOR | os.environ | {JOB_VARIABLE: str(job.folder)},
+                env=ALLOCATOR | os.environ | {JOB_VARIABLE: str(job.folder)},
                 **apart,
             )
     except OSError as cause:

@@ -13,7 +13,7 @@ from stainshift.cohorts.items import Item
 from stainshift.core.documents import Version, write_document
 from stainshift.core.errors import OutputExistsError
 from stainshift.core.identity import digest_of, file_state
-from stainshift.core.output import from_cell, require_free, write_table
+from stainshift.core.output import from_cell, remove_drafts, require_free, write_table
 
 SUMMARY = "slides.csv"
 WAITING, DONE, FAILED = "waiting", "done", "failed"
@@ -68,6 +68,8 @@ class Ledger:
         require_free(folder / SUMMARY, overwrite or earlier is not None)
         self._rows = {_place(row): row for row in earlier or [] if row["status"] != WAITING}
         self._written = 0.0
+        if any(row["status"] == WAITING for row in earlier or []):
+            remove_drafts(folder)
 
     def stems(self) -> dict[Path, str]:
         """The names that earlier runs have given their files' results."""

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -17,7 +16,7 @@ from safetensors.torch import load, save
 from stainshift.core.documents import Version, read_document, write_document
 from stainshift.core.errors import ModelError, OutputError, OutputExistsError, one_line
 from stainshift.core.figures import write_figure
-from stainshift.core.output import DRAFTS, atomic_output, write_durably, write_table
+from stainshift.core.output import atomic_output, remove_drafts, write_durably, write_table
 from stainshift.core.run_files import CURVES, SAMPLES, read_curves, run_path
 
 Losses = dict[str, float]
@@ -61,8 +60,7 @@ class RunFolder:
         self._lock.release()
 
     def _prepare(self, description: Path) -> None:
-        for draft in self.path.rglob(f"{DRAFTS}*"):  # what a kill has left
-            shutil.rmtree(draft, ignore_errors=True)
+        remove_drafts(self.path)
         if self._checkpoint.exists():
             if read_document(description, _Description, OutputError).recipe == self._recipe:
                 return
