@@ -11,7 +11,7 @@ from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
 
 _LEGEND_ROWS = 8
-_SPOT_ROWS = 2
+_SPOT_ROWS = 5
 _ROW_STYLE = "QAbstractItemView::item { padding: 0; margin: 0; height: 17px }"
 
 
@@ -33,7 +33,6 @@ class Results(QWidget):
         self.legend.itemClicked.connect(self._choose_class)
         self.summary, self.spots_title = Note(), Note()
         self.spots = QListWidget(styleSheet=_ROW_STYLE)
-        self.spots.setFixedHeight(17 * _SPOT_ROWS + 6)
         self.spots.currentRowChanged.connect(self._choose_spot)
         self.spots.itemClicked.connect(lambda _: self._choose_spot(self.spots.currentRow()))
         self.setLayout(column(self.legend, self.summary, self.spots_title, self.spots))
@@ -82,6 +81,8 @@ class Results(QWidget):
         for number, spot in enumerate(self._spots, 1):
             peak = f"{100 * spot.probability:.0f} %"
             self.spots.addItem(f"{number}.  {spot.area_mm2:.3f} mm², up to {peak}")
+        rows = self.spots.sizeHintForRow(0) * min(len(self._spots), _SPOT_ROWS)
+        self.spots.setFixedHeight(rows + 2 * self.spots.frameWidth())
 
     def _choose_spot(self, index: int) -> None:
         if 0 <= index < len(self._spots):
