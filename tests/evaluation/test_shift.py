@@ -75,7 +75,7 @@ def test_triage_ranks_each_kind_of_fault_first_and_lists_what_failed(tmp_path, l
 
 def test_a_heatmap_says_when_its_slide_is_unlike_the_training_data():
     own, other = (stainshift.heatmap(sample_slide(n), "demo-one-lab") for n in ("lab-a", "lab-c"))
-    assert not own.remarks() and "unlike" in other.remarks()[0] and "stain" in other.remarks()[0]
+    assert not own.remarks() and "Unlike" in other.remarks()[0] and "stain" in other.remarks()[0]
     normalised = stainshift.heatmap(sample_slide("lab-c"), "demo-one-lab", normalise="macenko")
     assert normalised.shift["stain"] < 1
 

@@ -38,7 +38,7 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
         finish(widget.tasks)
 
     click(0)
-    assert "unlike" in widget.tasks.note.text()
+    assert "Unlike" in widget.tasks.note.text()
     table.sortByColumn(SLIDE, Qt.SortOrder.AscendingOrder)
     click(0)
     assert len(viewer.layers) == 2 and all(layer.visible for layer in viewer.layers)

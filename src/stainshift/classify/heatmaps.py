@@ -72,8 +72,8 @@ class Heatmap:
     def remarks(self) -> list[str]:
         """What a reader must know before believing it."""
         remarks = []
-        if unlike := unlike_in(self.shift):
-            remarks.append(f"This slide is unlike the model’s training data in {unlike}.")
+        if unlike := unlike_in(self.shift).replace("features", "its tissue patterns"):
+            remarks.append(f"Unlike the model’s training data in {unlike}.")
         if damaged := self.count(DAMAGED):
             remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
         return remarks

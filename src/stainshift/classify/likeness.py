@@ -17,7 +17,8 @@ from stainshift.stains.sampling import sample_pixels
 if TYPE_CHECKING:
     from stainshift.classify.classifier import Classifier
 
-PATCHES = 32
+PATCHES, _LEAST_PATCHES = 128, 32
+_SAMPLED_SHARE = 1 / 32
 # The differences that count as 1. Lightness counts least, since it mostly tells the kind of tissue.
 _COLOUR_UNITS = (24.0, 14.0, 8.0)
 _SHARPNESS_UNIT = 0.3
@@ -61,6 +62,11 @@ class Traits:
             spread = max(1e-3, features.unusual - features.usual)
             found["features"] = max(0, self.strangeness - features.usual) / spread
         return {name: abs(round(float(value), 2)) for name, value in found.items()}
+
+
+def sample_size(patches: int) -> int:
+    """Beside a heatmap: as many as add little to its time."""
+    return int(np.clip(_SAMPLED_SHARE * patches, _LEAST_PATCHES, PATCHES))
 
 
 def colour_of(patches: RGB) -> tuple[float, float, float]:

@@ -128,7 +128,7 @@ def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple
     shift = None
     if settings.measures_shift and (known := model.config.context.appearance):
         with suppress(NoTissueError):  # An area can be all glass, or all damaged.
-            seen = (restainers or [Unchanged()])[0](sample(likeness.PATCHES))
+            seen = (restainers or [Unchanged()])[0](sample(likeness.sample_size(len(cells))))
             shift = likeness.Traits.of(seen, slide.mpp, model).distances(known) if len(seen) else {}
     facts = provenance(
         slide=slide.path.name,

@@ -45,7 +45,7 @@ def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) ->
     slides = []
     for slide in evenly(np.unique(patches.slides), MOST_REFERENCES):
         with suppress(NoTissueError):
-            some = patches.subset(patches.slides == slide).sample(2 * PATCHES)
+            some = patches.subset(patches.slides == slide).sample(PATCHES // 2)
             slides.append(Traits.of(some.all(), None))
     features = network and feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy()
     return appearance_of(slides, feeder.config.spacing_um_px, features) if slides else None
