@@ -1,15 +1,19 @@
 """Whole cohorts, and each feature on a usual input and one ten times as large.
 
-python benchmarks/cohorts.py [cohort features]
+python benchmarks/cohorts.py [cohort features learning calls]
 """
 
+import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import inputs
 import pandas as pd
 from peers import WORK, command_cost, report, run_measured, run_parts
+
+import stainshift
 
 SIDE = 6144
 
@@ -61,5 +65,35 @@ def features():
         shutil.rmtree(out)
 
 
+def learning():
+    """The patch cache starts empty. Training takes few steps, since a step's time is fixed."""
+    for count in (2, 20):
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["STAINSHIFT_HOME"], data, out = scratch, cohort_of(count), Path(scratch)
+            rows = "".join(f"{path},{int(path.stem) % 2}\n" for path in data.iterdir())
+            (out / "labels.csv").write_text(f"path,label\n{rows}")
+            train = "train", out / "labels.csv", "--steps", 20, "--out", out / "trained"
+            report(f"train, {count} slides", command_cost(*train))
+            adapt = "adapt", "colon-tissue", "--target", data, "--out", out / "adapted"
+            report(f"adapt, {count} slides", command_cost(*adapt))
+            del os.environ["STAINSHIFT_HOME"]
+
+
+def calls():
+    """In a process that has torch loaded, as napari has after its first model."""
+    model = stainshift.load_classifier("colon-tissue")
+    for count in (2, 20):
+        data, out = cohort_of(count), Path(tempfile.mkdtemp())
+        for call, *arguments, options in (
+            (stainshift.restain, out / "restained", {"reference": "centre-0"}),
+            (stainshift.shift, out / "shift.html", {"model": model}),
+            (stainshift.new_review, out / "study", out / "key", ["spcn"], {}),
+        ):
+            start = time.perf_counter()
+            call(data, *arguments, **options)
+            report(f"{call.__name__}(), {count} slides", f"{time.perf_counter() - start:.1f} s")
+        shutil.rmtree(out)
+
+
 if __name__ == "__main__":
-    run_parts(cohort, features)
+    run_parts(cohort, features, learning, calls)

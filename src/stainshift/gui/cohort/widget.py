@@ -77,6 +77,7 @@ class CohortWidget(Dock):
     def open_slide(self, chosen: Row) -> None:
         if chosen["status"] == FAILED:
             self.tasks.abandon()
+            self._clear_canvas()
             self.tasks.fail(SlideError(chosen["error"]))
             return
         folder, mpp = self._results, float(chosen.get("mpp") or 0) or None
@@ -90,11 +91,15 @@ class CohortWidget(Dock):
 
         self.tasks.start("Opening", single_step("Opening", read), lambda both: self._show(*both))
 
-    def _show(self, slide: Any, heatmap: Any) -> None:
-        """In place of the last one, so that a cohort does not pile up in the layer list."""
+    def _clear_canvas(self) -> None:
+        """The last slide must not pass for the chosen one, nor a cohort pile up in the layers."""
         present = list(self._viewer.layers)
         if old := [layer for layer in self._opened if layer in present]:
             workarounds.remove_layers(self._viewer, old)
+        self.key.say("")
+
+    def _show(self, slide: Any, heatmap: Any) -> None:
+        self._clear_canvas()
         self._opened, colours = [slide_layers.add_slide(self._viewer, slide)], {}
         for layer in self._viewer.layers:  # Adding a slide brings back its earlier heatmaps.
             layer.visible = layer in self._opened
