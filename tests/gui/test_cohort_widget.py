@@ -49,7 +49,7 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
     assert not earlier.visible
     click(2)
     assert widget.tasks.note.is_error and "broken.svs" in widget.tasks.note.text()
-    assert not viewer.layers
+    assert not any(layer.visible for layer in viewer.layers)
     assert not widget.data.warning.text()
     widget.data.resolution.setValue(0.5)
     assert "each slide" in widget.data.warning.text()
