@@ -59,3 +59,13 @@ def test_a_flat_slides_overview_is_never_built_on_the_main_thread(
     shown = picture()
     assert shown[tuple(np.array(shown.shape[:2]) // 2)] == pytest.approx(PINK, abs=2)
     assert threads and threading.main_thread() not in threads
+
+
+def test_the_view_command_opens_its_slide_in_the_heatmap_widget(viewer, spotted, monkeypatch):
+    from stainshift.gui import launch
+
+    monkeypatch.setattr(launch.napari, "Viewer", lambda **_: viewer)
+    monkeypatch.setattr(launch.napari, "run", lambda: None)
+    launch.view_slides([spotted], 0.5)
+    slide = launch.open_widget(viewer, "Heatmap").slides.slide
+    assert (slide.path, slide.mpp, tuple(viewer.layers[0].scale)) == (spotted, 0.5, (0.5, 0.5))

@@ -99,14 +99,7 @@ class Classifier:
         """With precision "auto", 16 bits are used only on hardware made for them, and only if no
         probability of the `sample` patches moves by more than 0.02."""
         if require_choice("precision", precision, PRECISIONS) != "auto":
-            if (device, precision) not in self._engines:
-                with self.network_turn:
-                    self._engines[device, precision] = self._engines.get(
-                        (device, precision)
-                    ) or Engine(
-                        self.name, self.network, self.config, choose_device(device), precision
-                    )
-            return Predictor(self.config, self._engines[device, precision], restainers)
+            return Predictor(self.config, self._engine(device, precision), restainers)
         exact = self.predictor(device, "float32", restainers)
         reduced = native_reduced_precision(exact.engine.device)
         if not reduced or sample is None or not len(patches := sample()):
@@ -117,6 +110,16 @@ class Classifier:
         except ModelError:
             return exact
         return fast if drift <= MOST_PROBABILITY_DRIFT else exact
+
+    def _engine(self, device: str, precision: str) -> Engine:
+        """One that is built is handed out without the lock, so that scoring never waits."""
+        if (key := (device, precision)) not in self._engines:
+            with self.network_turn:
+                if key not in self._engines:
+                    self._engines[key] = Engine(
+                        self.name, self.network, self.config, choose_device(device), precision
+                    )
+        return self._engines[key]
 
     def for_slide(
         self,

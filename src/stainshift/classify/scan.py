@@ -91,7 +91,7 @@ class PatchReader:
 
 @dataclass(frozen=True)
 class Scan:
-    """All that scoring a slide's patches needs, apart from the model. It can go to a worker."""
+    """All that scoring a slide's patches needs, apart from the model."""
 
     slide: Slide
     settings: ScanSettings  # with the precision decided
@@ -142,8 +142,7 @@ def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple
     )
     result = _empty_heatmap(slide, model, reader.grid, settings, facts)
     result.status[tuple(cells.T)] = PENDING
-    decided = replace(settings, precision=engine.precision, normalise=None, area=None)
-    return Scan(slide, decided, restainers, through), result
+    return Scan(slide, replace(settings, precision=engine.precision), restainers, through), result
 
 
 def filling(slide: Path, result: Heatmap, parts: Iterable[Part]) -> Iterator[Progress[Heatmap]]:

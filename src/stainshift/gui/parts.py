@@ -32,6 +32,7 @@ from qtpy.QtWidgets import (
 from stainshift.slides.slide import MAX_MPP
 
 DOCK_WIDTH = 330
+ALERT = "#8c1d18"
 
 
 @cache
@@ -59,7 +60,7 @@ class Note(QLabel):
 
     def say(self, text: str, is_error: bool = False) -> None:
         if is_error != self.is_error:
-            self.setStyleSheet("background: #8c1d18; color: white; padding: 2px" * is_error)
+            self.setStyleSheet(f"background: {ALERT}; color: white; padding: 2px" * is_error)
         self.is_error = is_error
         self.setText(text)
         self.setVisible(bool(text))

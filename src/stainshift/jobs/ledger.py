@@ -79,10 +79,9 @@ class Ledger:
     def finished(self, items: Sequence[Item], outputs: Sequence[Path]) -> list[Row] | None:
         """The rows, if every result is there, whole, and of these very files and settings."""
         receipt = self._own_receipt(items)
-        is_whole = receipt and receipt.states == self._states(outputs)
-        return (
-            receipt.rows if receipt and is_whole and len(receipt.states) == len(outputs) else None
-        )
+        if receipt is None or len(receipt.states) != len(outputs):
+            return None
+        return receipt.rows if receipt.states == self._states(outputs) else None
 
     def may_replace(self, items: Sequence[Item], outputs: Sequence[Path]) -> bool:
         """Unasked, only what is left of the same result, as it was written."""
@@ -126,11 +125,9 @@ class Ledger:
 
     def _own_receipt(self, items: Sequence[Item]) -> Receipt | None:
         receipt = _read(self._path(items))
-        is_own = receipt and (receipt.settings, receipt.inputs) == (
-            self._settings,
-            inputs_of(items),
-        )
-        return receipt if is_own else None
+        if receipt is None or receipt.settings != self._settings:
+            return None
+        return receipt if receipt.inputs == inputs_of(items) else None
 
     def _path(self, items: Sequence[Item]) -> Path:
         return self.folder / ".stainshift" / f"{digest_of(str(items[0].path.resolve()))[:16]}.json"

@@ -98,10 +98,11 @@ def iter_restain(
         settings = digest_of("restain", tasks.identity(), output.quality)
         ledger = Ledger(out, settings, output.overwrite)
     # A folder inside the input may hold an earlier run's results, which are not input.
-    made = {(out / stem).resolve() for stem in ledger.stems().values()}
+    earlier = ledger.stems()
+    made = {(out / stem).resolve() for stem in earlier.values()}
     items = distinct([item for item in items if item.path.resolve() not in made] or items)
     own = {item.path.resolve() for item in items}
-    taken = [stem for path, stem in ledger.stems().items() if path not in own]
+    taken = [stem for path, stem in earlier.items() if path not in own]
     targets = dict(zip(items, _targets(items, out, output, taken), strict=True))
     inputs = [*input_paths(data, items), *reference_paths(output.reference)]
     require_not_input(targets.values(), inputs)

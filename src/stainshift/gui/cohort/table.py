@@ -11,13 +11,13 @@ from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from stainshift.classify.palette import first_malignant
+from stainshift.gui.parts import ALERT
 from stainshift.jobs.ledger import FAILED, Row
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import slide_stem
 
 THUMBNAIL = 40
 SLIDE, STATUS, RESULT, SHIFT = range(4)
-_ALERT = "#8c1d18"
 
 
 class _Line(QTreeWidgetItem):
@@ -38,7 +38,7 @@ class _Line(QTreeWidgetItem):
             self.setText(column, text)
         for column, is_alert in ((STATUS, row["status"] == FAILED), (SHIFT, shift > 1)):
             self.setData(
-                column, Qt.ItemDataRole.BackgroundRole, QColor(_ALERT) if is_alert else None
+                column, Qt.ItemDataRole.BackgroundRole, QColor(ALERT) if is_alert else None
             )
             self.setData(
                 column, Qt.ItemDataRole.ForegroundRole, QColor("white") if is_alert else None
