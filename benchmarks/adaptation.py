@@ -161,8 +161,8 @@ def ensembles(method, shift, seed):
 
 
 def _logits_by_reference(model, items):
-    from stainshift.classify.normalisation import fit_restainers
-    from stainshift.cohorts.tiles import read_tile
+    from stainshift.data.tiles import read_tile
+    from stainshift.models.normalisation import fit_restainers
 
     size, engine = model.config.input_size, model.predictor().engine
     patches = np.stack([read_tile(item.open(), model.patch_microns, size) for item in items])

@@ -17,11 +17,11 @@ from PIL import Image
 from sklearn.ensemble import RandomForestClassifier
 
 import stainshift
-from stainshift.cohorts.patches import by_domain, tissue_patches
-from stainshift.core.gan_config import GanConfig
-from stainshift.evaluation.diversity import colour_features, mixing
-from stainshift.evaluation.shift import TILE_SIDE
-from stainshift.evaluation.shift_report import colour_spread
+from stainshift.data.patches import by_domain, tissue_patches
+from stainshift.domain_shift.diversity import colour_features, mixing
+from stainshift.domain_shift.report import colour_spread
+from stainshift.domain_shift.shift import TILE_SIDE
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.model import HistAuGAN, new_translator
 from stainshift.histaugan.styles import Style, random_attribute
 from stainshift.stains.matching import Dose

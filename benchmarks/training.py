@@ -21,11 +21,11 @@ WARM_UP_STEPS, TIMED_STEPS = 2, 10
 
 def loading():
     """By the process's CPU time, which other programs hardly change."""
-    from stainshift.classify.networks import create_network
-    from stainshift.cohorts.patch_sets import cut_patches
-    from stainshift.cohorts.places import PatchShape
-    from stainshift.core.model_config import ModelConfig
     from stainshift.core.progress import returned
+    from stainshift.data.patch_sets import cut_patches
+    from stainshift.data.sampling import PatchShape
+    from stainshift.models.config import ModelConfig
+    from stainshift.models.networks import create_network
     from stainshift.samples.cohort import sample_tables
     from stainshift.training.batches import Feeder
     from stainshift.training.loop import seeded
@@ -45,8 +45,8 @@ def loading():
     demo["transform"][0]["arguments"]["size"] = 128
     config = ModelConfig.model_validate(demo)
     items, rules = stainshift.load_data(sample_tables()["lab A"]), stainshift.LabelRules()
-    cutting = cut_patches(items, PatchShape.of(config), rules, 300)
-    patches = returned(cutting)
+    extraction = cut_patches(items, PatchShape.of(config), rules, 300)
+    patches = returned(extraction)
     for augment in ("stain-strong", "hsv-strong", "histaugan"):
         recipe, feeder = replace(Recipe(), augment=augment), TimedFeeder(config, "cpu")
         trainee = Supervised(create_network(recipe.arch, 3), feeder, recipe, patches)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import stainshift
 from stainshift.core.bundled import BUNDLED
-from stainshift.core.saving import save_model
+from stainshift.models.saving import save_model
 from stainshift.training.cards import gan_card
 
 CARD_END = """

@@ -13,8 +13,8 @@ import numpy as np
 
 import stainshift
 from stainshift.core.bundled import BUNDLED
-from stainshift.core.saving import save_model
 from stainshift.evaluation.metrics import Scores
+from stainshift.models.saving import save_model
 from stainshift.training.cards import classifier_card
 
 FOLDS = 5

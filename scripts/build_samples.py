@@ -12,10 +12,10 @@ import shapely
 from PIL import Image
 
 import stainshift
-from stainshift.cohorts.annotations import geojson
-from stainshift.cohorts.items import Item
 from stainshift.core.output import write_table
-from stainshift.core.saving import save_model
+from stainshift.data.annotations import geojson
+from stainshift.data.items import Item
+from stainshift.models.saving import save_model
 from stainshift.samples.anatomy import CLASSES, GLASS, MAP_MPP, grow_specimen
 from stainshift.samples.generator import LABS
 from stainshift.slides.geometry import Box

@@ -12,8 +12,8 @@ import tifffile
 import torch
 from torch import nn
 
-from stainshift.classify.classifier import Classifier
-from stainshift.core.model_config import ModelConfig
+from stainshift.models.classifier import Classifier
+from stainshift.models.config import ModelConfig
 
 ROOT = Path(__file__).parent.parent
 REAL = ROOT.parent / "shared" / "data"

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 import stainshift
-from stainshift.classify.scan import ScanSettings
+from stainshift.heatmaps.scan import ScanSettings
 
 slide, model = stainshift.open_slide(sys.argv[1]), stainshift.load_classifier(sys.argv[2])
 marks = []

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stainshift.core.errors import OptionError, require_choice
+from stainshift.stains.names import NORMALISERS
 
 if TYPE_CHECKING:
     from stainshift.stains.augment.draws import Step
@@ -15,13 +16,6 @@ if TYPE_CHECKING:
     from stainshift.stains.maps import StainMap
     from stainshift.stains.restainer import Restainer
 
-NORMALISERS = {
-    "macenko": "Macenko",
-    "spcn": "SPCN",
-    "reinhard": "Reinhard",
-    "staintools-macenko": "Macenko (staintools)",
-    "staintools-vahadane": "SPCN (staintools)",
-}
 RESTAINERS = (*NORMALISERS, "histaugan")
 COLOUR_AUGMENTATIONS = {
     "stain-strong": "Strong stain",
@@ -74,8 +68,9 @@ def _normaliser(
 ) -> "Callable[[Any], StainMap]":
     import numpy as np
 
+    from stainshift.models.references import as_reference
     from stainshift.stains.matching import Dose, match
-    from stainshift.stains.references import as_reference, as_sample
+    from stainshift.stains.references import as_sample
 
     require_choice("method", method, NORMALISERS)
     if reference is None:

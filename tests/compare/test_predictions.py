@@ -9,11 +9,11 @@ from support import darkness_model
 
 import stainshift
 from stainshift import Normalisation
-from stainshift.classify.normalisation import resolved
 from stainshift.compare import predictions
 from stainshift.compare.panes import Comparison, Recipe
 from stainshift.core.bundled import bundled_classifiers, sample_folder
 from stainshift.core.progress import finish
+from stainshift.models.normalisation import resolved
 from stainshift.samples.cohort import sample_slide
 
 

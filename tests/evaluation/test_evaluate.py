@@ -9,7 +9,7 @@ from sklearn import metrics
 from support import PINK, PURPLE, Darkness, darkness_model, filled
 
 import stainshift
-from stainshift.cohorts.items import Item
+from stainshift.data.items import Item
 from stainshift.evaluation.metrics import Scores, interval_by_patient, mcnemar
 from stainshift.evaluation.results import Level
 

@@ -17,10 +17,10 @@ from support import (
 )
 
 import stainshift
-from stainshift.classify.heatmaps import PENDING
 from stainshift.gui import slide_layers
 from stainshift.gui.heatmap import display
 from stainshift.gui.heatmap.overlay import heatmap_of
+from stainshift.heatmaps.heatmap import PENDING
 from stainshift.slides.geometry import Box
 
 

@@ -172,7 +172,7 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     assert widget.verticalScrollBar().maximum() == 0
 
     copy = shutil.copytree(widget.study, tmp_path / "copy")
-    stainshift.Sitting(copy, "Simulated B").record(0, choice=0)
+    stainshift.RatingSession(copy, "Simulated B").record(0, choice=0)
     monkeypatch.setattr(QInputDialog, "getItem", lambda *_: ("Simulated A", True))
     widget.rate_button.click()
     window = ready(widget.rating)

@@ -13,11 +13,11 @@ from distributed import Client, LocalCluster
 from support import PINK, darkness_model, filled, write_tiff
 
 import stainshift
-from stainshift.classify.scan import ScanSettings, begin_scan
-from stainshift.cohorts.items import Item
-from stainshift.core import devices
-from stainshift.core.workers import SHARED, Cluster, open_workers
+from stainshift.data.items import Item
+from stainshift.heatmaps.scan import ScanSettings, begin_scan
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+from stainshift.parallel import devices
+from stainshift.parallel.workers import SHARED, Cluster, open_workers
 from stainshift.samples.cohort import sample_slide
 
 
@@ -30,7 +30,7 @@ def cohort(tmp_path, spotted):
 
 
 @pytest.fixture
-def begun(monkeypatch):
+def prepared(monkeypatch):
     """The names of the slides that are scored in this process."""
     names = []
     monkeypatch.setattr(
@@ -41,22 +41,22 @@ def begun(monkeypatch):
 
 
 def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_file(
-    tmp_path, cohort, begun
+    tmp_path, cohort, prepared
 ):
     def run(**options):
-        begun.clear()
+        prepared.clear()
         return stainshift.heatmap_cohort(cohort, darkness_model(), tmp_path / "out", **options)
 
     first = run()
-    assert len(begun) == 3 and run() == first and not begun
+    assert len(prepared) == 3 and run() == first and not prepared
     (tmp_path / "out" / "y.geojson").unlink()
-    assert run() == first and begun == ["y"]
+    assert run() == first and prepared == ["y"]
 
     write_tiff(cohort / "b/y.tiff", filled(99, 99, PINK))
     rows = run()
-    assert [row["status"] for row in rows] == ["done", "done", "failed"] and not begun
+    assert [row["status"] for row in rows] == ["done", "done", "failed"] and not prepared
     assert "--overwrite" in rows[2]["error"]
-    assert run(overwrite=True)[2]["patches"] == 9 and begun == ["y"]
+    assert run(overwrite=True)[2]["patches"] == 9 and prepared == ["y"]
     assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3
 
 
@@ -172,7 +172,7 @@ def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, 
 
 
 def test_results_that_take_longer_to_fetch_than_a_pulse_all_arrive(monkeypatch):
-    monkeypatch.setattr("stainshift.core.workers._PULSE_SECONDS", 0.0005)
+    monkeypatch.setattr("stainshift.parallel.workers._PULSE_SECONDS", 0.0005)
     with open_workers(10, None, jobs=2) as workers:
         assert list(workers.map(operator.add, range(100))) == list(range(10, 110))
 

@@ -8,7 +8,7 @@ from PIL import Image
 from support import GLASS, REAL, filled, needs_real_data
 
 import stainshift
-from stainshift.cohorts.items import Item
+from stainshift.data.items import Item
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.pixels import Pixels
 

@@ -26,7 +26,7 @@ def test_a_kill_loses_no_answer(study):
         saved = [int(rater.stdout.readline()) for _ in range(12)]
         rater.kill()
         saved += map(int, rater.stdout.read().split())
-    sitting = stainshift.Sitting(study, " simulated")
+    sitting = stainshift.RatingSession(study, " simulated")
     assert all(sitting.answer(turn % 19).seconds >= turn for turn in saved)
     assert all(each.choice == each.seconds % 3 for each in sitting.answers.values())
     sitting.record(0, choice=2)
@@ -34,7 +34,7 @@ def test_a_kill_loses_no_answer(study):
 
 
 def test_skipped_cases_come_round_last(study):
-    sitting, shown = stainshift.Sitting(study, "Simulated"), [-1]
+    sitting, shown = stainshift.RatingSession(study, "Simulated"), [-1]
     while (case := sitting.next_open(shown[-1])) is not None:
         sitting.record(case, choice=SKIPPED if case in (2, 5) and case not in shown else 0)
         shown.append(case)
@@ -42,11 +42,11 @@ def test_skipped_cases_come_round_last(study):
 
 
 def test_copies_merge_with_each_raters_last_word(tmp_path, study):
-    stainshift.Sitting(study, "Simulated A").record(0, choice=0)
+    stainshift.RatingSession(study, "Simulated A").record(0, choice=0)
     copies = [Study.open(shutil.copytree(study.folder, tmp_path / name)) for name in "xy"]
-    stainshift.Sitting(copies[0], "Simulated A").record(0, choice=2)
+    stainshift.RatingSession(copies[0], "Simulated A").record(0, choice=2)
     for copy, choice in zip(copies, (0, 1), strict=True):
-        stainshift.Sitting(copy, "Simulated B").record(1, choice=choice)
+        stainshift.RatingSession(copy, "Simulated B").record(1, choice=choice)
     raters = merged([*copies, study, study])
     assert list(raters) == ["Simulated A", "Simulated B", "Simulated B (copy 2)"]
     choices = [[(case, a.choice) for case, a in each.items()] for each in raters.values()]
@@ -57,8 +57,8 @@ def test_the_report_has_kappa_within_and_between_raters(tmp_path, study, command
     pairs = json.loads((tmp_path / "key.json").read_text())["pairs"]
     copy = shutil.copytree(study.folder, tmp_path / "copy")
     firsts = [pair["repeats"] for pair in pairs if pair["role"] == "repeat"]
-    steady = stainshift.Sitting(study, "Simulated A")
-    fickle = stainshift.Sitting(copy, "Simulated B")
+    steady = stainshift.RatingSession(study, "Simulated A")
+    fickle = stainshift.RatingSession(copy, "Simulated B")
     for case, pair in enumerate(pairs):
         first = case if pair["repeats"] is None else pair["repeats"]
         grade = firsts.index(first) if first in firsts else 0
@@ -78,7 +78,7 @@ def test_answers_and_keys_of_another_study_are_refused(tmp_path, cohort, study):
     other = stainshift.new_review(cohort, tmp_path / "other", key, methods, tiles=6, side=32)
     with pytest.raises(StudyError, match="no answer yet"):
         stainshift.review_report(other.folder, key, out)
-    stainshift.Sitting(study, "Simulated").record(0, choice=0)
+    stainshift.RatingSession(study, "Simulated").record(0, choice=0)
     with pytest.raises(StudyError, match="is not the key"):
         stainshift.review_report(study.folder, key, out)
     shutil.copy(study.folder / ANSWERS, other.folder)
@@ -86,13 +86,13 @@ def test_answers_and_keys_of_another_study_are_refused(tmp_path, cohort, study):
         stainshift.review_report(other.folder, key, out)
     (other.folder / ANSWERS).write_text("Not a database. " * 20)
     with pytest.raises(StudyError, match="cannot be used"):
-        stainshift.Sitting(other, "Simulated")
+        stainshift.RatingSession(other, "Simulated")
 
 
 @pytest.mark.parametrize(("case", "choice"), [(19, 0), (-1, 0), (0, 3), (0, CANNOT_TELL)])
 def test_an_answer_that_the_study_does_not_offer_is_refused(study, case, choice):
     with pytest.raises(OptionError):
-        stainshift.Sitting(study, "Simulated").record(case, choice=choice)
+        stainshift.RatingSession(study, "Simulated").record(case, choice=choice)
 
 
 def answers_of(table):

@@ -49,7 +49,7 @@ def test_from_slides_to_a_verdict_by_command(tmp_path, command):
     assert status == 0 and "30 cases" in printed
     patches = json.loads(key.read_text())["patches"]
     for winner, verdict in enumerate(("better", "worse")):
-        sitting = stainshift.Sitting(shutil.copytree(study, tmp_path / verdict), "Simulated")
+        sitting = stainshift.RatingSession(shutil.copytree(study, tmp_path / verdict), "Simulated")
         for case, patch in enumerate(patches):
             sitting.record(case, choice=patch["calls"][winner])
         out = tmp_path / f"{verdict}.html"
@@ -63,7 +63,7 @@ def test_from_slides_to_a_verdict_by_command(tmp_path, command):
 
 
 def test_labels_from_the_pictures_give_the_true_accuracies(audit):
-    sitting = stainshift.Sitting(audit, "Simulated")
+    sitting = stainshift.RatingSession(audit, "Simulated")
     for case in range(20):
         sitting.record(case, choice=seen_in(audit, case))
     found = report_on(audit).findings["Simulated"]
@@ -85,7 +85,7 @@ def test_the_folder_has_patches_in_their_surroundings_and_no_prediction(tmp_path
 
 
 def test_cases_that_were_passed_over_widen_the_bounds(audit):
-    sitting = stainshift.Sitting(audit, "Simulated")
+    sitting = stainshift.RatingSession(audit, "Simulated")
     sitting.record(0, choice=CANNOT_TELL)
     for case in range(6, 12):
         sitting.record(case, choice=seen_in(audit, case))
@@ -96,7 +96,7 @@ def test_cases_that_were_passed_over_widen_the_bounds(audit):
 
 
 def test_an_open_verdict_says_what_would_settle_it(audit):
-    sitting = stainshift.Sitting(audit, "Simulated")
+    sitting = stainshift.RatingSession(audit, "Simulated")
     sitting.record(0, choice=CANNOT_TELL)
     assert not re.search("–|None|nan", " ".join(report_on(audit, "early").lines()))
     for case in range(3):
@@ -106,11 +106,11 @@ def test_an_open_verdict_says_what_would_settle_it(audit):
 
 def test_raters_vote_and_a_tie_cannot_be_told(audit):
     for name, wrong in (("Simulated A", ()), ("Simulated B", (0, 1))):
-        sitting = stainshift.Sitting(audit, name)
+        sitting = stainshift.RatingSession(audit, name)
         for case in range(20):
             sitting.record(case, choice=seen_in(audit, case) ^ (case in wrong))
     assert [each.unsure for each in report_on(audit, "two").findings.values()] == [2, 0, 0]
-    stainshift.Sitting(audit, "Simulated C").record(0, choice=seen_in(audit, 0))
+    stainshift.RatingSession(audit, "Simulated C").record(0, choice=seen_in(audit, 0))
     together = report_on(audit).findings["All raters, by majority"]
     assert (together.unsure, together.model.value) == (1, 1)
 

@@ -11,7 +11,7 @@ from support import GLASS, REAL, filled, needs_real_data, write_tiff
 
 import stainshift
 from stainshift.core.errors import StainShiftError
-from stainshift.evaluation.structure import structure_scores
+from stainshift.evaluation.ssim import structure_scores
 from stainshift.review.study import Study
 
 HIGH, MODERATE, LOW = range(3)
@@ -39,7 +39,7 @@ def test_from_slides_to_the_papers_table_by_command(tmp_path, cohort, command):
     status, printed = command("review", "new", cohort, *options, *places(tmp_path), "--seed", 0)
     assert (status, "15 cases" in printed) == (0, True)
     shutil.rmtree(cohort.parent)
-    sitting = stainshift.Sitting(tmp_path / "study", "Simulated")
+    sitting = stainshift.RatingSession(tmp_path / "study", "Simulated")
     for case, pair in enumerate(pairs_of(tmp_path)):
         is_bad = (pair["method"], pair["tissue"]) == ("histaugan", "breast")
         sitting.record(case, choice=HIGH if pair["role"] == "damaged" else LOW * is_bad)
@@ -91,7 +91,7 @@ def test_nothing_in_the_folder_tells_its_cases_apart(study):
     assert [look[1:] for look in looks] == [((64, 64),)]
     dates = [path.stat().st_mtime_ns for path in pictures]
     assert dates == sorted(dates)
-    stainshift.Sitting(study, "Simulated").record(0, choice=HIGH)
+    stainshift.RatingSession(study, "Simulated").record(0, choice=HIGH)
     everything = b"".join(p.read_bytes() for p in study.folder.rglob("*") if p.is_file())
     secrets = rb"macenko|reinhard|novak|quist|alpha|omega|colon|breast|damaged|repeat|centre|seed"
     assert not re.search(secrets, everything, re.IGNORECASE)
@@ -112,7 +112,7 @@ def test_order_and_side_are_random_unless_a_seed_repeats_them(tmp_path, cohort):
 
 def test_neither_key_nor_report_can_be_put_in_the_folder(tmp_path, cohort, study, command):
     new, key = tmp_path / "new", tmp_path / "key.json"
-    stainshift.Sitting(study, "Simulated").record(0, choice=HIGH)
+    stainshift.RatingSession(study, "Simulated").record(0, choice=HIGH)
     for arguments in (
         ("new", cohort, "--method", "reinhard", "--out", new, "--key", new / "a" / ".." / "k.json"),
         ("report", study.folder, "--key", key, "--out", study.folder / "pictures" / "r.html"),
@@ -127,7 +127,7 @@ def test_no_study_key_or_table_of_slides_is_ever_replaced(tmp_path, cohort, stud
     for taken in ((study.folder, tmp_path / "new.json"), (tmp_path / "new", key)):
         with pytest.raises(StainShiftError, match="already exists"):
             stainshift.new_review(cohort, *taken, "reinhard")
-    stainshift.Sitting(study, "Simulated").record(0, choice=HIGH)
+    stainshift.RatingSession(study, "Simulated").record(0, choice=HIGH)
     stainshift.review_report(study.folder, key, cohort.with_suffix(".html"), overwrite=True)
     assert cohort.read_text() == table
 
@@ -177,7 +177,7 @@ def test_real_tiles_that_are_small_or_have_no_resolution(tmp_path, data, side, m
 def test_comments_and_names_stay_text(tmp_path, study):
     name, comment = "=Simulated<i>", '@SUM(1), "µ"\n<script>{{ 7 * 7 }}</script>'
     case = [pair["role"] for pair in pairs_of(tmp_path)].index("test")
-    stainshift.Sitting(study, name).record(case, choice=LOW, comment=comment, x=0.25, y=0.5)
+    stainshift.RatingSession(study, name).record(case, choice=LOW, comment=comment, x=0.25, y=0.5)
     stainshift.review_report(study.folder, tmp_path / "key.json", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "<script" not in page and "<i>" not in page

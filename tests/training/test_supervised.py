@@ -8,8 +8,8 @@ from PIL import Image
 from support import PINK, PURPLE, REAL, filled, needs_real_data, write_tiff
 
 import stainshift
-from stainshift.classify.networks import create_network
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.models.networks import create_network
 from stainshift.training.loop import seeded
 from stainshift.training.settings import TrainSettings
 from stainshift.training.train import iter_train

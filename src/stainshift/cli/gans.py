@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 from stainshift.cli import options
 from stainshift.cli.jobs import as_job, leave_in_background
 from stainshift.core.bundled import DEFAULT_GAN
-from stainshift.core.run_files import run_path
+from stainshift.training.run_files import run_path
 
 
 def train_gan(
@@ -27,7 +27,7 @@ def train_gan(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a HistAuGAN on a folder for each lab. Run it again to resume."""
-    from stainshift.cohorts.data import load_data
+    from stainshift.data.loading import load_data
     from stainshift.training.settings import GanSettings
 
     items = load_data(data, mpp, encoding)

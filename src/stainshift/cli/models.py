@@ -29,13 +29,13 @@ def evaluate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model on labelled tiles or slides, by patch and by slide."""
-    from stainshift.cohorts.data import load_data
+    from stainshift.data.loading import load_data
 
     items = load_data(data, mpp, encoding)
     rules = options.label_rules(group, positive, share, slide_labels)
 
-    from stainshift.classify.classifier import load_classifier
     from stainshift.evaluation.evaluate import iter_evaluate
+    from stainshift.models.classifier import load_classifier
 
     models = [load_classifier(each, trust) for each in (model, against) if each]
     result = with_bar(iter_evaluate(models, items, out, rules, device, overwrite))
@@ -56,7 +56,7 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model as WSInfer and its QuPath extension need it."""
-    from stainshift.classify.wsinfer import export_model
+    from stainshift.models.wsinfer import export_model
 
     export_model(model, out, overwrite)
     echo(f"Wrote {out}.")

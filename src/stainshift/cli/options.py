@@ -8,7 +8,7 @@ from typer import Argument, Option
 from stainshift.core.errors import OptionError
 
 if TYPE_CHECKING:
-    from stainshift.core.label_rules import LabelRules
+    from stainshift.data.label_rules import LabelRules
 
 MODEL_HELP = "A bundled name (colon-tissue, demo), a folder, or a Hugging Face repository."
 REFERENCE_HELP = "A slide, image, folder, saved profile or model, or centre-0 to centre-4."
@@ -61,7 +61,7 @@ def label_rules(
     groups: list[str] | None, positive: str | None, share: float | None, slide_labels: bool
 ) -> "LabelRules | None":
     """None if no option is given."""
-    from stainshift.core.label_rules import LabelRules
+    from stainshift.data.label_rules import LabelRules
 
     joined: dict[str, list[str]] = {}
     for text in groups or []:

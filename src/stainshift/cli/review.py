@@ -38,7 +38,7 @@ def new(
     encoding: options.Encoding = None,
 ) -> None:
     """Make a study of whether restaining keeps the structure."""
-    from stainshift.cohorts.data import load_data
+    from stainshift.data.loading import load_data
     from stainshift.review.similarity import ReviewSettings, iter_new_review
     from stainshift.slides.geometry import Box
 
@@ -62,10 +62,10 @@ def audit(
     trust: options.Trust = False,
 ) -> None:
     """Make a study of which of two models is better on this cohort."""
-    from stainshift.cohorts.data import load_data
+    from stainshift.data.loading import load_data
 
     items = load_data(data, mpp, encoding)
-    from stainshift.classify.classifier import load_classifier
+    from stainshift.models.classifier import load_classifier
     from stainshift.review.audit import iter_new_audit
 
     models = [load_classifier(each, trust) for each in (model, against)]

@@ -33,12 +33,12 @@ def shift(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Rank slides by how unusual they look, and report how far apart the labs are in colour."""
-    from stainshift.core.workers import Cluster
-    from stainshift.evaluation.shift import iter_shift, table_beside
+    from stainshift.domain_shift.shift import iter_shift, table_beside
+    from stainshift.parallel.workers import Cluster
 
     classifier = None
     if model:
-        from stainshift.classify.classifier import load_classifier
+        from stainshift.models.classifier import load_classifier
 
         classifier = load_classifier(model, trust)
     work = iter_shift(

@@ -63,11 +63,11 @@ def heatmap(
 
     Run it again to go on: finished slides are skipped."""
     leave_in_background(background, out)
-    from stainshift.classify.classifier import load_classifier
-    from stainshift.classify.normalisation import Normalisation
-    from stainshift.classify.scan import ScanSettings
-    from stainshift.core.workers import Cluster
+    from stainshift.heatmaps.scan import ScanSettings
     from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+    from stainshift.models.classifier import load_classifier
+    from stainshift.models.normalisation import Normalisation
+    from stainshift.parallel.workers import Cluster
     from stainshift.slides.geometry import Box
 
     stains = None

@@ -47,10 +47,10 @@ def restain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Give slides, images or tiles the look of another lab."""
-    from stainshift.cohorts.data import load_data
-    from stainshift.core.workers import Cluster
+    from stainshift.data.loading import load_data
     from stainshift.jobs.restain import RestainOutput, iter_restain
     from stainshift.methods import fitter
+    from stainshift.parallel.workers import Cluster
 
     items = load_data(data, mpp, encoding)
     dose = {"strength": strength, "haematoxylin": haematoxylin, "eosin": eosin, "only": only}
@@ -117,8 +117,8 @@ def profile(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Save the stain of a slide or cohort as a reference that holds no pixels."""
-    from stainshift.cohorts.data import load_data
-    from stainshift.stains.references import save_profile
+    from stainshift.data.loading import load_data
+    from stainshift.models.references import save_profile
     from stainshift.stains.sampling import sample_items
 
     save_profile(

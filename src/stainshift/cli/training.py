@@ -55,9 +55,9 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a patch classifier on labelled tiles or slides. Run it again to resume."""
-    from stainshift.cohorts.data import load_data
-    from stainshift.core.label_rules import LabelRules
-    from stainshift.core.workers import Cluster
+    from stainshift.data.label_rules import LabelRules
+    from stainshift.data.loading import load_data
+    from stainshift.parallel.workers import Cluster
     from stainshift.training.settings import TrainSettings
 
     items = load_data(data, mpp, encoding)
@@ -121,8 +121,8 @@ def adapt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Adapt a model to a new lab, without labels. Run it again to resume."""
-    from stainshift.cohorts.data import load_data, load_source
-    from stainshift.core.workers import Cluster
+    from stainshift.data.loading import load_data, load_source
+    from stainshift.parallel.workers import Cluster
     from stainshift.training.settings import AdaptSettings
 
     items = load_data(target, mpp, encoding), load_source(source, source_mpp, mpp, encoding)
@@ -132,9 +132,9 @@ def adapt(
     )
     leave_in_background(background, out)
 
-    from stainshift.classify.classifier import load_plain
-    from stainshift.core.catalogue import find_classifier
-    from stainshift.training.adaptation.adapt import iter_adapt
+    from stainshift.adaptation.adapt import iter_adapt
+    from stainshift.models.catalogue import find_classifier
+    from stainshift.models.classifier import load_plain
     from stainshift.training.cards import outcome_lines
 
     as_job(

@@ -9,7 +9,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stainshift.classify.overlays import Overlay
 from stainshift.compare.network import Patched
 from stainshift.compare.panes import (
     DEFAULT_PANES,
@@ -21,15 +20,16 @@ from stainshift.compare.panes import (
 )
 from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError
-from stainshift.core.figures import add_scale_bar, plain, write_figure
 from stainshift.core.output import require_not_input
+from stainshift.heatmaps.overlays import Overlay
 from stainshift.histaugan.styles import Domain, Style
+from stainshift.models.references import as_reference, reference_paths
+from stainshift.reports.figures import add_scale_bar, plain, write_figure
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.pyramid import level_near
 from stainshift.slides.slide import Slide
 from stainshift.stains.matching import Dose
-from stainshift.stains.references import as_reference, reference_paths
 from stainshift.stains.restainer import Restainer
 
 _PANE_PIXELS, _DPI = 1000, 200

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import ndimage
 
 from stainshift.core.bundled import DEFAULT_GAN
-from stainshift.core.figures import write_figure
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import finish
 from stainshift.histaugan.gallery import iter_gallery
 from stainshift.histaugan.model import GanLike, load_histaugan
+from stainshift.reports.figures import write_figure
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from stainshift.classify.calls import call_names
-from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.heatmaps import SCORED, SKIPPED, Heatmap
-from stainshift.classify.scan import ScanSettings, iter_heatmap, side_by_side
-from stainshift.classify.schedule import Focus
-from stainshift.cohorts.annotations import annotations_beside, read_annotations
-from stainshift.cohorts.places import label_cells
 from stainshift.core.errors import DataError
-from stainshift.core.label_rules import name_key
 from stainshift.core.progress import Progress
+from stainshift.data.annotations import annotations_beside, read_annotations
+from stainshift.data.label_rules import name_key
+from stainshift.data.sampling import label_cells
+from stainshift.heatmaps.heatmap import SCORED, SKIPPED, Heatmap
+from stainshift.heatmaps.scan import ScanSettings, iter_heatmap, side_by_side
+from stainshift.heatmaps.schedule import Focus
+from stainshift.models.calls import call_names
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.slides.slide import Slide
 
 

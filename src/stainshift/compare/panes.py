@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stainshift.core.errors import require_choice
-from stainshift.core.gan_config import GanConfig
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.styles import TYPICAL, Style
 from stainshift.methods import COLOUR_AUGMENTATIONS, NORMALISERS, colour_steps
 from stainshift.slides.slide import Slide

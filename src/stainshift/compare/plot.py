@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from stainshift.compare.panes import PANES, SLIDERS
 from stainshift.compare.predictions import Sweep
-from stainshift.core.figures import plain
+from stainshift.reports.figures import plain
 
 
 def draw_sweep(figure: Any, sweep: Sweep, name: str) -> None:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.classify.calls import NO_CALL, calls
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.overlays import Overlay
-from stainshift.classify.schedule import Focus
 from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.schedule import Focus
+from stainshift.models.calls import NO_CALL, calls
 from stainshift.slides.slide import Slide
 from stainshift.stains.maps import Unchanged
 from stainshift.stains.restainer import Restainer
@@ -23,7 +23,7 @@ from stainshift.stains.restainer import Restainer
 if TYPE_CHECKING:
     from shapely import Geometry
 
-    from stainshift.classify.classifier import Classifier
+    from stainshift.models.classifier import Classifier
 
 UNTOUCHED = "untouched"
 _FLIP_COLOUR = "#00e050"
@@ -47,7 +47,7 @@ def iter_pane_heatmaps(
 
     The untouched slide is always scored, under the key `UNTOUCHED`.
     """
-    from stainshift.classify.scan import ScanSettings, iter_heatmap, side_by_side
+    from stainshift.heatmaps.scan import ScanSettings, iter_heatmap, side_by_side
 
     # Unchanged also keeps an ensemble model from restaining what the panes show.
     settings = ScanSettings(precision="float32", normalise=Unchanged(), measures_shift=False)
@@ -101,7 +101,7 @@ def iter_sweep(
     area: "Geometry | None" = None,
 ) -> Iterator[Progress[Sweep]]:
     """Score the same few patches at evenly spaced values of one slider."""
-    from stainshift.classify.scan import PatchReader
+    from stainshift.heatmaps.scan import PatchReader
 
     reader = PatchReader(comparison.slide, model)
     if not len(patches := reader.sample(reader.cells(area), SWEEP_PATCHES)):

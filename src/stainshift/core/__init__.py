@@ -1,1 +1,1 @@
-"""Errors, output, threads and workers, devices, and the schemas of stored files."""
+"""Errors, atomic output, progress and provenance. Nothing about slides or models."""

@@ -1,1 +1,1 @@
-"""Metrics on labelled data, measures of shift, and HTML reports."""
+"""Metrics on labelled data."""

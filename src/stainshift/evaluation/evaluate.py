@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.classify.calls import call_indices, call_names
-from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.places import score_places
-from stainshift.cohorts.data import Data, input_paths, load_data
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.patch_sets import numbered
-from stainshift.core.label_rules import LabelRules, name_key
 from stainshift.core.output import atomic_output, require_free, require_not_input
 from stainshift.core.progress import Progress, finish
+from stainshift.data.items import Item
+from stainshift.data.label_rules import LabelRules, name_key
+from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.metrics import METRICS, Scores
-from stainshift.evaluation.reports import require_report_path, write_report
 from stainshift.evaluation.results import Evaluation, Level, with_interval
+from stainshift.inference.pipeline import score_patches
+from stainshift.models.calls import call_indices, call_names
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.reports.pages import require_report_path, write_report
 
 
 def iter_evaluate(
@@ -42,7 +42,7 @@ def iter_evaluate(
     # Before the long work, where the labels are known by then.
     given = {i.label for i in items if i.label and (rules.slide_labels or not i.annotations)}
     call_indices(classes, [rules.class_of(label) for label in given], owner)
-    for step in score_places(models, items, rules, device):
+    for step in score_patches(models, items, rules, device):
         yield Progress(step.stage, step.done, step.total, None)
     scored, names = step.result, call_names(classes)
     truth = call_indices(classes, scored.labels, owner)

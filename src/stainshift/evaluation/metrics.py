@@ -16,7 +16,7 @@ METRICS = {
     "pr_auc": "PR-AUC",
 }
 Z = 1.96
-_MOST_JACKKNIFE_GROUPS = 20
+_MAX_JACKKNIFE_GROUPS = 20
 
 Interval = tuple[float, float]
 
@@ -104,7 +104,7 @@ def interval_by_patient(
     alike: three right slides do not make a model certain."""
     from scipy.stats import t
 
-    groups = np.unique(patients, return_inverse=True)[1] % _MOST_JACKKNIFE_GROUPS
+    groups = np.unique(patients, return_inverse=True)[1] % _MAX_JACKKNIFE_GROUPS
     if (count := groups.max() + 1) < 2 or patients.min() < 0:
         return None
     whole, *parts = [statistic(groups != group) for group in range(-1, count)]

@@ -7,7 +7,7 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-_ROW, _TITLE, _MOST_ROWS = 54, 16, 4
+_ROW, _TITLE, _MAX_ROWS = 54, 16, 4
 
 
 class Curves(QWidget):
@@ -16,7 +16,7 @@ class Curves(QWidget):
         self.show_curves({}, 0)
 
     def show_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]], steps: int) -> None:
-        self.curves, self._steps = dict(list(curves.items())[:_MOST_ROWS]), steps
+        self.curves, self._steps = dict(list(curves.items())[:_MAX_ROWS]), steps
         self.setFixedHeight(_ROW * len(self.curves))
         self.update()
 

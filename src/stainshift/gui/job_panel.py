@@ -11,11 +11,11 @@ from qtpy.QtWidgets import QApplication, QLabel, QProgressBar, QWidget
 from stainshift.core.errors import JobError, OutputError, StainShiftError
 from stainshift.core.output import require_free
 from stainshift.core.progress import time_left
-from stainshift.core.run_files import latest_samples, read_curves, run_path
 from stainshift.gui.curves import Curves
 from stainshift.gui.parts import DOCK_WIDTH, Folded, Note, button, choice, column, form, row
 from stainshift.gui.tasks import explain
 from stainshift.jobs.background import Job, Record, list_jobs, start_job
+from stainshift.training.run_files import latest_samples, read_curves, run_path
 
 _POLL_MS = 500
 _POLLS_PER_LISTING = 10

@@ -72,7 +72,7 @@ def run_demo(out: Path | None, overwrite: bool) -> None:
         tasks = compare.predictions.tasks
         _process_events_until(lambda: bool(compare.predictions.heatmaps) or tasks.note.is_error)
         _wait_for(tasks)
-        from stainshift.classify.exports import export_heatmap
+        from stainshift.heatmaps.exports import export_heatmap
 
         heatmap = compare.predictions.heatmaps[ORIGINAL]
         export_heatmap(heatmap, out, compare.slides.slide, overwrite=overwrite)

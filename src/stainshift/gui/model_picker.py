@@ -8,15 +8,15 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
 from stainshift.core.bundled import bundled_classifiers
-from stainshift.core.catalogue import WSINFER_ZOO, find_classifier
-from stainshift.core.model_config import ModelConfig
 from stainshift.gui.parts import Note, choice, column, form, row
 from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.models.catalogue import WSINFER_ZOO, find_classifier
+from stainshift.models.config import ModelConfig
 from stainshift.samples.cohort import DEMO_MODEL, is_sample
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
-    from stainshift.classify.classifier import Classifier
+    from stainshift.models.classifier import Classifier
 
 
 class ModelPicker(QWidget):
@@ -55,7 +55,7 @@ class ModelPicker(QWidget):
         model, trust = self.chosen, self.trust.isChecked()
 
         def load() -> "Classifier":
-            from stainshift.classify.classifier import load_classifier
+            from stainshift.models.classifier import load_classifier
 
             return load_classifier(model, trust)
 

@@ -47,8 +47,8 @@ def _is_ours(path: Path) -> bool:
 
 def _read(path: Path, viewer: Any) -> LayerData:
     if is_saved_heatmap(path):
-        from stainshift.classify.store import load_heatmap
         from stainshift.gui.heatmap.overlay import heatmap_layer_data
+        from stainshift.heatmaps.store import load_heatmap
 
         return heatmap_layer_data(load_heatmap(path))
     return slide_layer(open_slide(path), viewer)

@@ -9,12 +9,12 @@ from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 from stainshift.core.bundled import bundled_classifiers, bundled_profiles
 from stainshift.core.errors import StainShiftError
-from stainshift.core.stain_profile import StainProfile
 from stainshift.gui import slide_layers
 from stainshift.gui.parts import choice, column, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
-from stainshift.stains.references import save_profile, stain_profile
+from stainshift.models.references import save_profile, stain_profile
+from stainshift.stains.profile import StainProfile
 
 
 class ReferencePicker(QWidget):

@@ -152,7 +152,7 @@ def start_drawing(viewer: Any, layer: Image, name: str | None = None) -> None:
 
 def drawn_areas(viewer: Any, layer: Image) -> "dict[str, list[Geometry]]":
     """The closed shapes of each visible shapes layer, by its name, in level-0 pixels."""
-    from stainshift.cohorts.annotations.outlines import ellipse_in, polygon
+    from stainshift.data.annotations.outlines import ellipse_in, polygon
 
     areas: dict[str, list[Geometry]] = {}
     for shapes in shown_shapes(viewer):

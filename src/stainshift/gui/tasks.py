@@ -13,8 +13,8 @@ from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from stainshift.core.errors import StainShiftError, one_line
 from stainshift.core.progress import Pace, Progress, time_left
-from stainshift.core.threads import Stopped, stop_when
 from stainshift.gui.parts import Note, column, row
+from stainshift.parallel.threads import Stopped, stop_when
 
 T = TypeVar("T")
 Work = Callable[[], Iterator[Progress[T]]]

@@ -10,7 +10,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
-from stainshift.core.gan_config import ATTRIBUTES
+from stainshift.histaugan.config import ATTRIBUTES
 from stainshift.histaugan.networks import Critics, Translator
 from stainshift.stains.glass import tissue_share
 
@@ -18,10 +18,10 @@ _FEATURES = 3
 # The content is a pixel's relative darkness, its features, and then its own density. That last part
 # is only there so that glass can be left as it is; the critic and the penalty do not see it.
 CODE = slice(0, 1 + _FEATURES)
-_LEAST_SPREAD = (0.08, 0.01, 0.01)
+_MIN_SPREAD = (0.08, 0.01, 0.01)
 _FURTHEST = 4.0
 _DAMPING = 0.04
-_MOST_GAIN = 1.6
+_MAX_GAIN = 1.6
 _USUAL_CONTRAST = 0.4
 
 
@@ -77,7 +77,7 @@ class FastTranslator(Translator):
         around = density[:, -1:] if context is None else _density(context)
         (usual_darkness, usual), share = _features(around), _share(around) + 1e-4
         mean = _tissue_mean(usual, share)
-        features, usual, least = features - mean, usual - mean, mean.new_tensor(_LEAST_SPREAD) ** 2
+        features, usual, least = features - mean, usual - mean, mean.new_tensor(_MIN_SPREAD) ** 2
         # How hue goes with darkness, and how much contrast there is, belong to the style.
         slope = _tissue_mean(usual * usual[..., :1], share)
         contrast = slope[..., :1] + least[0]
@@ -116,7 +116,7 @@ class FastTranslator(Translator):
         for _ in range(2):
             reached = -_tissue_mean(torch.exp(-gain * usual), share).clamp(1e-4, 0.99).log()
             gain = gain * wanted / reached
-        stained = density.lerp(torch.minimum(gain, _MOST_GAIN * wanted) * stained, _share(density))
+        stained = density.lerp(torch.minimum(gain, _MAX_GAIN * wanted) * stained, _share(density))
         return (2 * torch.exp(-stained) - 1).permute(0, 3, 1, 2)
 
     def _stained(self, content: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

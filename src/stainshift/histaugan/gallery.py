@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from stainshift.core.figures import picture_grid
 from stainshift.core.progress import Progress
 from stainshift.histaugan.rendering import Fitted
 from stainshift.histaugan.styles import Style, random_attribute
+from stainshift.reports.figures import picture_grid
 from stainshift.slides.pixels import RGB
 from stainshift.slides.resampling import ArrayLevel
 from stainshift.stains.matching import Dose
 
 _STEPS = 5
-_MOST_DOMAINS = 10
+_MAX_DOMAINS = 10
 
 
 def iter_gallery(
@@ -25,7 +25,7 @@ def iter_gallery(
             (f"{first}, draw {n + 1}", Style.of(config, first, random_attribute(seed + n)))
             for n in range(_STEPS)
         ],
-        "All domains": [(name, Style.of(config, name)) for name in config.domains[:_MOST_DOMAINS]],
+        "All domains": [(name, Style.of(config, name)) for name in config.domains[:_MAX_DOMAINS]],
         "Between two": [
             ({0: first, 1: second}.get(t, f"t = {t:g}"), Style.between(config, first, second, t))  # type: ignore[call-overload]
             for t in positions

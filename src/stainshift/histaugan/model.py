@@ -12,17 +12,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from stainshift.cohorts.data import load_data
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.patches import tissue_patches
 from stainshift.core.bundled import DEFAULT_GAN
-from stainshift.core.catalogue import find_gan
-from stainshift.core.devices import choose_device, own_device
 from stainshift.core.errors import ModelError, NoTissueError, one_line
-from stainshift.core.gan_config import GanConfig
-from stainshift.core.model_folders import WEIGHTS
 from stainshift.core.spacing import evenly
-from stainshift.core.winograd import use_winograd
+from stainshift.data.items import Item
+from stainshift.data.loading import load_data
+from stainshift.data.patches import tissue_patches
+from stainshift.histaugan.config import GanConfig, find_gan
 from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.paper import PaperTranslator
@@ -30,6 +26,9 @@ from stainshift.histaugan.paper_rendering import TILE, FittedPaper
 from stainshift.histaugan.published import read_published
 from stainshift.histaugan.rendering import Fitted, FittedFast
 from stainshift.histaugan.styles import TYPICAL, Domain, Style, random_attribute
+from stainshift.models.folders import WEIGHTS
+from stainshift.models.winograd import use_winograd
+from stainshift.parallel.devices import choose_device, own_device
 from stainshift.slides.pixels import RGB, resized
 from stainshift.slides.resampling import array_slide
 from stainshift.slides.slide import Slide

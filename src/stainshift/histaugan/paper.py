@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stainshift.core.gan_config import ATTRIBUTES
+from stainshift.histaugan.config import ATTRIBUTES
 from stainshift.histaugan.networks import Critics, Translator, beside
 
 STRIDE = 4

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stainshift.core.gan_config import GanConfig
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.paper import REACH, STRIDE, PaperTranslator, Statistics
 from stainshift.histaugan.rendering import Fitted, to_colours, to_tensor
 from stainshift.histaugan.styles import Style
@@ -30,12 +30,12 @@ TILE = 512
 _DECODER_REACH = 2 * STRIDE
 _CACHED_TRUNKS = 16
 _STYLE_CELLS = 16
-_LEAST_SIDE = 16
+_MIN_SIDE = 16
 
 
 def padded(rgb: RGB) -> RGB:
     """(N, H, W, 3) mirrored out to sides that the network gives back unchanged."""
-    extra = [(0, max(_LEAST_SIDE - side, -side % STRIDE)) for side in rgb.shape[1:3]]
+    extra = [(0, max(_MIN_SIDE - side, -side % STRIDE)) for side in rgb.shape[1:3]]
     return np.pad(rgb, [(0, 0), *extra, (0, 0)], "symmetric")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from stainshift.core.errors import ModelError, one_line
-from stainshift.core.gan_config import GanConfig
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.paper import PaperTranslator
 
 # The authors' model is used on Camelyon17's tiles at full resolution.

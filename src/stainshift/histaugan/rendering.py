@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stainshift.core.gan_config import GanConfig
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.styles import Style, attribute_spread

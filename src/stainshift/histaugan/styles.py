@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stainshift.core.errors import OptionError, require_choice
-from stainshift.core.gan_config import ATTRIBUTES, GanConfig
-from stainshift.core.label_rules import name_key
+from stainshift.data.label_rules import name_key
+from stainshift.histaugan.config import ATTRIBUTES, GanConfig
 
 Domain = str | Mapping[str, float]
 TYPICAL = (0.0,) * ATTRIBUTES

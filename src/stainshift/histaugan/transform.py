@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from stainshift.core.gan_config import ATTRIBUTES, GanConfig
+from stainshift.histaugan.config import ATTRIBUTES, GanConfig
 from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.paper import STRIDE

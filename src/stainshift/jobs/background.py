@@ -25,10 +25,10 @@ from pydantic import BaseModel
 from stainshift.core.documents import Version, read_document, write_document
 from stainshift.core.errors import JobError, OutputError, StainShiftError, one_line
 from stainshift.core.identity import digest_of
-from stainshift.core.model_folders import CONFIG
 from stainshift.core.progress import Pace, Progress
-from stainshift.core.threads import ALLOCATOR, Stopped, stop_when
 from stainshift.core.user_folders import jobs_folder
+from stainshift.models.folders import CONFIG
+from stainshift.parallel.threads import ALLOCATOR, Stopped, stop_when
 
 T = TypeVar("T")
 State = Literal["starting", "running", "done", "cancelled", "failed", "interrupted"]

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stainshift.cohorts.items import Item
 from stainshift.core.errors import OutputError
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress
-from stainshift.core.workers import Cluster, Workers, open_workers
+from stainshift.data.items import Item
 from stainshift.jobs.ledger import DONE, FAILED, WAITING, Ledger, Row, inputs_of, new_row
+from stainshift.parallel.workers import Cluster, Workers, open_workers
 
 _STEPS_PER_JOB, _WAIT_SECONDS = 100, 0.5
 

@@ -5,14 +5,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from stainshift.classify.classifier import Classifier
-from stainshift.classify.exports import export_heatmap
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.normalisation import needing_context
-from stainshift.classify.scan import Part, Scan, ScanSettings, begin_scan
-from stainshift.cohorts.items import Item
-from stainshift.core.devices import own_device
-from stainshift.core.threads import process_cores
+from stainshift.data.items import Item
+from stainshift.heatmaps.exports import export_heatmap
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.scan import Part, Scan, ScanSettings, begin_scan
+from stainshift.models.classifier import Classifier
+from stainshift.models.normalisation import needing_context
+from stainshift.parallel.devices import own_device
+from stainshift.parallel.threads import process_cores
 from stainshift.slides.grid import Cells
 from stainshift.slides.pixels import RGB
 from stainshift.stains.restainer import Restainer
@@ -21,7 +21,7 @@ _BATCHES_PER_PART = 12
 
 
 @dataclass(frozen=True)
-class Begun:
+class PreparedSlide:
     item: Item
     precision: str
     restainers: list[Restainer]
@@ -35,18 +35,18 @@ class HeatmapTasks:
     out: Path
     shown_class: str | None
 
-    def begin(self, item: Item, precision: str) -> tuple[Begun, Heatmap, RGB]:
+    def begin(self, item: Item, precision: str) -> tuple[PreparedSlide, Heatmap, RGB]:
         slide, settings = self._open(item), self._settings(precision)
         scan, heatmap = begin_scan(slide, self.model, settings)
         engine = self.model.predictor(settings.device, scan.settings.precision).engine
         size = _BATCHES_PER_PART * engine.batch_size
-        begun = Begun(item, engine.precision, list(scan.restainers), size)
-        return begun, heatmap, slide.thumbnail()
+        prepared = PreparedSlide(item, engine.precision, list(scan.restainers), size)
+        return prepared, heatmap, slide.thumbnail()
 
-    def score(self, job: tuple[Begun, Cells]) -> Part:
-        begun, cells = job
-        slide, through = self._open(begun.item), needing_context(self.settings.normalise)
-        scan = Scan(slide, self._settings(begun.precision), begun.restainers, through)
+    def score(self, job: tuple[PreparedSlide, Cells]) -> Part:
+        prepared, cells = job
+        slide, through = self._open(prepared.item), needing_context(self.settings.normalise)
+        scan = Scan(slide, self._settings(prepared.precision), prepared.restainers, through)
         return scan.score(self.model, cells)
 
     def export(self, heatmap: Heatmap, stem: str, thumbnail: RGB) -> None:

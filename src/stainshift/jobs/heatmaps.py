@@ -10,22 +10,22 @@ from uuid import uuid4
 
 import numpy as np
 
-from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.exports import export_paths, require_exportable
-from stainshift.classify.heatmaps import DAMAGED, PENDING, SCORED, Heatmap, shift_columns
-from stainshift.classify.normalisation import describe, resolved
-from stainshift.classify.scan import ScanSettings, filling
-from stainshift.cohorts.data import Data, input_paths, load_data
-from stainshift.cohorts.items import Item, distinct, output_stems
-from stainshift.core.devices import gpu_count
 from stainshift.core.errors import require_choice
 from stainshift.core.identity import digest_of
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
-from stainshift.core.workers import Cluster, Workers
+from stainshift.data.items import Item, distinct, output_stems
+from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.heatmaps.exports import export_paths, require_exportable
+from stainshift.heatmaps.heatmap import DAMAGED, PENDING, SCORED, Heatmap, shift_columns
+from stainshift.heatmaps.scan import ScanSettings, filling
 from stainshift.jobs.cohort_run import CohortRun, Job
 from stainshift.jobs.heatmap_tasks import HeatmapTasks
 from stainshift.jobs.ledger import DONE, SUMMARY, Ledger, Row, new_row
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.models.normalisation import describe, resolved
+from stainshift.parallel.devices import gpu_count
+from stainshift.parallel.workers import Cluster, Workers
 from stainshift.stains.restainer import Restainer
 
 
@@ -44,9 +44,9 @@ class _HeatmapRun(CohortRun):
 
     def make(self, workers: Workers, job: Job) -> list[Row]:
         (item,), (stem,) = job.items, job.stems
-        begun, heatmap, thumbnail = self._begin(workers, item)
-        cells, size = np.argwhere(heatmap.status == PENDING), begun.part_size
-        parts = ((begun, cells[start : start + size]) for start in range(0, len(cells), size))
+        prepared, heatmap, thumbnail = self._begin(workers, item)
+        cells, size = np.argwhere(heatmap.status == PENDING), prepared.part_size
+        parts = ((prepared, cells[start : start + size]) for start in range(0, len(cells), size))
         for step in filling(item.path, heatmap, workers.map(HeatmapTasks.score, parts)):
             job.share_done = step.done / step.total
         self.ledger.claim(job.items, job.rows)

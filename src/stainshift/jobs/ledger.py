@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from stainshift.cohorts.items import Item
 from stainshift.core.documents import Version, write_document
 from stainshift.core.errors import OutputExistsError
 from stainshift.core.identity import digest_of, file_state
 from stainshift.core.output import from_cell, remove_drafts, require_free, write_table
+from stainshift.data.items import Item
 
 SUMMARY = "slides.csv"
 WAITING, DONE, FAILED = "waiting", "done", "failed"

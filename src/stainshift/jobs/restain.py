@@ -9,24 +9,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from stainshift.cohorts.data import Data, input_paths, load_data
-from stainshift.cohorts.groups import fitted_together
-from stainshift.cohorts.items import Item, distinct, tags
 from stainshift.core.errors import OptionError, StainError, require_choice
 from stainshift.core.identity import digest_of
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
-from stainshift.core.threads import check_stop
-from stainshift.core.workers import Cluster, Workers
+from stainshift.data.groups import fitted_together
+from stainshift.data.items import Item, distinct, tags
+from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.jobs.cohort_run import CohortRun, Job
 from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Ledger, NoLedger, Row, errors_of, new_row
 from stainshift.jobs.restain_tasks import RestainTasks
 from stainshift.methods import fitter
+from stainshift.models.references import reference_paths
+from stainshift.parallel.threads import check_stop
+from stainshift.parallel.workers import Cluster, Workers
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import slide_stem
 from stainshift.slides.write import PYRAMID_SUFFIXES, Block, Spread
-from stainshift.stains.references import reference_paths
 from stainshift.stains.restainer import Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from stainshift.cohorts.items import Item
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
-from stainshift.core.threads import check_stop, map_ahead
+from stainshift.data.items import Item
+from stainshift.parallel.threads import check_stop, map_ahead
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box

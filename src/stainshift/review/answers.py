@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from stainshift.core.errors import OptionError, StudyError, one_line
-from stainshift.core.label_rules import name_key
+from stainshift.data.label_rules import name_key
 from stainshift.review.study import Study
 
 ANSWERS = "answers.sqlite"
@@ -59,7 +59,7 @@ class _Row(NamedTuple):
     answer: Answer
 
 
-class Sitting:
+class RatingSession:
     """One rater at work. A name that the study already knows goes on where it stopped."""
 
     def __init__(self, study: Study | str | PathLike[str], name: str) -> None:

@@ -8,21 +8,21 @@ from uuid import uuid4
 
 import numpy as np
 
-from stainshift.classify.calls import call_names
-from stainshift.classify.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.classify.places import score_places
-from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import Item, distinct
-from stainshift.cohorts.patch_sets import UNKNOWN, numbered
 from stainshift.core.errors import OptionError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.core.threads import map_ahead
+from stainshift.data.items import Item, distinct
+from stainshift.data.loading import Data, load_data
+from stainshift.data.patch_sets import UNKNOWN, numbered
+from stainshift.inference.pipeline import score_patches
+from stainshift.models.calls import call_names
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.parallel.threads import map_ahead
 from stainshift.review.keys import Key, Patch, Population
 from stainshift.review.sampling import draw_audit
 from stainshift.review.study import (
-    MOST_CASES,
-    MOST_CLASSES,
+    MAX_CASES,
+    MAX_CLASSES,
     SURROUNDINGS,
     Description,
     Study,
@@ -34,7 +34,7 @@ from stainshift.review.study import (
 from stainshift.slides.geometry import Box
 from stainshift.slides.patches import read_field
 
-LEAST_PATCHES = 10
+MIN_PATCHES = 10
 _SHOWN_SIDES = (192, 384)
 
 
@@ -50,12 +50,11 @@ def iter_new_audit(
     """Without a `seed`, each audit is a fresh draw."""
     require_new(out, key)
     names, items = call_names(models[0].classes), distinct(items)
-    if not LEAST_PATCHES <= patches <= MOST_CASES or len(names) > MOST_CLASSES:
+    if not MIN_PATCHES <= patches <= MAX_CASES or len(names) > MAX_CLASSES:
         raise OptionError(
-            f"An audit has {LEAST_PATCHES} to {MOST_CASES} patches, and at most {MOST_CLASSES} "
-            "classes."
+            f"An audit has {MIN_PATCHES} to {MAX_CASES} patches, and at most {MAX_CLASSES} classes."
         )
-    for step in score_places(models, items, None, device):
+    for step in score_patches(models, items, None, device):
         yield Progress(step.stage, step.done, step.total, None)
     scored, seed = step.result, seed_or_fresh(seed)
     calls, patients = scored.probabilities.argmax(2), numbered(scored.keys(items, Item.patient_key))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stainshift.evaluation.reports import percent
+from stainshift.reports.pages import percent
 from stainshift.review.agreement import between_raters
 from stainshift.review.answers import CANNOT_TELL, SKIPPED, Answers
 from stainshift.review.estimates import Finding, finding
 from stainshift.review.keys import Key
-from stainshift.review.study import MOST_CASES, Study
+from stainshift.review.study import MAX_CASES, Study
 
 TOGETHER = "All raters, by majority"
 
@@ -97,10 +97,8 @@ def _advice(found: Finding) -> str:
             "The patches without a label could outweigh the difference, so a larger audit is "
             "unlikely to settle it unless more of its patches get one."
         )
-    if found.needed > MOST_CASES:
-        return (
-            f"The difference seems so small that it would take over {MOST_CASES} patches to show."
-        )
+    if found.needed > MAX_CASES:
+        return f"The difference seems so small that it would take over {MAX_CASES} patches to show."
     return f"A fresh audit of about {found.needed} patches would probably settle it."
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from stainshift.core.documents import read_document
 from stainshift.core.errors import StudyError
 from stainshift.core.output import atomic_output, require_not_input, write_table
-from stainshift.evaluation.reports import require_report_path, write_report
+from stainshift.reports.pages import require_report_path, write_report
 from stainshift.review.answers import WORDS, merged
 from stainshift.review.audit_report import AuditReport
 from stainshift.review.keys import Key
@@ -17,7 +17,7 @@ from stainshift.review.similarity_report import SimilarityReport
 from stainshift.review.study import Study, require_outside
 
 Report = AuditReport | SimilarityReport
-Place = str | PathLike[str]
+PathName = str | PathLike[str]
 
 
 def report_paths(out: Path) -> list[Path]:
@@ -26,7 +26,10 @@ def report_paths(out: Path) -> list[Path]:
 
 
 def review_report(
-    studies: Place | Sequence[Place], key: Place, out: Place, overwrite: bool = False
+    studies: PathName | Sequence[PathName],
+    key: PathName,
+    out: PathName,
+    overwrite: bool = False,
 ) -> Report:
     """Merge the raters' copies of one study, and write its report."""
     places = [studies] if isinstance(studies, str | PathLike) else studies

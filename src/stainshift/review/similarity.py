@@ -11,18 +11,18 @@ from uuid import uuid4
 
 import numpy as np
 
-from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import Item, distinct
 from stainshift.core.errors import NoTissueError, OptionError, require_choice
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.evaluation.structure import LEAST_SIDE, structure_scores
+from stainshift.data.items import Item, distinct
+from stainshift.data.loading import Data, load_data
+from stainshift.evaluation.ssim import MIN_SIDE, structure_scores
 from stainshift.methods import RESTAINERS, fitter
 from stainshift.review.damage import damaged
 from stainshift.review.keys import Key, Pair
 from stainshift.review.study import (
     GRADES,
-    MOST_CASES,
+    MAX_CASES,
     Description,
     Study,
     encoded,
@@ -65,11 +65,11 @@ class ReviewSettings:
         object.__setattr__(self, "methods", list(dict.fromkeys(methods)))
         for method in self.methods:
             require_choice("method", method, RESTAINERS)
-        most = MOST_CASES * 3 // 4  # The rest is for controls.
+        most = MAX_CASES * 3 // 4  # The rest is for controls.
         if not 1 <= self.tiles * len(self.methods) <= most:
             raise OptionError(f"A study needs a method, and from 1 to {most} pairs in all.")
-        if not LEAST_SIDE <= self.side <= _LARGEST_SIDE:
-            raise OptionError(f"A tile's side is from {LEAST_SIDE} to {_LARGEST_SIDE} pixels.")
+        if not MIN_SIDE <= self.side <= _LARGEST_SIDE:
+            raise OptionError(f"A tile's side is from {MIN_SIDE} to {_LARGEST_SIDE} pixels.")
 
 
 @dataclass(frozen=True)

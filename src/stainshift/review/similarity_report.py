@@ -8,8 +8,8 @@ from PIL import Image
 
 from stainshift.core.errors import StudyError, one_line
 from stainshift.evaluation.metrics import wilson
-from stainshift.evaluation.reports import embedded
 from stainshift.methods import NORMALISERS
+from stainshift.reports.pages import embedded
 from stainshift.review.agreement import Agreement, between_raters
 from stainshift.review.answers import Answers
 from stainshift.review.keys import Key

@@ -18,8 +18,8 @@ from stainshift.review.keys import Key
 from stainshift.slides.pixels import RGB
 
 DESCRIPTION = "study.json"
-MOST_CASES = 2000
-MOST_CLASSES = 30
+MAX_CASES = 2000
+MAX_CLASSES = 30
 GRADES = {
     "High": "You can hardly tell their structure apart.",
     "Moderate": "Structure differs in places, but the diagnosis would not.",
@@ -35,8 +35,8 @@ class Description(BaseModel):
     version: Version = 1
     id: str
     kind: Literal["similarity", "audit"]
-    count: int = Field(ge=1, le=MOST_CASES)
-    choices: list[str] = Field(min_length=2, max_length=MOST_CLASSES)
+    count: int = Field(ge=1, le=MAX_CASES)
+    choices: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     mpp: PositiveFloat | None
 
 

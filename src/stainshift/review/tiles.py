@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from stainshift.cohorts.annotations import annotations_beside, read_annotations
-from stainshift.cohorts.groups import fitted_together
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.tiles import common_mpp
 from stainshift.core.errors import DataError
 from stainshift.core.spacing import evenly
-from stainshift.evaluation.structure import LEAST_SIDE
+from stainshift.data.annotations import annotations_beside, read_annotations
+from stainshift.data.groups import fitted_together
+from stainshift.data.items import Item
+from stainshift.data.tiles import common_mpp
+from stainshift.evaluation.ssim import MIN_SIDE
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
 from stainshift.slides.slide import Slide
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from shapely import Geometry
 
 T = TypeVar("T")
-_LEAST_TISSUE = 0.5
+_MIN_TISSUE = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class TileSource:
         slides = [item.open() for item in evenly(items, 200)]
         mpp = common_mpp(slides)
         sides = sorted(min(s.width, s.height) * (s.mpp or 1) / (mpp or 1) for s in slides)
-        if (side := min(side, round(sides[len(sides) // 10]))) < LEAST_SIDE:
+        if (side := min(side, round(sides[len(sides) // 10]))) < MIN_SIDE:
             raise DataError(f"The images with {items[0].path} are too small to review.")
         return cls(items, side, mpp, area, outlined)
 
@@ -79,7 +79,7 @@ class TileSource:
         if side > min(slide.width, slide.height):
             return []
         grid = PatchGrid(slide.width, slide.height, slide.mpp or 1.0, side, side)
-        cells = grid.tissue_cells(slide.tissue, _LEAST_TISSUE)
+        cells = grid.tissue_cells(slide.tissue, _MIN_TISSUE)
         for area in (self.area, _outlines(item, slide) if self.outlined else None):
             cells = cells if area is None else cells[grid.inside(cells, area)]
         return (grid.box(*cell) for cell in rng.permutation(cells))

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 25_000_000
 SMALLEST_STRIDE = 0.1
-LEAST_TISSUE = 0.25
-_MOST_INK = 0.25
+MIN_TISSUE = 0.25
+_MAX_INK = 0.25
 
 Cells = NDArray[np.intp]  # shape (N, 2): row, column
 
@@ -119,10 +119,10 @@ class PatchGrid:
                 shares[index] += clipped.area / self.patch**2
         return shares
 
-    def tissue_cells(self, tissue: "Tissue", least: float = LEAST_TISSUE) -> Cells:
+    def tissue_cells(self, tissue: "Tissue", least: float = MIN_TISSUE) -> Cells:
         """The patches with enough tissue and little pen."""
         has_tissue = self._shares(tissue.mask, tissue.downsample) >= least
-        return np.argwhere(has_tissue & (self._shares(tissue.ink, tissue.downsample) <= _MOST_INK))
+        return np.argwhere(has_tissue & (self._shares(tissue.ink, tissue.downsample) <= _MAX_INK))
 
     def _shares(self, mask: NDArray[np.bool_], downsample: float) -> NDArray[np.float32]:
         (tops, bottoms), (lefts, rights) = (

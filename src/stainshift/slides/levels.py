@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from stainshift.core.errors import DamagedSlideWarning, SlideError, StainShiftError, one_line
-from stainshift.core.threads import run_all
+from stainshift.parallel.threads import run_all
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
 

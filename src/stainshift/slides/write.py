@@ -12,7 +12,7 @@ from PIL import Image
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output
 from stainshift.core.progress import Progress
-from stainshift.core.threads import map_ahead
+from stainshift.parallel.threads import map_ahead
 from stainshift.slides.formats import PICTURE_SUFFIXES
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level
@@ -20,7 +20,7 @@ from stainshift.slides.pixels import RGB, Pixels
 from stainshift.slides.stores import Layout, TiffStore, ZarrStore
 
 PYRAMID_SUFFIXES = (".tif", ".tiff", ".zarr")
-_MOST_PICTURE_PIXELS = 178_000_000
+_MAX_PICTURE_PIXELS = 178_000_000
 # Each worker turns one block into the tiles of this many levels above the first.
 _BLOCK_LEVELS = 2
 
@@ -55,7 +55,7 @@ def write_image(
             source, path, mpp, quality=quality, overwrite=overwrite, spread=spread
         )
         return
-    if source.width * source.height > _MOST_PICTURE_PIXELS or max(source.extent) > 65_000:
+    if source.width * source.height > _MAX_PICTURE_PIXELS or max(source.extent) > 65_000:
         raise OutputError(f"{path}: this is too large for PNG or JPEG. Write it as .tiff.")
     options: dict[str, Any] = {"quality": quality or 100, "subsampling": 0}
     if path.suffix.lower() == ".png":

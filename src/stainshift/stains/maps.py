@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.threads import run_all
+from stainshift.parallel.threads import run_all
 from stainshift.slides.colours import White, density_table
 from stainshift.slides.pixels import RGB
 from stainshift.stains import kernels

@@ -18,7 +18,7 @@ from stainshift.stains.unmixing import amounts
 from stainshift.stains.vectors import HED
 
 STAIN_NAMES = ("haematoxylin", "eosin")
-_MOST_AMOUNT = 4
+_MAX_AMOUNT = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Dose:
     only: Literal["haematoxylin", "eosin"] | None = None
 
     def __post_init__(self) -> None:
-        for name, most in (("strength", 1), *((name, _MOST_AMOUNT) for name in STAIN_NAMES)):
+        for name, most in (("strength", 1), *((name, _MAX_AMOUNT) for name in STAIN_NAMES)):
             if not 0 <= getattr(self, name) <= most:
                 raise OptionError(
                     f"The {name} must be from 0 to {most}, not {getattr(self, name)}."

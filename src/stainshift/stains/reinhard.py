@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from stainshift.core.stain_profile import LabColours
 from stainshift.stains.cielab import from_lab, to_lab
+from stainshift.stains.profile import LabColours
 
 # A channel that hardly varies holds noise, which must not be stretched without end.
-_LEAST_DEVIATION = 0.5
+_MIN_DEVIATION = 0.5
 
 
 def estimate(density: Any) -> LabColours:
     lab = to_lab(np.exp(-density))
-    deviation = lab.std(axis=1).clip(_LEAST_DEVIATION)
+    deviation = lab.std(axis=1).clip(_MIN_DEVIATION)
     return LabColours(mean=lab.mean(axis=1).tolist(), deviation=deviation.tolist())
 
 

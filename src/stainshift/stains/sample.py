@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainshift.core.errors import NoTissueError, StainError
-from stainshift.core.stain_profile import LabColours, StainProfile, Stains
 from stainshift.slides.colours import PURE_WHITE, White, density_table
 from stainshift.slides.pixels import RGB
 from stainshift.stains import macenko, reinhard, spcn, staintools
 from stainshift.stains.cielab import TO_RELATIVE_XYZ, linear_light
+from stainshift.stains.profile import LabColours, StainProfile, Stains
 from stainshift.stains.unmixing import amounts, degrees_apart, haematoxylin_first, percentiles
 
-MOST_PIXELS = 2**16
-LEAST_PIXELS = 64
-_LEAST_AMOUNT = 0.02
-_LEAST_DEGREES = 4.0
+MAX_PIXELS = 2**16
+MIN_PIXELS = 64
+_MIN_AMOUNT = 0.02
+_MIN_DEGREES = 4.0
 # Haematoxylin absorbs at least this much red for each unit of green. Eosin absorbs less.
-_LEAST_RED_IN_HAEMATOXYLIN = 0.38
+_MIN_RED_IN_HAEMATOXYLIN = 0.38
 _LUMINANCE_AT_L80, _LUMINANCE_AT_L90 = 0.5668, 0.7630
 
 _ESTIMATORS: dict[str, Callable[[NDArray[np.float32]], NDArray[np.float64]]] = {
@@ -43,7 +43,7 @@ class StainSample:
         """Each gives the same share of its pixels, rescaled to the common white."""
         seen = [sample.glass for sample in samples if sample.glass]
         white = np.median(seen, axis=0).round() if seen else np.array(PURE_WHITE)
-        step = max(1, -(-sum(len(sample.pixels) for sample in samples) // MOST_PIXELS))
+        step = max(1, -(-sum(len(sample.pixels) for sample in samples) // MAX_PIXELS))
         parts = [each.pixels[::step] * (white / (each.glass or white)) for each in samples]
         pixels = np.rint(np.concatenate(parts)).clip(0, 255).astype(np.uint8)
         return cls(name, pixels, tuple(white.tolist()) if seen else None)
@@ -51,7 +51,7 @@ class StainSample:
     @cached_property
     def density(self) -> NDArray[np.float32]:
         """(3, N)."""
-        if len(self.pixels) < LEAST_PIXELS:
+        if len(self.pixels) < MIN_PIXELS:
             raise NoTissueError(f"{self.name} has too little tissue to fit its stains on.")
         return self._looked_up(density_table(self.white).clip(0))
 
@@ -62,7 +62,7 @@ class StainSample:
     def stains(self, method: str) -> Stains:
         if method not in self._stains:
             vectors = self._vectors(method)
-            maxima = percentiles(amounts(self.density, vectors), (0.99,))[:, 0].clip(_LEAST_AMOUNT)
+            maxima = percentiles(amounts(self.density, vectors), (0.99,))[:, 0].clip(_MIN_AMOUNT)
             self._stains[method] = Stains(vectors=vectors.tolist(), maxima=maxima.tolist())
         return self._stains[method]
 
@@ -75,7 +75,7 @@ class StainSample:
         density = self._well_stained()
         extremes = haematoxylin_first(macenko.estimate(density))
         red, green, _ = extremes[0]
-        if degrees_apart(*extremes) < _LEAST_DEGREES or red < _LEAST_RED_IN_HAEMATOXYLIN * green:
+        if degrees_apart(*extremes) < _MIN_DEGREES or red < _MIN_RED_IN_HAEMATOXYLIN * green:
             raise StainError(
                 f"{self.name} shows only one stain, so haematoxylin and eosin cannot be told "
                 "apart. Fit on a larger area, or use the reinhard method."
@@ -83,7 +83,7 @@ class StainSample:
         if method == "macenko":
             return extremes
         found = haematoxylin_first(_ESTIMATORS[method](density))
-        return found if degrees_apart(*found) >= _LEAST_DEGREES / 2 else extremes
+        return found if degrees_apart(*found) >= _MIN_DEGREES / 2 else extremes
 
     def _looked_up(self, tables: Any) -> Any:
         return np.stack([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])

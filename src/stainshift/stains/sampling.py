@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.cohorts.items import Item
 from stainshift.core.errors import SlideError
 from stainshift.core.spacing import evenly
-from stainshift.core.threads import map_ahead
+from stainshift.data.items import Item
+from stainshift.parallel.threads import map_ahead
 from stainshift.slides.colours import INK, PURE_WHITE, STAIN, White, classify_colours, find_white
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import RGB, Pixels
 from stainshift.slides.slide import Slide
-from stainshift.stains.sample import MOST_PIXELS, StainSample
+from stainshift.stains.sample import MAX_PIXELS, StainSample
 
 if TYPE_CHECKING:
     from shapely import Geometry
 
 _READ_WHOLE_PIXELS = 2560**2
 _FIELDS, _FIELD_SIDE = 128, 96
-_MOST_IMAGES = 256
+_MAX_IMAGES = 256
 # A light spot is looked for among 7 x 7 pixels that lie at least 9 apart.
 _PEN_STEP, _PEN_REACH = 9, 3
 _DARKEST_LIGHT_SPOT, _BLUEST_LIGHT_SPOT = 0.19, 0.9
@@ -31,7 +31,7 @@ _DARKEST_LIGHT_SPOT, _BLUEST_LIGHT_SPOT = 0.19, 0.9
 
 def sample_pixels(name: str, image: Pixels, white: White | None = None) -> StainSample:
     glass = white or find_white(image.rgb, None if image.gaps is None else image.gaps == 0)
-    return StainSample(name, _tissue_pixels(image, glass, MOST_PIXELS), glass)
+    return StainSample(name, _tissue_pixels(image, glass, MAX_PIXELS), glass)
 
 
 def sample_slide(
@@ -44,7 +44,7 @@ def sample_slide(
     glass = white or slide.tissue.white
 
     def read(box: Box) -> RGB:
-        return _tissue_pixels(level.read(box), glass, MOST_PIXELS // _FIELDS * 2)
+        return _tissue_pixels(level.read(box), glass, MAX_PIXELS // _FIELDS * 2)
 
     fields = list(map_ahead(read, _fields(slide, area)))
     name = name if area is None else f"The chosen area of {name}"
@@ -63,7 +63,7 @@ def sample_items(name: str, items: Sequence[Item], white: White | None = None) -
             return error
 
     # One broken file must not take the others' fit with it. Whoever reads it next reports it.
-    results = list(map_ahead(sample, evenly(items, _MOST_IMAGES)))
+    results = list(map_ahead(sample, evenly(items, _MAX_IMAGES)))
     if not (samples := [each for each in results if isinstance(each, StainSample)]):
         raise SlideError(str(results[0]))
     return StainSample.pooled(name, samples)

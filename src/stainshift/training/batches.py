@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stainshift.classify.networks import features_and_logits, standardised
-from stainshift.cohorts.patch_sets import PatchSet
-from stainshift.core.devices import batch_pixels, choose_device
-from stainshift.core.figures import picture_strips
-from stainshift.core.model_config import ModelConfig
-from stainshift.core.threads import check_stop
+from stainshift.data.patch_sets import PatchSet
+from stainshift.models.config import ModelConfig
+from stainshift.models.networks import features_and_logits, standardised
+from stainshift.parallel.devices import batch_pixels, choose_device
+from stainshift.parallel.threads import check_stop
+from stainshift.reports.figures import picture_strips
 from stainshift.stains.augment.draws import as_pictures
 from stainshift.stains.augment.pipeline import Augmentation
 
@@ -84,7 +84,7 @@ def draw(chances: Tensor, count: int) -> Tensor:
     return torch.multinomial(chances, count, replacement=True)
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
+def optimiser_step(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()

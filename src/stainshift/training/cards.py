@@ -2,8 +2,8 @@
 
 import re
 
-from stainshift.core.gan_config import GanConfig
-from stainshift.core.model_config import ModelConfig
+from stainshift.histaugan.config import GanConfig
+from stainshift.models.config import ModelConfig
 
 
 def as_text(text: str) -> str:

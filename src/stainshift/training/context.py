@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from torch import nn
 
-from stainshift.classify.classifier import load_classifier
-from stainshift.classify.likeness import PATCHES, Traits, appearance_of
-from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.patch_sets import PatchSet, cut_patches
-from stainshift.cohorts.places import PatchShape
-from stainshift.core.appearance import Appearance
-from stainshift.core.catalogue import find_classifier
 from stainshift.core.documents import write_document
 from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError, StainError
-from stainshift.core.model_folders import CONFIG
 from stainshift.core.progress import returned
 from stainshift.core.spacing import evenly
-from stainshift.stains.references import MOST_REFERENCES, profiles_by_slide
+from stainshift.data.items import Item
+from stainshift.data.loading import Data, load_data
+from stainshift.data.patch_sets import PatchSet, cut_patches
+from stainshift.data.sampling import PatchShape
+from stainshift.inference.domain_distance import PATCHES, Traits, appearance_of
+from stainshift.models.appearance import Appearance
+from stainshift.models.catalogue import find_classifier
+from stainshift.models.classifier import load_classifier
+from stainshift.models.folders import CONFIG
+from stainshift.models.references import MAX_REFERENCES, profiles_by_slide
 from stainshift.stains.sampling import sample_items
 from stainshift.training.batches import Feeder
 
@@ -43,7 +43,7 @@ def data_context(
 
 def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) -> Appearance | None:
     slides = []
-    for slide in evenly(np.unique(patches.slides), MOST_REFERENCES):
+    for slide in evenly(np.unique(patches.slides), MAX_REFERENCES):
         with suppress(NoTissueError):
             some = patches.subset(patches.slides == slide).sample(PATCHES // 2)
             slides.append(Traits.of(some.all(), None))

@@ -13,25 +13,25 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.patches import by_domain
-from stainshift.cohorts.tiles import common_mpp
-from stainshift.core.devices import choose_device
 from stainshift.core.errors import DataError
-from stainshift.core.figures import picture_grid
-from stainshift.core.gan_config import MOST_DOMAINS, GanConfig
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.core.saving import save_model
 from stainshift.core.spacing import evenly
+from stainshift.data.items import Item
+from stainshift.data.loading import Data, load_data
+from stainshift.data.patches import by_domain
+from stainshift.data.tiles import common_mpp
 from stainshift.histaugan import losses
+from stainshift.histaugan.config import MAX_DOMAINS, GanConfig
 from stainshift.histaugan.fast import fast_critics
 from stainshift.histaugan.model import HistAuGAN, load_histaugan, new_translator
 from stainshift.histaugan.paper import paper_critics
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.styles import Style
+from stainshift.models.saving import save_model
+from stainshift.parallel.devices import choose_device
+from stainshift.reports.figures import picture_grid
 from stainshift.stains.matching import Dose
 from stainshift.training.cards import gan_card
 from stainshift.training.gan_data import DomainPatches
@@ -41,7 +41,7 @@ from stainshift.training.settings import GanSettings
 
 _CONTENT_CRITIC_RATE, _CONTENT_CRITIC_CLIP = 0.4, 5
 _MEASURED_IMAGES = 128
-_MOST_SHOWN_DOMAINS = 8
+_MAX_SHOWN_DOMAINS = 8
 
 
 class Adversarial(Trainee):
@@ -128,7 +128,7 @@ class Adversarial(Trainee):
         """A patch of each lab, in the typical look of each."""
         config = self.measured().model_copy(update={"mpp": None})
         gan = HistAuGAN("", config, copy.deepcopy(self.translator).cpu(), str(self.device))
-        names, rows = config.domains[:_MOST_SHOWN_DOMAINS], {}
+        names, rows = config.domains[:_MAX_SHOWN_DOMAINS], {}
         for name, (source, *_) in zip(names, self._data.sources, strict=False):
             patch = self._data.patches[source.first]
             fitted = gan.fitted_to(source.sample() if self._is_fast else patch)
@@ -143,9 +143,9 @@ def iter_train_gan(
     """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
     require_free(out, overwrite)
     domains, preset = by_domain(items), settings.resolved()
-    if not 2 <= len(domains) <= MOST_DOMAINS:
+    if not 2 <= len(domains) <= MAX_DOMAINS:
         raise DataError(
-            f"HistAuGAN learns from 2 to {MOST_DOMAINS} labs, but the data with {items[0].path} "
+            f"HistAuGAN learns from 2 to {MAX_DOMAINS} labs, but the data with {items[0].path} "
             f"has {len(domains)}."
         )
     mpp = common_mpp([item.open() for each in domains.values() for item in evenly(each, 20)])

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stainshift.cohorts.items import Item
-from stainshift.cohorts.patches import tissue_patches
 from stainshift.core.errors import DataError
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
-from stainshift.core.threads import map_ahead
+from stainshift.data.items import Item
+from stainshift.data.patches import tissue_patches
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.rendering import to_tensor
+from stainshift.parallel.threads import map_ahead
 from stainshift.slides.colours import White
 from stainshift.slides.pixels import RGB
-from stainshift.stains.sample import LEAST_PIXELS, StainSample
+from stainshift.stains.sample import MIN_PIXELS, StainSample
 from stainshift.stains.sampling import sample_slide
 
 _KEPT_CONTEXT = 2048
@@ -59,7 +59,7 @@ class DomainPatches:
                 return tissue_patches(slide, side, mpp, most), sample_slide(slide)
 
             for done, (patches, sample) in enumerate(map_ahead(cut, chosen), 1):
-                if len(patches) and len(sample.pixels) >= LEAST_PIXELS:
+                if len(patches) and len(sample.pixels) >= MIN_PIXELS:
                     context = np.array(evenly(sample.pixels, _KEPT_CONTEXT))
                     sources.append(Source(written, len(patches), context, sample.white))
                     self._file.write(patches.tobytes())

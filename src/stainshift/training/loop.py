@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from stainshift.core.devices import is_out_of_memory, release_memory
 from stainshift.core.errors import ModelError
 from stainshift.core.progress import Progress
+from stainshift.parallel.devices import is_out_of_memory, release_memory
 from stainshift.training.runs import Losses, RunFolder
 
 CHECKPOINT_SECONDS = 60

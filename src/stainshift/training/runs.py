@@ -15,9 +15,9 @@ from safetensors.torch import load, save
 
 from stainshift.core.documents import Version, read_document, write_document
 from stainshift.core.errors import ModelError, OutputError, OutputExistsError, one_line
-from stainshift.core.figures import write_figure
 from stainshift.core.output import atomic_output, remove_drafts, write_durably, write_table
-from stainshift.core.run_files import CURVES, SAMPLES, read_curves, run_path
+from stainshift.reports.figures import write_figure
+from stainshift.training.run_files import CURVES, SAMPLES, read_curves, run_path
 
 Losses = dict[str, float]
 _CURVE_POINTS = 400

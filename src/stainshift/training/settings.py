@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from stainshift.core.errors import OptionError, require_choice
-from stainshift.core.label_rules import LabelRules
+from stainshift.data.label_rules import LabelRules
 from stainshift.histaugan.presets import PRESETS, Preset
 from stainshift.methods import ADAPTATIONS
 from stainshift.training.recipes import RECIPES, Recipe
 
-_LEAST_STEPS = 300
+_MIN_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class TrainSettings:
     def steps_for(self, patches: int) -> int:
         recipe = self.resolved()
         usual = recipe.passes * patches // recipe.batch_size
-        return self.steps or min(max(_LEAST_STEPS, usual), recipe.most_steps)
+        return self.steps or min(max(_MIN_STEPS, usual), recipe.most_steps)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stainshift.classify.calls import call_indices, call_names
-from stainshift.cohorts.patch_sets import PatchSet
 from stainshift.core.errors import DataError
+from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
-from stainshift.training.batches import Feeder, balanced, by_class, descend, draw
+from stainshift.models.calls import call_indices, call_names
+from stainshift.training.batches import Feeder, balanced, by_class, draw, optimiser_step
 from stainshift.training.loop import Losses, Trainee, cosine
 from stainshift.training.recipes import Recipe
 
@@ -75,7 +75,7 @@ class Supervised(Trainee):
             self._weights,
             label_smoothing=self._recipe.smoothing,
         )
-        losses = {"loss": descend(self.optimisers["network"], loss)}
+        losses = {"loss": optimiser_step(self.optimisers["network"], loss)}
         between_checks = -(-len(self._patches) // (2 * self._recipe.batch_size))
         if self._held_out and (index + 1) % between_checks == 0:
             losses["validation PR-AUC"] = self._check(self._held_out)

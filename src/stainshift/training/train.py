@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from stainshift.classify.classifier import Classifier, load_classifier
-from stainshift.classify.networks import create_network, fixed_input_side, usual_input
-from stainshift.cohorts.data import Data, load_data
-from stainshift.cohorts.items import LARGEST_TILE, Item
-from stainshift.cohorts.patch_sets import UNKNOWN, PatchSet, cut_patches
-from stainshift.cohorts.places import PatchShape
-from stainshift.cohorts.tiles import typical_tile
 from stainshift.core.errors import DataError
-from stainshift.core.label_rules import LabelRules
-from stainshift.core.model_config import ModelConfig, ModelContext
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.core.saving import save_model
-from stainshift.core.workers import Cluster
+from stainshift.data.items import LARGEST_TILE, Item
+from stainshift.data.label_rules import LabelRules
+from stainshift.data.loading import Data, load_data
+from stainshift.data.patch_sets import UNKNOWN, PatchSet, cut_patches
+from stainshift.data.sampling import PatchShape
+from stainshift.data.tiles import typical_tile
 from stainshift.methods import augmentation
+from stainshift.models.classifier import Classifier, load_classifier
+from stainshift.models.config import ModelConfig, ModelContext
+from stainshift.models.networks import create_network, fixed_input_side, usual_input
+from stainshift.models.saving import save_model
+from stainshift.parallel.workers import Cluster
 from stainshift.training.batches import Feeder
 from stainshift.training.cards import classifier_card
 from stainshift.training.context import data_context

@@ -7,14 +7,14 @@ from typing import Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.overlays import Overlay
 from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers
 from stainshift.gui.compare.layers import PaneLayers
 from stainshift.gui.parts import ColourKey, button, choice, column, form
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.overlays import Overlay
 from stainshift.stains.maps import Unchanged
 
 TITLES = {"before": "Before", "after": "After", "truth": "Ground truth"}

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from qtpy.QtWidgets import QWidget
 
-from stainshift.core.catalogue import find_classifier
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui.adapt.before_after import BeforeAfter
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_file, open_widget
+from stainshift.gui.output_picker import unused
 from stainshift.gui.parts import Folded, Note, button, column, form, row
-from stainshift.gui.place_picker import unused
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, explain, in_widget_words, single_step
 from stainshift.jobs.background import Record
+from stainshift.models.catalogue import find_classifier
 from stainshift.training.cards import outcome_lines
 
 if TYPE_CHECKING:
@@ -85,9 +85,9 @@ class Outcome(QWidget):
         assert data
 
         def work() -> Iterator[Progress["Evaluation | None"]]:
-            from stainshift.classify.classifier import load_classifier
-            from stainshift.cohorts.data import load_data
+            from stainshift.data.loading import load_data
             from stainshift.evaluation.evaluate import iter_evaluate
+            from stainshift.models.classifier import load_classifier
 
             yield from iter_evaluate(
                 [load_classifier(m) for m in models], load_data(data, mpp), out
@@ -105,7 +105,7 @@ class Outcome(QWidget):
         model, out = self.adapted, unused(f"{self.adapted.name}-wsinfer")
 
         def write() -> None:
-            from stainshift.classify.wsinfer import export_model
+            from stainshift.models.wsinfer import export_model
 
             export_model(model, out)
 

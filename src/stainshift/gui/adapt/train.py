@@ -12,8 +12,8 @@ from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_widget
 from stainshift.gui.job_panel import JobPanel
+from stainshift.gui.output_picker import OutputPicker, unused
 from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optional_number, row
-from stainshift.gui.place_picker import PlacePicker, unused
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import explain
 from stainshift.jobs.background import given
@@ -49,7 +49,7 @@ class TrainWidget(Dock):
         self.steps, self.patch = (optional_number("The recipe’s own", n) for n in (10**6, 8192))
         self.pretrained = QCheckBox("Download starting weights")
         self.pretrained.setChecked(True)
-        self.place, self.jobs = PlacePicker(), JobPanel(["train", GAN])
+        self.place, self.jobs = OutputPicker(), JobPanel(["train", GAN])
         self.train_button = button("Train", self.train)
         self.use_button = button("Next: use it", self._use)
         options = {"Positive": self.positive, "Augment": self.augment, "Patch (px)": self.patch}
@@ -101,7 +101,7 @@ class TrainWidget(Dock):
 
     def keep_outlines(self) -> None:
         """The layers are then hidden, so that the next slide does not get them too."""
-        from stainshift.cohorts.drawn import add_outlines
+        from stainshift.data.drawn import add_outlines
 
         try:
             if (slide := self.slides.slide) is None:

@@ -11,8 +11,8 @@ from stainshift.gui.adapt.outcome import Outcome
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
+from stainshift.gui.output_picker import OutputPicker
 from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optional_number
-from stainshift.gui.place_picker import PlacePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.jobs.background import command_line, given
 from stainshift.methods import ADAPTATIONS
@@ -38,7 +38,7 @@ class AdaptWidget(Dock):
         )
         self.method = choice((title, name) for name, title in ADAPTATIONS.items())
         self.steps: QSpinBox = optional_number("The method’s own", 100_000)
-        self.place, self.command = PlacePicker(), Note()
+        self.place, self.command = OutputPicker(), Note()
         self.adapt_button, self.hint = button("Adapt", self.adapt), Note()
         self.jobs, self.outcome = JobPanel(["adapt"]), Outcome(viewer, self.slides)
         more = form({"Method": self.method, "Steps": self.steps, "Save as": self.place})

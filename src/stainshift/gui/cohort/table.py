@@ -10,8 +10,8 @@ from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
-from stainshift.classify.palette import first_malignant
 from stainshift.gui.parts import ALERT
+from stainshift.heatmaps.palette import first_malignant
 from stainshift.jobs.ledger import FAILED, Row
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import slide_stem

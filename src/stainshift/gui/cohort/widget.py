@@ -8,10 +8,10 @@ import napari
 import numpy as np
 from qtpy.QtCore import QTimer
 
-from stainshift.cohorts.data import load_data
-from stainshift.cohorts.items import distinct
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
+from stainshift.data.items import distinct
+from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.cohort.table import THUMBNAIL, SlideTable
 from stainshift.gui.data_picker import DataPicker
@@ -19,8 +19,8 @@ from stainshift.gui.handover import open_file
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
+from stainshift.gui.output_picker import OutputPicker
 from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, form, row
-from stainshift.gui.place_picker import PlacePicker
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.jobs.background import given
 from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Row, new_row, read_summary
@@ -37,7 +37,7 @@ class CohortWidget(Dock):
         slide_layers.prepare_viewer(viewer)
         self._results: Path | None = None
         self._read_at, self._opened = 0, list[Any]()
-        self.data, self.models, self.place = DataPicker("Choose…"), ModelPicker(), PlacePicker()
+        self.data, self.models, self.place = DataPicker("Choose…"), ModelPicker(), OutputPicker()
         self.run_button, self.jobs = button("Run", self.run), JobPanel(["heatmap"])
         self.folder_button = button("Show the files", lambda: open_file(self._results))
         self.table, self.summary, self.key = SlideTable(), Note(), ColourKey()
@@ -83,7 +83,7 @@ class CohortWidget(Dock):
         folder, mpp = self._results, float(chosen.get("mpp") or 0) or None
 
         def read() -> tuple[Any, Any]:
-            from stainshift.classify.store import load_heatmap
+            from stainshift.heatmaps.store import load_heatmap
 
             slide = slide_layers.open_for_viewing(Path(chosen["path"]), mpp)
             is_done = folder and chosen["status"] == DONE

@@ -17,13 +17,13 @@ from stainshift.compare.panes import (
     SLIDERS,
     Recipe,
 )
-from stainshift.core.stain_profile import Stains
 from stainshift.gui.compare.gan_controls import GanControls
 from stainshift.gui.parts import Slider, button, choice, column, form, grid, row
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.methods import COLOUR_AUGMENTATIONS
 from stainshift.stains.matching import STAIN_NAMES, Dose
+from stainshift.stains.profile import Stains
 
 _TICKS_PER_ROW = 3
 _TIPS = {

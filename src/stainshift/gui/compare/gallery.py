@@ -8,9 +8,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QFileDialog, QWidget
 
 from stainshift.core.errors import StainShiftError
-from stainshift.core.figures import write_figure
 from stainshift.gui.parts import Note, button, column, row
 from stainshift.gui.tasks import explain
+from stainshift.reports.figures import write_figure
 
 
 class GalleryWindow(QDialog):

@@ -8,10 +8,9 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton, QWidget
 
 from stainshift.compare.panes import GanRecipe, cached_gan
 from stainshift.core.bundled import DEFAULT_GAN
-from stainshift.core.catalogue import find_gan
-from stainshift.core.gan_config import ATTRIBUTES, GanConfig
 from stainshift.gui.parts import Folded, Slider, button, choice, column, form, row
 from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.histaugan.config import ATTRIBUTES, GanConfig, find_gan
 from stainshift.histaugan.styles import Style, random_attribute
 
 _ATTRIBUTE_RANGE = 3

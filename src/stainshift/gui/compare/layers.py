@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
-from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import PANES
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.heatmap.overlay import OPACITY, colouring
+from stainshift.heatmaps.overlays import Overlay
 from stainshift.slides.geometry import Box
 from stainshift.slides.resampling import pane_pyramid
 from stainshift.slides.slide import Slide

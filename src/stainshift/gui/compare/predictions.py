@@ -8,9 +8,6 @@ import numpy as np
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.overlays import Overlay
-from stainshift.classify.palette import first_malignant
 from stainshift.compare import predictions
 from stainshift.compare.panes import ORIGINAL, SLIDERS
 from stainshift.compare.predictions import UNTOUCHED, Sweep
@@ -19,9 +16,12 @@ from stainshift.gui.compare.session import Session
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import ColourKey, button, choice, column, form, row, scroll_to
 from stainshift.gui.tasks import TaskBar
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.palette import first_malignant
 
 if TYPE_CHECKING:
-    from stainshift.classify.classifier import Classifier
+    from stainshift.models.classifier import Classifier
 
 NOTHING, ALL_CLASSES, FLIPS = range(3)
 _SETTLE_MS = 350

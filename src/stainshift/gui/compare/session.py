@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import GAN_MIX, Comparison, Recipe
 from stainshift.gui import slide_layers
 from stainshift.gui.compare.layers import PaneLayers
+from stainshift.heatmaps.overlays import Overlay
 from stainshift.slides.geometry import Box
 from stainshift.stains.restainer import Restainer
 

@@ -5,11 +5,11 @@ from typing import Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from stainshift.classify.overlays import Overlay
 from stainshift.compare.panes import ORIGINAL
 from stainshift.gui.compare.session import Session
 from stainshift.gui.parts import column
 from stainshift.gui.tasks import TaskBar
+from stainshift.heatmaps.overlays import Overlay
 
 _SETTLE_MS = 400
 
@@ -50,7 +50,7 @@ class StructureChanges(QWidget):
         view = session.view
 
         def work() -> Any:
-            from stainshift.compare.structure import iter_structure_changes
+            from stainshift.compare.ssim_overlay import iter_structure_changes
 
             return iter_structure_changes(session.comparison.slide, restainers, view)
 

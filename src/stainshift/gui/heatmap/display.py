@@ -6,14 +6,14 @@ from typing import Any
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from stainshift.classify.heatmaps import HotSpot
-from stainshift.classify.palette import first_malignant
 from stainshift.gui import slide_layers
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.overlay import HEATMAP_KEY, LOOK_KEY, Look
 from stainshift.gui.heatmap.results import Results
 from stainshift.gui.parts import Slider, button, choice, column, confirm, form
 from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.heatmaps.heatmap import HotSpot
+from stainshift.heatmaps.palette import first_malignant
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide, slide_stem
 
@@ -82,7 +82,7 @@ class Display(QWidget):
         self.export_button.setEnabled(not look.preview)
 
     def export(self, folder: Path) -> None:
-        from stainshift.classify.exports import export_heatmap, export_paths
+        from stainshift.heatmaps.exports import export_heatmap, export_paths
 
         heatmap, name = self.layer.metadata[HEATMAP_KEY], self.shown.currentData()
         slide = self._slide_beneath()

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from napari.utils.colormaps import Colormap
 
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.overlays import Overlay
 from stainshift.gui.slide_layers import (
     GRID_KEY,
     OWNER_KEY,
@@ -16,6 +14,8 @@ from stainshift.gui.slide_layers import (
     assign,
     grid_placement,
 )
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.overlays import Overlay
 
 HEATMAP_KEY = "stainshift.heatmap"
 LOOK_KEY = "stainshift.look"

@@ -5,10 +5,10 @@ from typing import Any
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
 
-from stainshift.classify.heatmaps import PENDING, Heatmap, HotSpot, unlike_in
-from stainshift.classify.palette import class_colours
 from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
+from stainshift.heatmaps.heatmap import PENDING, Heatmap, HotSpot, unlike_in
+from stainshift.heatmaps.palette import class_colours
 
 _LEGEND_ROWS = 8
 _SPOT_ROWS = 5

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import napari
 from qtpy.QtWidgets import QSpinBox
 
-from stainshift.classify.heatmaps import Heatmap
-from stainshift.classify.palette import first_malignant
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers, workarounds
@@ -19,6 +17,8 @@ from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.palette import first_malignant
 from stainshift.methods import NORMALISERS
 from stainshift.slides.geometry import Box
 
@@ -102,8 +102,8 @@ class HeatmapWidget(Dock):
         ensemble = self.ensemble.value() or None
 
         def work() -> Iterator[Progress[Heatmap]]:
-            from stainshift.classify.normalisation import Normalisation
-            from stainshift.classify.scan import ScanSettings, iter_heatmap
+            from stainshift.heatmaps.scan import ScanSettings, iter_heatmap
+            from stainshift.models.normalisation import Normalisation
 
             normalise = Normalisation(method, ensemble=ensemble) if method else None
             settings = ScanSettings(area, stride, precision, normalise=normalise)

@@ -7,14 +7,15 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox, QWidget
 
-from stainshift.cohorts.data import load_data
-from stainshift.cohorts.items import Item
 from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.progress import Progress
+from stainshift.data.items import Item
+from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.model_picker import ModelPicker
+from stainshift.gui.output_picker import OutputPicker, unused
 from stainshift.gui.parts import (
     Folded,
     button,
@@ -26,12 +27,11 @@ from stainshift.gui.parts import (
     row,
     stack,
 )
-from stainshift.gui.place_picker import PlacePicker, unused
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, Work
 from stainshift.methods import NORMALISERS
-from stainshift.review.study import MOST_CASES, Study
+from stainshift.review.study import MAX_CASES, Study
 
 _METHODS = {n: NORMALISERS[n] for n in ("macenko", "spcn", "reinhard")} | {"histaugan": "HistAuGAN"}
 
@@ -46,7 +46,7 @@ class NewStudy(QWidget):
         self.kind = choice(
             [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")]
         )
-        self.data, self.place = DataPicker("The open slide"), PlacePicker()
+        self.data, self.place = DataPicker("The open slide"), OutputPicker()
         self.methods = {name: QCheckBox(title) for name, title in _METHODS.items()}
         self.methods["macenko"].setChecked(True)
         self.methods["histaugan"].setChecked(True)
@@ -54,10 +54,10 @@ class NewStudy(QWidget):
         self.gan = choice([(DEFAULT_GAN, DEFAULT_GAN)])
         gans = row(self.gan, button("…", self._browse_gan, "Choose a HistAuGAN’s folder"))
         self.drawn = QCheckBox("Only where I have drawn")
-        self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MOST_CASES // 8, value=20)
+        self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MAX_CASES // 8, value=20)
         self.side = ignoring_wheel(QSpinBox)(minimum=64, maximum=1024, singleStep=64, suffix=" px")
         self.side.setValue(512)
-        self.patches = ignoring_wheel(QSpinBox)(minimum=10, maximum=MOST_CASES)
+        self.patches = ignoring_wheel(QSpinBox)(minimum=10, maximum=MAX_CASES)
         self.patches.setValue(100)
         self.model, self.against = ModelPicker(), ModelPicker("Against")
         self.tasks, self.make_button = TaskBar(), button("Make the study", self.make)

@@ -8,10 +8,10 @@ from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from stainshift.core.figures import scale_bar
+from stainshift.reports.figures import scale_bar
 from stainshift.review.study import SURROUNDINGS
 
-_GAP, _MOST_ZOOM, _CLICK_PIXELS = 8, 16, 4
+_GAP, _MAX_ZOOM, _CLICK_PIXELS = 8, 16, 4
 _GREEN = QColor("#00c853")
 
 
@@ -43,7 +43,7 @@ class Pictures(QWidget):
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
         about, before = self.centre if about is None else about, self.zoom
-        self.zoom = min(_MOST_ZOOM, max(1, before * factor))
+        self.zoom = min(_MAX_ZOOM, max(1, before * factor))
         self._look_at(about + (self.centre - about) * (before / self.zoom))
 
     def pan(self, across: float, down: float) -> None:

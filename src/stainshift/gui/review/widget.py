@@ -9,8 +9,8 @@ from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.user_folders import results_folder
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.handover import open_file, open_widget
+from stainshift.gui.output_picker import unused
 from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
-from stainshift.gui.place_picker import unused
 from stainshift.gui.review.new_study import NewStudy
 from stainshift.gui.review.window import RatingWindow, open_study
 from stainshift.gui.tasks import TaskBar, explain, single_step

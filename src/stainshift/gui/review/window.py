@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, 
 from stainshift.core.errors import StainShiftError
 from stainshift.gui.parts import Dock, Note, button, column, grid, row
 from stainshift.gui.review.pictures import Pictures
-from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, Sitting, rater_names
+from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, RatingSession, rater_names
 from stainshift.review.study import GRADES, Study
 
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
@@ -38,7 +38,7 @@ class RatingWindow(QWidget):
 
     _released = 0, 0  # the last key, and when
 
-    def __init__(self, sitting: Sitting, parent: QWidget | None = None) -> None:
+    def __init__(self, sitting: RatingSession, parent: QWidget | None = None) -> None:
         super().__init__(parent, Qt.WindowType.Window)
         self.sitting, about = sitting, sitting.study.about
         self.setWindowTitle(f"StainShift review: {sitting.name}")
@@ -198,7 +198,7 @@ def open_study(study: Study, rater: str | None, parent: QWidget | None) -> Ratin
         rater, is_given = QInputDialog.getItem(parent, "StainShift review", question, names)
         if not is_given:
             return None
-    window = RatingWindow(Sitting(study, rater), parent)
+    window = RatingWindow(RatingSession(study, rater), parent)
     window.setWindowModality(Qt.WindowModality.ApplicationModal)
     window.showMaximized()
     window.activateWindow()

@@ -22,7 +22,7 @@ from stainshift.slides.slide import Scan
 
 # An overview reads the whole coarsest level, and no chunk needs to exist for a store to claim any
 # size. Both limits are beyond a whole glass slide at 40x.
-_MOST_COARSEST_PIXELS, _MOST_COARSEST_CHUNKS = 10**11, 10**7
+_MAX_COARSEST_PIXELS, _MAX_COARSEST_CHUNKS = 10**11, 10**7
 
 
 class _Plane:
@@ -115,7 +115,7 @@ def _require_possible(path: Path, planes: list[_Plane]) -> None:
     for plane in planes:
         require_readable(path, plane.size, plane.tile_size)
     (width, height), chunk = planes[-1].size, planes[-1].tile_size
-    if width * height > min(_MOST_COARSEST_PIXELS, _MOST_COARSEST_CHUNKS * math.prod(chunk)):
+    if width * height > min(_MAX_COARSEST_PIXELS, _MAX_COARSEST_CHUNKS * math.prod(chunk)):
         raise SlideError(
             f"{path} claims {width} x {height} pixels in its smallest level, in chunks of "
             f"{chunk[0]} x {chunk[1]}. That is too much to read. Save it as a pyramid."

@@ -2,7 +2,7 @@
 
 # 72, 300 or 2400 dpi is 353, 85 or 10.6 µm/px: a default of some program, never a microscope's.
 _PLAUSIBLE_MPP = (0.02, 10.0)
-_MOST_ANISOTROPY = 1.05
+_MAX_ANISOTROPY = 1.05
 
 MICRONS_PER_UNIT = {
     **dict.fromkeys(["nm", "nanometer"], 1e-3),
@@ -26,6 +26,6 @@ def plausible_mpp(
     except (KeyError, ValueError):
         return None
     low, high = _PLAUSIBLE_MPP
-    if all(low <= side <= high for side in sides) and max(sides) <= _MOST_ANISOTROPY * min(sides):
+    if all(low <= side <= high for side in sides) and max(sides) <= _MAX_ANISOTROPY * min(sides):
         return round(sum(sides) / 2, 9)
     return None

@@ -1,0 +1,148 @@
+"""From a model and a new lab's slides to an adapted model folder."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from stainshift.adaptation.adversarial import Adversarial
+from stainshift.adaptation.auto import Auto
+from stainshift.adaptation.batch_norm import BatchNorm
+from stainshift.adaptation.colour import ColourAugmentation
+from stainshift.adaptation.ensemble import NormalisationEnsemble
+from stainshift.adaptation.generate import GenerateToAdapt
+from stainshift.adaptation.method import Adapted, Method, Problem
+from stainshift.adaptation.pseudo_labels import Prediction
+from stainshift.adaptation.self_training import SelfTraining
+from stainshift.adaptation.siamese import Siamese
+from stainshift.core.errors import OptionError
+from stainshift.core.output import require_free, require_not_input
+from stainshift.core.progress import Progress, finish
+from stainshift.core.provenance import provenance
+from stainshift.data.items import Item
+from stainshift.data.loading import Data, load_data, load_source
+from stainshift.data.patch_sets import cut_patches
+from stainshift.data.sampling import PatchShape, unlabelled
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier, load_plain
+from stainshift.models.saving import save_model
+from stainshift.parallel.workers import Cluster
+from stainshift.training.batches import Feeder
+from stainshift.training.cards import adapted_card
+from stainshift.training.context import data_context
+from stainshift.training.loop import Losses, run_steps, seeded
+from stainshift.training.runs import RunFolder
+from stainshift.training.settings import AdaptSettings
+
+METHODS: dict[str, type[Method]] = {
+    "auto": Auto,
+    "self-training": SelfTraining,
+    "batch-norm": BatchNorm,
+    "adversarial": Adversarial,
+    "siamese": Siamese,
+    "generate-to-adapt": GenerateToAdapt,
+    "colour-augmentation": ColourAugmentation,
+    "macenko": NormalisationEnsemble,
+    "spcn": NormalisationEnsemble,
+}
+MAX_TARGET_PATCHES = 4096
+_SOURCE_PATCHES_PER_CLASS = 4096
+_HINT_PATCHES = 512
+
+
+def iter_adapt(
+    model: Classifier,
+    target: Sequence[Item],
+    source: Sequence[Item] | None,
+    out: Path,
+    settings: AdaptSettings,
+    overwrite: bool = False,
+    cluster: Cluster | None = None,
+) -> Iterator[Progress[Losses]]:
+    """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
+    require_not_input([out], [model.folder] if model.folder else [])
+    require_free(out, overwrite)
+    if METHODS[settings.method].needs_source and not source:
+        raise OptionError(f"The {settings.method} method needs the --source data.")
+    shape, rules = PatchShape.of(model.config), settings.labels or model.config.context.labels
+    labelled = None
+    if source:
+        labelled = yield from cut_patches(source, shape, rules, _SOURCE_PATCHES_PER_CLASS, cluster)
+    target = unlabelled(target)[:MAX_TARGET_PATCHES]
+    patches = yield from cut_patches(target, shape, None, MAX_TARGET_PATCHES, cluster)
+    patches = patches.sample(MAX_TARGET_PATCHES)
+    problem = Problem(model, Feeder(model.config, settings.device), settings, patches, labelled)
+    chosen = asdict(settings) | {"labels": rules.model_dump(), "device": None}
+    inputs = {
+        "model": model.digest,
+        "target": patches.digest,
+        "source": labelled and labelled.digest,
+    }
+    yield Progress("Looking at the new lab", 0, 0, {})
+    with seeded(settings.seed):
+        method = METHODS[settings.method](problem)
+    with RunFolder(out, chosen | inputs, overwrite) as run:
+        done = yield from run_steps(method, method.steps, settings.seed, run, "Adapting")
+        yield Progress("Checking the result", 0, 0, {})
+        with seeded(settings.seed):
+            adapted = method.result()
+            found = _changed_context(problem, adapted, target)
+        found["adaptation"] |= provenance(settings=chosen | {"steps": done})
+        context = model.config.context.model_copy(update=found)
+        config = model.config.model_copy(update={"stainshift": context})
+        card = adapted_card(out.name, config)
+        save_model(out, config, adapted.network or model.network, card, overwrite=overwrite)
+        run.finish()
+
+
+def adapt(
+    model: ClassifierLike,
+    target: Data,
+    out: str | PathLike[str],
+    *,
+    source: Data | None = None,
+    mpp: float | None = None,
+    source_mpp: float | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Classifier:
+    """Adapt without the target's labels. `settings` are `AdaptSettings`' fields. `mpp` is the
+    target's, and that of source images that have none."""
+    items = load_data(target, mpp), load_source(source, source_mpp, mpp)
+    run = load_plain(model), *items, Path(out), AdaptSettings(**settings)
+    finish(iter_adapt(*run, overwrite, Cluster(scheduler)))
+    return load_classifier(Path(out))
+
+
+def _changed_context(problem: Problem, adapted: Adapted, target: Sequence[Item]) -> dict[str, Any]:
+    left_out = problem.target.left_out
+    facts = {
+        "original": problem.model.description(),
+        "is_changed": bool(adapted.network or adapted.ensemble),
+        "remark": adapted.remark
+        + f" {left_out} unreadable file(s) were left out." * bool(left_out),
+        "target_patches": len(problem.target),
+        "source_patches": len(problem.source or ()),
+    }
+    if adapted.network is None:
+        ensemble = adapted.ensemble or problem.model.config.context.ensemble
+        return {"adaptation": facts, "ensemble": ensemble}
+    some = replace(problem, target=problem.target.sample(_HINT_PATCHES))
+    before, after = (
+        Prediction.of(network, some) for network in (problem.network(), adapted.network)
+    )
+    is_changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
+    facts["hints"] = {
+        "changed_calls": is_changed.float().mean().item(),
+        "wavering": [before.wavering, after.wavering],
+        "confidence": [before.confidence, after.confidence],
+        "shares": dict(
+            zip(problem.names, torch.stack([before.shares, after.shares], 1).tolist(), strict=True)
+        ),
+    }
+    # The model now belongs to the new lab: that is the stain to normalise to, and to compare with.
+    found = data_context(target, problem.target, adapted.network, problem.feeder)
+    return found | {"adaptation": facts, "ensemble": None}

@@ -1,1 +1,0 @@
-"""Model folders, inference, heatmaps and their exports."""

@@ -1,0 +1,86 @@
+"""QuPath's GeoJSON, which measures from the corner of a slide's scanned bounds."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import shapely
+from shapely import Geometry
+from shapely.geometry import mapping, shape
+
+from stainshift.core.errors import DataError
+from stainshift.core.output import atomic_output
+from stainshift.data.annotations.outlines import Outline, enclosed
+from stainshift.slides.geometry import Box
+
+# QuPath 0.2 has an object's kind in its id.
+_OLD_KINDS = {
+    "PathDetectionObject": "detection",
+    "PathCellObject": "cell",
+    "PathTileObject": "tile",
+    "PathRootObject": "root",
+    "TMACoreObject": "core",
+}
+
+
+def read(path: Path, bounds: Box) -> list[Outline]:
+    try:
+        document = json.loads(path.read_text(encoding="utf-8-sig"))
+        features = document if isinstance(document, list) else document.get("features", [document])
+        for feature in features:  # The list grows, so children's children are reached too.
+            properties = _properties(feature)
+            features += properties.get("childObjects") or properties.get("children") or []
+        drawn = [feature for feature in features if _is_annotation(feature)]
+        # People who never set a class in QuPath name their outlines instead.
+        name = _class if any(map(_class, drawn)) else _name
+        outlines = [Outline(name(feature) or None, _area(feature, bounds)) for feature in drawn]
+    except UnicodeDecodeError as cause:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
+    except RecursionError as cause:
+        raise DataError(f"{path} is nested far more deeply than GeoJSON is.") from cause
+    except (AttributeError, KeyError) as cause:
+        raise DataError(f"{path} does not hold GeoJSON features.") from cause
+    if features and not outlines:
+        raise DataError(f"{path} holds only detections or tiles, and no annotation.")
+    return [outline for outline in outlines if outline.area.area]
+
+
+def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: bool = False) -> None:
+    """A class is a bare name: QuPath refuses an object that has a name but no colour."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": mapping(shapely.transform(area, lambda points: points - bounds[:2])),
+            "properties": {"objectType": "annotation", "classification": name},
+        }
+        for name, area in areas.items()
+    ]
+    text = json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
+    with atomic_output(path, overwrite) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def _properties(feature: Any) -> Any:
+    return feature.get("properties") or {}
+
+
+def _is_annotation(feature: Any) -> bool:
+    properties = _properties(feature)
+    kind = properties.get("objectType") or properties.get("object_type")
+    kind = kind or _OLD_KINDS.get(str(feature.get("id")), "annotation")
+    return kind.strip().lower() == "annotation" and feature["geometry"] is not None
+
+
+def _class(feature: Any) -> str:
+    kind = _properties(feature).get("classification") or {}
+    name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", ()))
+    return str(name).strip()
+
+
+def _name(feature: Any) -> str:
+    return str(_properties(feature).get("name") or "").strip()
+
+
+def _area(feature: Any, bounds: Box) -> Geometry:
+    return shapely.transform(enclosed(shape(feature["geometry"])), lambda p: p + bounds[:2])

@@ -1,0 +1,76 @@
+"""One image or slide of a cohort, with what is known about it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stainshift.core.errors import OptionError, SlideError
+from stainshift.data.label_rules import name_key
+from stainshift.slides.formats import open_slide
+from stainshift.slides.slide import Slide, slide_stem
+
+LARGEST_TILE = 1024
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    label: str | None = None
+    patient: str | None = None
+    slide: str | None = None
+    site: str | None = None
+    tissue: str | None = None
+    mpp: float | None = None
+    annotations: Path | None = None
+    folder: str | None = None  # the top sub-folder that it was found in
+
+    @property
+    def origin(self) -> str | None:
+        """What tiles of one slide share. Slides' names repeat between patients and sites."""
+        named = self.slide or self.patient
+        return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
+
+    def is_tile(self) -> bool:
+        """Going by its size alone."""
+        slide = self.open()
+        return max(slide.width, slide.height) <= LARGEST_TILE
+
+    def slide_key(self, is_tile: bool) -> Hashable:
+        """Equal for patches of one slide. None for a tile that names neither slide nor patient."""
+        return self.origin if is_tile or self.slide else self.path
+
+    def patient_key(self, is_tile: bool) -> Hashable:
+        """A slide that names no patient is taken for a patient of its own."""
+        return self.patient or self.slide_key(is_tile)
+
+    def open(self) -> Slide:
+        try:
+            return open_slide(self.path, self.mpp)
+        except OptionError as cause:  # One row's resolution is that slide's fault alone.
+            raise SlideError(str(cause)) from cause
+
+
+def distinct(items: Sequence[Item]) -> list[Item]:
+    """A file that is listed twice counts once."""
+    return list({item.path.resolve(): item for item in items}.values())
+
+
+def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[str]:
+    """A file name for each item. Names that would collide, in any case, get a hash of the path."""
+    stems = [slide_stem(item.path) for item in items]
+    return [stem + tag for stem, tag in zip(stems, tags(items, stems, reserved), strict=True)]
+
+
+def tags(items: Sequence[Item], names: Sequence[str], reserved: Sequence[str] = ()) -> list[str]:
+    """What to add to each item's name so that none collides."""
+    uses = Counter(name_key(name) for name in [*names, *reserved])
+    return [
+        f"-{_path_hash(item.path)}" if uses[name_key(name)] > 1 else ""
+        for name, item in zip(names, items, strict=True)
+    ]
+
+
+def _path_hash(path: Path) -> str:
+    return hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]

@@ -1,0 +1,191 @@
+"""The patches that a model is trained or adapted on, with the slide and patient of each."""
+
+import warnings
+from collections.abc import Generator, Hashable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.core.errors import DamagedSlideWarning, DataError, NoTissueError, one_line
+from stainshift.core.identity import digest_of
+from stainshift.core.progress import Progress
+from stainshift.core.user_folders import patch_cache_folder
+from stainshift.data.cache import CHUNK, Contents, Extraction, prune
+from stainshift.data.items import Item
+from stainshift.data.label_rules import LabelRules, name_key
+from stainshift.data.sampling import PatchShape
+from stainshift.parallel.workers import Cluster, open_workers
+from stainshift.slides.formats import PICTURE_SUFFIXES
+from stainshift.slides.pixels import RGB
+
+UNKNOWN = -1
+_TILES_PER_STORE = 256
+_LARGEST_TILE_BYTES = 2**20
+_MIN_PER_SLIDE = 32
+_NAMED_ERRORS = 3
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class PatchSet:
+    """Each array has an entry for each patch. `slides` and `patients` are numbers, or UNKNOWN."""
+
+    name: str
+    size: tuple[int, int]
+    stores: Sequence[Path]
+    where: Indices  # the store, and the row in it
+    labels: NDArray[np.str_]
+    slides: Indices
+    patients: Indices
+    has_slide_labels: bool
+    digest: str
+    left_out: int = 0  # files that cannot be read
+
+    def __len__(self) -> int:
+        return len(self.where)
+
+    def read(self, indices: Any) -> RGB:
+        patches = np.empty((len(indices), *self.size, 3), np.uint8)
+        for patch, (store, row) in zip(patches, self.where[np.asarray(indices)], strict=True):
+            try:
+                with (self.stores[store] / CHUNK).open("rb", buffering=0) as file:
+                    file.seek(int(row) * patch.size)
+                    file.readinto(patch)
+            except OSError as cause:
+                raise DataError(
+                    f"The patch cache cannot be read: {one_line(cause)}. Run it again to resume."
+                ) from cause
+        return patches
+
+    def subset(self, chosen: Any) -> "PatchSet":
+        columns = {n: getattr(self, n)[chosen] for n in ("where", "labels", "slides", "patients")}
+        return replace(self, digest=digest_of(self.digest, columns["where"].tolist()), **columns)
+
+    def all(self) -> RGB:
+        return self.read(range(len(self)))
+
+    def sample(self, most: int) -> "PatchSet":
+        """The same random patches each time, in their order."""
+        return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+
+    def split(self, share: float, seed: int) -> tuple["PatchSet", "PatchSet"]:
+        """The rest, and about `share` of the patients. No class is taken from the rest whole."""
+        if (self.patients == UNKNOWN).any():
+            raise DataError(
+                f"{self.name} cannot be split by patient. Give a table with a 'patient' column, "
+                "or use --validation 0."
+            )
+        patients, is_held = np.unique(self.patients), np.zeros(len(self), bool)
+        wanted, classes = max(1, round(share * len(patients))), len(np.unique(self.labels))
+        order = np.random.default_rng(abs(seed)).permutation(patients)
+        for is_filling in (False, True):  # First a patient for each class, then up to the share.
+            for patient in order:
+                own = self.patients == patient
+                is_new = not np.isin(self.labels[own], self.labels[is_held]).all()
+                is_wanted = wanted > 0 and not is_held[own].any() if is_filling else is_new
+                if is_wanted and len(np.unique(self.labels[~(is_held | own)])) == classes:
+                    is_held, wanted = is_held | own, wanted - 1
+        if not is_held.any():
+            raise DataError(
+                f"{self.name} has too few patients to hold one out. Use --validation 0."
+            )
+        return self.subset(~is_held), self.subset(is_held)
+
+
+def cut_patches(
+    items: Sequence[Item],
+    shape: PatchShape,
+    rules: LabelRules | None,
+    budget: int,
+    cluster: Cluster | None = None,
+) -> Generator[Progress[Any], None, PatchSet]:
+    """Slides share the `budget` of patches, which counts for each class. Every tile is cut."""
+    cache, most = patch_cache_folder(), max(_MIN_PER_SLIDE, -(-budget // len(items)))
+    prune(cache)
+    extractions = [Extraction(run, shape, rules, most, cache) for run in _runs(items)]
+    stores: list[Path] = []
+    digests, where, labels, slides, patients = [], [], [], [], []
+    spellings: dict[str, str] = {}
+    has_slide_labels, errors = False, []
+    made = yield from _made(extractions, cluster)
+    for extraction, (store, held) in zip(extractions, made, strict=True):
+        rows = zip(held.items, held.labels, held.is_tile, strict=True)
+        for row, (index, label, is_tile) in enumerate(rows):
+            item = extraction.items[index]
+            where.append((len(stores), row))
+            labels.append(spellings.setdefault(name_key(label), label) if label else "")
+            slides.append(item.slide_key(is_tile))
+            patients.append(item.patient_key(is_tile))
+            has_slide_labels |= bool(label) and not is_tile and not item.annotations
+        stores.append(store)
+        digests.append(held.sha256)
+        errors += held.errors
+    name = f"The data with {items[0].path}"
+    if errors and not where:
+        raise DataError(errors[0])
+    for error in errors:
+        warnings.warn(f"Left out: {error}", DamagedSlideWarning, stacklevel=2)
+    if not where:
+        raise NoTissueError(f"{name} has no {'labelled ' * bool(rules)}tissue patch.")
+    groups = numbered(slides), numbered(patients)
+    digest = digest_of(digests, labels, [each.tolist() for each in groups])
+    has_slide_labels &= not any(item.annotations for item in items)
+    return PatchSet(
+        name,
+        shape.size,
+        stores,
+        np.array(where),
+        np.array(labels),
+        *groups,
+        has_slide_labels,
+        digest,
+        len(errors),
+    )
+
+
+def _made(
+    extractions: Sequence[Extraction], cluster: Cluster | None
+) -> Generator[Progress[Any], None, list[tuple[Path, Contents]]]:
+    """A bad slide is reported once the others are in the cache. Tiles are cut sooner than a
+    scheduler starts, so only slides count as jobs."""
+    made: dict[int, Any] = {}
+    yield Progress("Cutting patches", 0, len(extractions), {})
+    with open_workers(None, cluster, sum(len(each.items) == 1 for each in extractions)) as workers:
+        work = workers.each(lambda n: workers.call(_cut, extractions[n]), range(len(extractions)))
+        with closing(work):
+            for ended in work:
+                made.update(ended)
+                yield Progress("Cutting patches", len(made), len(extractions), {})
+    results = [made[index] for index in range(len(extractions))]
+    if errors := [each for each in results if isinstance(each, Exception)]:
+        raise type(errors[0])(" ".join(map(str, errors[:_NAMED_ERRORS])))
+    return results
+
+
+def _cut(_: None, extraction: Extraction) -> tuple[Path, Contents]:
+    return extraction()
+
+
+def numbered(keys: Iterable[Hashable]) -> Indices:
+    """By first appearance, so that nothing depends on the names."""
+    numbers: dict[Hashable, int] = {None: UNKNOWN}
+    return np.array([numbers.setdefault(key, len(numbers) - 1) for key in keys], np.intp)
+
+
+def _runs(items: Sequence[Item]) -> list[list[Item]]:
+    runs: list[list[Item]] = []
+    is_open = False
+    for item in items:
+        is_small = item.path.suffix.lower() in PICTURE_SUFFIXES or (
+            item.path.is_file() and item.path.stat().st_size <= _LARGEST_TILE_BYTES
+        )
+        if not (is_small and is_open and len(runs[-1]) < _TILES_PER_STORE):
+            runs.append([])
+        runs[-1].append(item)
+        is_open = is_small
+    return runs

@@ -1,0 +1,1 @@
+"""How far slides and labs lie from a model and from each other."""

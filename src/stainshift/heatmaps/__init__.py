@@ -1,0 +1,1 @@
+"""A map of probabilities over a slide, its measures and its files."""

@@ -1,0 +1,96 @@
+"""Values on a patch grid with their colours: what the viewer and the figures both draw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.heatmaps.heatmap import PENDING, Heatmap
+from stainshift.heatmaps.palette import PROBABILITY_COLOURS, class_colours
+from stainshift.heatmaps.schedule import previewed
+from stainshift.models.calls import NO_CALL, call_names, calls
+from stainshift.reports.figures import plain
+from stainshift.slides.grid import PatchGrid
+
+MAX_KEY_ROWS = 20
+OPACITY = 0.55
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """NaN is clear. With `names`, a value is an index into them; otherwise it runs from 0 to 1."""
+
+    grid: PatchGrid
+    values: NDArray[np.float32]
+    colours: list[str]
+    title: str
+    names: list[str] | None = None
+
+    @classmethod
+    def of(
+        cls, heatmap: Heatmap, name: str | None, threshold: float = 0.0, preview: bool = False
+    ) -> "Overlay":
+        """One class's probability or, for None, the most likely class. Cells less probable than
+        `threshold` are clear. In a `preview`, pending cells borrow from their neighbours."""
+        if name is not None:
+            shown = certainty = heatmap.probability(name)
+        else:
+            called, certainty = calls(heatmap.probabilities), heatmap.probabilities.max(axis=-1)
+            shown = np.where(called == NO_CALL, np.nan, called).astype(np.float32)
+            if len(heatmap.classes) == 1:
+                certainty = np.maximum(certainty, 1 - certainty)
+        if preview:
+            pending = heatmap.status == PENDING
+            shown, certainty = previewed(shown, pending), previewed(certainty, pending)
+        values = np.where(certainty >= threshold, shown, np.float32("nan"))
+        if name is not None:
+            return cls(heatmap.grid, values, list(PROBABILITY_COLOURS), f"Probability of {name}")
+        names = call_names(heatmap.classes)
+        return cls(heatmap.grid, values, class_colours(names), "Most likely class", names)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (0, 1) if self.names is None else (-0.5, len(self.names) - 0.5)
+
+    @property
+    def key(self) -> dict[str, str]:
+        """Each class's colour. A probability has none."""
+        return dict(zip(self.names or [], self.colours, strict=False))
+
+    def coloured(self, values: Any) -> NDArray[np.uint8]:
+        """The colours that such values are shown in."""
+        colours = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
+        if self.names is None:
+            at, steps = np.linspace(0, len(colours) - 1, 256), np.arange(len(colours))
+            colours = np.stack([np.interp(at, steps, each) for each in colours.T], -1)
+        places = np.nan_to_num(values) * (255 if self.names is None else 1)
+        return colours.astype(np.uint8)[places.round().astype(np.intp)]
+
+    def _scale(self) -> dict[str, Any]:
+        from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+
+        smooth = LinearSegmentedColormap.from_list("", self.colours)
+        colours = smooth if self.names is None else ListedColormap(self.colours)
+        return {"cmap": colours, "norm": Normalize(*self.limits)}
+
+    def draw(self, axes: Any) -> None:
+        """On matplotlib axes whose units are level-0 pixels."""
+        left, top, right, bottom = self.grid.cell_extent
+        extent = left, right, bottom, top
+        axes.imshow(
+            self.values, extent=extent, alpha=OPACITY, interpolation="nearest", **self._scale()
+        )
+
+    def draw_key(self, figure: Any, axes: Any) -> None:
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.patches import Patch
+        from matplotlib.ticker import PercentFormatter
+
+        if self.names is None:
+            scale = ScalarMappable(**self._scale())
+            figure.colorbar(scale, ax=axes, format=PercentFormatter(1), label=plain(self.title))
+            return
+        labels = [plain(name) for name in self.names[:MAX_KEY_ROWS]]
+        patches = [Patch(color=colour) for colour in self.colours[: len(labels)]]
+        figure.legend(patches, labels, loc="outside right center", frameon=False)

@@ -1,0 +1,83 @@
+"""A heatmap as one picture: all classes, beside the probability of one.
+
+Pillow draws it. matplotlib would take longer than scoring a small slide, and is not for threads.
+"""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from stainshift.heatmaps.heatmap import PENDING, Heatmap
+from stainshift.heatmaps.overlays import MAX_KEY_ROWS, OPACITY, Overlay
+from stainshift.reports.figures import scale_bar
+from stainshift.slides.pixels import RGB
+
+_PANE, _KEY_WIDTH, _BAR_WIDTH, _LINE, _GAP = 600, 290, 70, 22, 14
+
+
+def write_overview(heatmap: Heatmap, path: Path, thumbnail: RGB | None) -> None:
+    grid, areas, title = heatmap.grid, heatmap.class_areas(), _title(heatmap)
+    zoom = _PANE / max(grid.width, grid.height)
+    size = max(8, round(grid.width * zoom)), max(8, round(grid.height * zoom))
+    tissue = Image.new("RGB", size, "white") if thumbnail is None else Image.fromarray(thumbnail)
+    tissue = tissue.resize(size, Image.Resampling.BOX)
+    top, height = _GAP + _LINE * (len(title) + 1), _LINE * max(8, min(len(areas), MAX_KEY_ROWS))
+    step = max(size[0], _PANE // 2) + _GAP
+    whole = _KEY_WIDTH + 2 * step + _BAR_WIDTH, top + max(height, size[1]) + _GAP
+    pen = ImageDraw.Draw(page := Image.new("RGB", whole, "white"))
+    pen.font = _font()
+    for row, line in enumerate(title):
+        pen.text((_GAP, _GAP // 2 + row * _LINE), line, "black")
+    classes = Overlay.of(heatmap, None)
+    one = Overlay.of(heatmap, heatmap.shown_class or heatmap.classes[-1])
+    for left, overlay in ((_KEY_WIDTH, classes), (_KEY_WIDTH + step, one)):
+        pen.text((left, top - _LINE), overlay.title, "black")
+        page.paste(_overlaid(tissue, overlay, zoom), (left, top))
+        _draw_scale(pen, left + size[0], top + size[1], *scale_bar(size[0], grid.mpp / zoom))
+    for row, (name, area) in enumerate(list(areas.items())[:MAX_KEY_ROWS]):
+        y = top + row * _LINE
+        pen.rectangle((_GAP, y + 2, 2 * _GAP, y + 16), classes.colours[row])
+        pen.text((2 * _GAP + 6, y), f"{name[:18]}: {area:.3f} mm²", "black")
+    left, shares = _KEY_WIDTH + 2 * step, np.linspace(1, 0, 7 * _LINE)[:, None].repeat(_GAP, 1)
+    page.paste(Image.fromarray(one.coloured(shares)), (left, top))
+    for share in (0, 0.5, 1):
+        place = left + _GAP + 3, top + (1 - share) * len(shares)
+        pen.text(place, f"{100 * share:.0f} %", "black", anchor="lm")
+    page.save(path, "png", compress_level=1)
+
+
+def _font() -> Any:
+    """matplotlib's, which has µ and most alphabets."""
+    spec = find_spec("matplotlib")
+    assert spec and spec.origin
+    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15)
+
+
+def _overlaid(tissue: Image.Image, overlay: Overlay, zoom: float) -> Image.Image:
+    left, top, right, bottom = (round(zoom * edge) for edge in overlay.grid.cell_extent)
+    size = max(1, right - left), max(1, bottom - top)
+    values = np.asarray(Image.fromarray(overlay.values).resize(size, Image.Resampling.NEAREST))
+    cover = Image.fromarray(~np.isnan(values) * np.uint8(255 * OPACITY))
+    picture = tissue.copy()
+    picture.paste(Image.fromarray(overlay.coloured(values)), (left, top), cover)
+    return picture
+
+
+def _draw_scale(pen: Any, right: int, bottom: int, length: float, label: str) -> None:
+    middle = right - max(length, 60) / 2 - 8
+    pen.rectangle((2 * middle - right + 4, bottom - 32, right - 4, bottom - 4), "white")
+    pen.rectangle((middle - length / 2, bottom - 10, middle + length / 2, bottom - 8), "black")
+    pen.text((middle, bottom - 30), label, "black", anchor="ma")
+
+
+def _title(heatmap: Heatmap) -> list[str]:
+    facts = heatmap.provenance
+    lines = [f"{facts['slide']}, model {facts['model']['name']}.", facts["model"]["notice"]]
+    if normalised := facts.get("normalise"):
+        lines.append(f"Scored after stain normalisation ({normalised['method']}).")
+    if count := heatmap.count(PENDING):
+        lines.append(f"{count} patches were left when the run stopped, and have no prediction.")
+    return lines + heatmap.remarks()

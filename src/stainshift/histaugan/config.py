@@ -1,0 +1,60 @@
+"""A HistAuGAN's `config.json`."""
+
+from os import PathLike
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+
+from stainshift.core.bundled import bundled_gans
+from stainshift.core.documents import Version
+from stainshift.models.catalogue import find_model
+from stainshift.models.folders import ModelFiles
+
+ATTRIBUTES = 8
+MAX_DOMAINS = 64
+
+
+class GanConfig(BaseModel):
+    """`attribute_mean` and `attribute_deviation` have a row for each domain."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: Literal["histaugan"]
+    version: Version = 1
+    preset: Literal["fast", "paper"]
+    width: int = Field(ge=4, le=128)
+    domains: list[str] = Field(min_length=2, max_length=MAX_DOMAINS)
+    mpp: PositiveFloat | None = None
+    attribute_mean: list[list[float]]
+    attribute_deviation: list[list[PositiveFloat]]
+    training: dict[str, Any] = {}
+
+    @classmethod
+    def unmeasured(cls, domains: list[str], **fields: Any) -> Self:
+        """With the attributes of every domain standard normal, as the paper draws them."""
+        zeros, ones = ([[value] * ATTRIBUTES] * len(domains) for value in (0.0, 1.0))
+        return cls(
+            format="histaugan",
+            domains=domains,
+            attribute_mean=zeros,
+            attribute_deviation=ones,
+            **fields,
+        )
+
+    @property
+    def usual_pair(self) -> tuple[str, str]:
+        """The first and the third domain, between which the paper interpolates."""
+        return self.domains[0], self.domains[:3][-1]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(set(self.domains)) != len(self.domains):
+            raise ValueError("domains must have different names")
+        for table in (self.attribute_mean, self.attribute_deviation):
+            if [len(row) for row in table] != [ATTRIBUTES] * len(self.domains):
+                raise ValueError(f"attribute tables need {ATTRIBUTES} values for each domain")
+        return self
+
+
+def find_gan(model: str | PathLike[str]) -> tuple[ModelFiles, GanConfig]:
+    return find_model(model, GanConfig, bundled_gans())

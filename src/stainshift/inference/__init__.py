@@ -1,0 +1,1 @@
+"""The one pipeline from patches to features and probabilities."""

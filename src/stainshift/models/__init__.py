@@ -1,0 +1,1 @@
+"""Encoders, heads and classifiers; their folders, and fast CPU kernels."""

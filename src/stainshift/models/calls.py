@@ -1,0 +1,49 @@
+"""From probabilities to one class per patch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.core.errors import DataError
+from stainshift.data.label_rules import name_key
+
+NO_CALL = -1
+
+
+def call_names(classes: Sequence[str]) -> list[str]:
+    """A model with one output makes two calls."""
+    return [*classes, f"not {classes[0]}"] if len(classes) == 1 else list(classes)
+
+
+def call_indices(classes: Sequence[str], labels: Any, owner: object) -> NDArray[np.intp]:
+    """Each label's index into `call_names`. Beside a positive class, "not" it is the other."""
+    names = call_names(classes)
+    known = {name_key(name): index for index, name in enumerate(names)}
+    if len(names) == 2:
+        known = {name_key(f"not {name}"): 1 - index for index, name in enumerate(names)} | known
+    found, indices = np.unique(labels, return_inverse=True)
+    keys = [name_key(label) for label in found]
+    if len(classes) == 1 and len(set(keys)) == 2 and name_key(classes[0]) in keys:
+        known = dict.fromkeys(keys, 1) | known
+    for label, key in zip(found, keys, strict=True):
+        if key not in known:
+            raise DataError(
+                f"{owner} has the label '{label}', but the model knows only: {', '.join(names)}. "
+                "Join labels into a class with --group, or name one with --positive."
+            )
+    return np.array([known[key] for key in keys], np.intp)[indices]
+
+
+def call_probabilities(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+    """With a column for each of `call_names`."""
+    is_single = probabilities.shape[-1] == 1
+    return np.concatenate([probabilities, 1 - probabilities], -1) if is_single else probabilities
+
+
+def calls(probabilities: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Indices into `call_names`, over the last axis; NO_CALL where there is no value."""
+    first = probabilities[..., 0]
+    chosen = first < 0.5 if probabilities.shape[-1] == 1 else probabilities.argmax(axis=-1)
+    return np.where(np.isnan(first), NO_CALL, chosen)

@@ -1,0 +1,96 @@
+"""Building a classifier's network, and loading its weights without running any of its code."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from stainshift.core.errors import ModelError, UntrustedModelError, one_line
+from stainshift.models import alexnet  # noqa: F401 (it adds itself to timm)
+from stainshift.models.backbones import timm
+from stainshift.models.config import ModelConfig
+from stainshift.models.folders import WEIGHTS, ModelFiles
+
+TORCHSCRIPT = "torchscript_model.pt"
+
+
+def is_backbone(architecture: str) -> bool:
+    # timm takes "hf-hub:..." as an order to download.
+    return ":" not in architecture and bool(timm.is_model(architecture))
+
+
+def usual_input(architecture: str) -> dict[str, Any]:
+    """timm's record of what a backbone takes: `input_size`, `mean`, `std` and more."""
+    try:
+        known = timm.models.get_pretrained_cfg(architecture) if is_backbone(architecture) else None
+    except RuntimeError as cause:
+        raise ModelError(f"'{architecture}' cannot be set up: {one_line(cause)}.") from cause
+    if known is None:
+        raise ModelError(f"'{architecture}' is not the name of a timm backbone.")
+    return dict(known.to_dict())
+
+
+def fixed_input_side(architecture: str) -> int | None:
+    """The only input size that this backbone takes, if it is bound to one."""
+    usual = usual_input(architecture)
+    return int(usual["input_size"][-1]) if usual["fixed_input_size"] else None
+
+
+def create_network(architecture: str, classes: int, pretrained: bool = False) -> nn.Module:
+    usual_input(architecture)
+    try:
+        return timm.create_model(architecture, pretrained=pretrained, num_classes=classes)
+    except Exception as cause:  # The hub's client passes on its HTTP library's errors.
+        raise ModelError(f"'{architecture}' cannot be set up: {one_line(cause)}.") from cause
+
+
+def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[nn.Module, Path]:
+    """The network in evaluation mode, and the file that it came from."""
+    problem = f"timm has no '{config.architecture}'"
+    if is_backbone(config.architecture):
+        problem = f"it has no {WEIGHTS} (pickled weights are never loaded)"
+        if weights := files.find(WEIGHTS):
+            with torch.random.fork_rng([]):
+                network = create_network(config.architecture, config.num_classes)
+            try:
+                network.load_state_dict(load_file(weights))
+                return network.eval(), weights
+            except (RuntimeError, SafetensorError, OSError) as cause:
+                problem = f"{WEIGHTS} does not fit '{config.architecture}': {one_line(cause)}"
+    if not (script := files.find(TORCHSCRIPT)):
+        raise ModelError(f"{files.place} cannot be loaded: {problem}.")
+    if not trust:
+        raise UntrustedModelError(
+            f"{files.place} can only be run from its {TORCHSCRIPT}, which is program code: "
+            f"{problem}. If you trust its source, use --trust."
+        )
+    try:
+        return load_script(script), script
+    except (RuntimeError, ValueError) as cause:
+        raise ModelError(f"{script} cannot be loaded: {one_line(cause)}.") from cause
+
+
+def load_script(source: Any) -> nn.Module:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return torch.jit.load(source, map_location="cpu").eval()
+
+
+def features_and_logits(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The features are what a timm backbone's last layer is given. One thread at a time."""
+    given, heads = [], network.get_classifier()
+    head = heads[0] if isinstance(heads, tuple) else heads
+    with head.register_forward_pre_hook(lambda _, values: given.append(values[0])):
+        logits = network(inputs)
+    return given[0].mean((2, 3)) if given[0].ndim == 4 else given[0], logits
+
+
+def standardised(images: torch.Tensor, config: ModelConfig) -> torch.Tensor:
+    """(N, 3, H, W) images, uint8 or from 0 to 1, as the network expects them."""
+    mean, std = (torch.tensor(v, device=images.device).view(3, 1, 1) for v in config.mean_and_std)
+    top = 255 if images.dtype == torch.uint8 else 1
+    scaled = images.float().sub(mean * top).div_(std * top)
+    return scaled.contiguous(memory_format=torch.channels_last)

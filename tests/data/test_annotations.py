@@ -1,0 +1,178 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from support import REAL, needs_real_data
+
+from stainshift import StainShiftError, load_data, open_slide, read_annotations
+from stainshift.data.annotations import geojson
+from stainshift.data.drawn import add_outlines
+from stainshift.slides.geometry import Box
+
+
+def slide(side=1000, bounds=None):
+    extent = Box(0, 0, side, side)
+    return SimpleNamespace(
+        path="a.svs", bounds=bounds or extent, levels=[SimpleNamespace(extent=extent)]
+    )
+
+
+def square(x, y, side):
+    return [(x, y), (x + side, y), (x + side, y + side), (x, y + side)]
+
+
+def feature(name, /, *rings, **properties):
+    geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
+    properties |= {"classification": {"name": name}} if name else {}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def qupath(*features):
+    return json.dumps({"type": "FeatureCollection", "features": features})
+
+
+def asap(*outlines):
+    text = ""
+    for group, points in outlines:
+        rows = [f'<Coordinate Order="{n}" X="{x}" Y="{y}"/>' for n, (x, y) in enumerate(points)]
+        text += f'<Annotation Type="Polygon" PartOfGroup="{group}">'
+        text += f"<Coordinates>{''.join(rows[1::2] + rows[::2])}</Coordinates></Annotation>"
+    return f"<ASAP_Annotations><Annotations>{text}</Annotations></ASAP_Annotations>"
+
+
+def imagescope(name, *regions):
+    text = ""
+    for attributes, points in regions:
+        vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+        text += f"<Region {attributes}><Vertices>{vertices}</Vertices></Region>"
+    layer = f'<Annotation Name="{name}"><Regions>{text}</Regions></Annotation>'
+    return f"<Annotations>{layer}</Annotations>"
+
+
+def read(folder, text, on=None):
+    path = folder / ("a.xml" if text.startswith("<") else "a.geojson")
+    path.write_text("\ufeff" + text, encoding="utf-8")
+    return read_annotations(path, on or slide())
+
+
+def sizes(areas):
+    return {name: area.area for name, area in areas.items()}
+
+
+def in_every_format(outer, hole):
+    return [
+        qupath(feature("Nécrose", outer, hole)),
+        qupath(feature("Nécrose", outer), feature("Ignore*", hole)),
+        asap(("Nécrose", outer), ("Exclusion", hole)),
+        imagescope("Nécrose", ('NegativeROA="1"', hole), ('NegativeROA="0"', outer)),
+    ]
+
+
+@given(*[st.integers(0, 800)] * 2, st.integers(10, 300), st.integers(1, 7))
+def test_every_format_gives_the_same_area_with_its_hole(tmp_path_factory, x, y, side, inner):
+    outer, hole, folder = (
+        square(x, y, side),
+        square(x + 2, y + 1, inner),
+        tmp_path_factory.mktemp("a"),
+    )
+    for text in in_every_format(outer, hole):
+        ((name, area),) = read(folder, text).items()
+        assert name == "Nécrose" and area.equals(shapely.Polygon(outer, [hole]))
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 99)] * 2), min_size=3, max_size=12))
+def test_any_scribble_gives_valid_areas_that_do_not_overlap(tmp_path_factory, points):
+    text = asap(("a", points), ("b", square(20, 20, 40)))
+    areas = list(read(tmp_path_factory.mktemp("a"), text).values())
+    assert shapely.is_valid(areas).all()
+    assert shapely.union_all(areas).area == pytest.approx(shapely.area(areas).sum())
+
+
+def test_the_inner_outline_wins_and_letter_case_does_not_count(tmp_path):
+    outlines = ("normal", square(10, 10, 10)), ("tumour", square(0, 0, 100))
+    text = asap(*outlines, (" TUMOUR", square(200, 0, 200)), ("None", square(0, 0, 900)))
+    assert sizes(read(tmp_path, text)) == {"normal": 100, "tumour": 9900 + 40_000}
+
+
+def test_decimal_commas_and_imagescopes_other_shapes(tmp_path):
+    assert sizes(read(tmp_path, asap(("a", [(0, 0), ("10,5", 0), (0, 2)])))) == {"a": 10.5}
+    for kind, area in ((1, 800), (2, 628.3)):
+        regions = (f'Type="{kind}"', [(0, 0), (40, 20)]), ('Type="4"', square(50, 50, 9))
+        found = sizes(read(tmp_path, imagescope("a", *regions)))
+        assert found == {"a": pytest.approx(area, rel=1e-3)}
+
+
+def test_qupath_measures_from_the_scanned_bounds_and_xml_does_not(tmp_path):
+    scan, ring = slide(bounds=Box(300, 200, 500, 500)), square(0, 0, 10)
+    areas = read(tmp_path, qupath(feature("a", ring)), scan)
+    assert areas["a"].bounds == (300, 200, 310, 210)
+    assert read(tmp_path, asap(("a", ring)), scan)["a"].bounds == (0, 0, 10, 10)
+    geojson.write(tmp_path / "b.geojson", areas, scan.bounds)
+    assert read_annotations(tmp_path / "b.geojson", scan)["a"].equals(areas["a"])
+
+
+def test_qupath_names_count_only_without_classes_and_cells_never(tmp_path):
+    named = [feature(None, square(x, 0, 10), name=name) for x, name in ((0, "UT"), (20, "I"))]
+    cell = feature("cell", square(2, 2, 2))
+    cells = cell | {"id": "PathCellObject"}, feature("cell", square(5, 5, 2), objectType="cell")
+    assert sizes(read(tmp_path, qupath(*named, *cells))) == {"I": 100, "UT": 100}
+    assert sizes(read(tmp_path, qupath(*named, feature("a", square(0, 0, 5))))) == {"a": 25}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "XML entities"),
+        ("<a>" * 100_000, "nested"),
+        ("[" * 100_000, "nested"),
+        ("<svg/>", "neither ASAP's nor ImageScope's"),
+        ("<Annotations>", "not a valid annotation file"),
+        ("", "not a valid annotation file"),
+        ('{"a": 1}', "does not hold GeoJSON features"),
+        (asap(("a", [(0, 0), (9, "nan"), (9, 9)])), "not a number"),
+        (qupath(feature("a", square(0, 0, 10**12))), "not a number within"),
+        (qupath(feature("a", square(0, 0, 10**400))), "not a valid annotation file"),
+        (qupath(feature("a", square(2000, 0, 9))), "outside a.svs"),
+        (qupath(feature("a", square(0, 0, 9), objectType="detection")), "only detections"),
+    ],
+    ids=lambda value: value[:20],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_bad_file_is_refused_with_its_fault(tmp_path, text, message):
+    with pytest.raises(StainShiftError, match=message):
+        read(tmp_path, text)
+
+
+def test_drawn_outlines_add_up_in_a_table_for_training(tmp_path, spotted):
+    drawn_on = open_slide(spotted, mpp=2)
+    add_outlines(tmp_path / "drawn", drawn_on, {"a": [shapely.box(0, 0, 50, 50)]})
+    more = {"a": [shapely.box(60, 0, 70, 10)], "b": [shapely.box(0, 0, 5, 5)]}
+    (item,) = load_data(add_outlines(tmp_path / "drawn", drawn_on, more))
+    assert (item.path, item.mpp) == (spotted, 2)
+    assert sizes(read_annotations(item.annotations, drawn_on)) == {"a": 2575, "b": 25}
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "classes", "parts"),
+    [("asap.xml", ["benign", "malignant"], 4), ("qupath-0.5.geojson", ["I", "UT"], 3)],
+)
+def test_files_that_the_programs_wrote(name, classes, parts):
+    areas = read_annotations(REAL / "annotations" / name, slide(100_000))
+    assert list(areas) == classes
+    assert len(shapely.get_parts(list(areas.values()))) == parts
+
+
+def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path):
+    def feature(kind, side, **properties):
+        geometry = shapely.geometry.mapping(shapely.box(0, 0, side, side))
+        return {"type": "Feature", "id": kind, "geometry": geometry, "properties": properties}
+
+    inner = feature("PathAnnotationObject", 10, classification="tumour")
+    core = feature("TMACoreObject", 50, classification="core", childObjects=[inner])
+    (tmp_path / "a.geojson").write_text(json.dumps([core]))
+    areas = read_annotations(tmp_path / "a.geojson", slide())
+    assert {name: area.area for name, area in areas.items()} == {"tumour": 100}

@@ -1,0 +1,90 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage
+from support import PINK, REAL, filled, needs_real_data, write_tiff
+
+import stainshift
+from stainshift.data.items import Item
+from stainshift.domain_shift.diversity import colour_features, local_diversity, mixing
+from stainshift.samples.cohort import sample_slide
+
+
+def test_local_diversity_is_shannons_equitability():
+    domains = np.array([0, 0, 1, 1])
+    assert local_diversity(np.array([[0, 1], [2, 3]]), domains) == 0
+    assert local_diversity(np.array([[0, 2], [0, 1]]), domains) == pytest.approx(0.5)
+
+
+def test_five_labs_that_mix_perfectly_reach_the_ceiling_of_0_85():
+    result = mixing(np.random.default_rng(0).normal(size=(500, 13)), np.arange(500) % 5)
+    assert result.ceiling == pytest.approx(0.85, abs=0.01)
+    assert result.diversity == pytest.approx(result.ceiling, abs=0.03)
+
+
+def test_there_are_thirteen_features():
+    (features,) = colour_features(filled(96, 96, PINK)[None])
+    assert len(features) == 13 and np.allclose(features[:3] * 255, PINK)
+
+
+def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
+    sites = {"lab-b": "<script>x</script>", "lab-c": "C & D"}
+    items = [Item(sample_slide(lab), site=site) for lab, site in sites.items()]
+    result = stainshift.shift(items, tmp_path / "r.html", augmentations=["histaugan"])
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert {source[:5] for source in re.findall(r'src="([^"]*)', page)} == {"data:"}
+    before, after = (variant.mixing for variant in result.labs.variants.values())
+    assert before.diversity < 0.2 and after.diversity > 0.8 * after.ceiling
+    assert f"{after.diversity:.3f}" in page
+
+
+@needs_real_data
+def test_on_real_centres_histaugan_mixes_better_than_hsv(tmp_path, command):
+    items = [item for item in stainshift.load_data(REAL / "camelyon17") if "tile" in item.path.name]
+    (tmp_path / "t.csv").write_text(
+        "path,site\n" + "".join(f"{i.path},{i.folder}\n" for i in items)
+    )
+    augment = "--augment", "hsv", "--augment", "histaugan-mix"
+    _, printed = command("shift", tmp_path / "t.csv", *augment, "--out", tmp_path / "r.html")
+    none, hsv, gan = map(float, re.findall(r"mixing (\S+)", printed))
+    assert none < hsv < gan and gan > 0.8
+
+
+def test_triage_ranks_each_kind_of_fault_first_and_lists_what_failed(tmp_path, labs, command):
+    soft = ndimage.gaussian_filter(labs["lab-a"], (1.5, 1.5, 0))
+    slides = {"usual": labs["lab-a"], "blue": labs["lab-c"], "blurred": soft}
+    (tmp_path / "in").mkdir()
+    for name, rgb in slides.items():
+        write_tiff(tmp_path / "in" / f"{name}.tiff", np.tile(rgb, (2, 1, 1)))
+    write_tiff(tmp_path / "in" / "coarse.tiff", np.tile(labs["lab-a"][::2, ::2], (3, 1, 1)), mpp=2)
+    (tmp_path / "in" / "broken.svs").write_text("no")
+    options = "--model", "demo-one-lab", "--out", tmp_path / "r.html"
+    code, printed = command("shift", tmp_path / "in", *options)
+    assert code == 1 and "broken.svs" in printed and "4 of 5" in printed
+    rows = pd.read_csv(tmp_path / "r-slides.csv").set_index("slide")
+    assert list(rows.index[-2:]) == ["usual.tiff", "broken.svs"]
+    assert rows["shift"]["usual.tiff"] < 1 < rows["shift"][:3].min()
+    assert rows.shift_stain.idxmax() == "blue.tiff" and rows.shift_scale.idxmax() == "coarse.tiff"
+    assert rows.shift_sharpness["blurred.tiff"] > 1 > rows.shift_sharpness["blue.tiff"]
+    assert rows.shift_features["blue.tiff"] > rows.shift_features["usual.tiff"]
+    assert (tmp_path / "r.html").read_text("utf-8").count("<img") == 1 + 2 * 4
+
+
+def test_a_heatmap_says_when_its_slide_is_unlike_the_training_data():
+    own, other = (stainshift.heatmap(sample_slide(n), "demo-one-lab") for n in ("lab-a", "lab-c"))
+    assert not own.remarks() and "Unlike" in other.remarks()[0] and "stain" in other.remarks()[0]
+    normalised = stainshift.heatmap(sample_slide("lab-c"), "demo-one-lab", normalise="macenko")
+    assert normalised.shift["stain"] < 1
+
+
+@needs_real_data
+@pytest.mark.parametrize("options", [{"model": "colon-tissue"}, {"augmentations": []}])
+def test_triage_separates_the_two_colour_families_of_camelyon16(options):
+    slides = stainshift.shift(REAL / "camelyon16", **options).triage.slides
+    by_stain = sorted(slides, key=lambda slide: -slide.distances["stain"])
+    blue = {"normal_101", "normal_102", "normal_103", "normal_130"}
+    assert {slide.name for slide in by_stain[:4]} == blue
+    assert by_stain[3].distances["stain"] > 1.5 * by_stain[4].distances["stain"]
