@@ -15,8 +15,9 @@ from torchvision import transforms
 
 from stainshift import StainShiftError, load_classifier
 from stainshift.core.bundled import bundled_classifiers, bundled_gans
+from stainshift.histaugan.config import find_gan
 from stainshift.models import classifier
-from stainshift.models.catalogue import find_classifier, find_gan
+from stainshift.models.catalogue import find_classifier
 from stainshift.models.fusion import fused
 from stainshift.models.winograd import WinogradConv
 
