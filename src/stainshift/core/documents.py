@@ -28,10 +28,7 @@ def read_document(path: Path, schema: type[Document], error: type[StainShiftErro
 
 def write_document(path: Path, document: BaseModel, overwrite: bool = False) -> None:
     with atomic_output(path, overwrite) as draft:
-        text = document.model_dump_json(
-            indent=2,
-        )
-        draft.write_text(text + "\n", encoding="utf-8")
+        draft.write_text(document.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def first_problem(error: ValidationError) -> str:
@@ -41,11 +38,15 @@ def first_problem(error: ValidationError) -> str:
     return f"{field}: {message}" if field else message
 
 
-def _known_version(version: int) -> int:
-    if version != 1:
-        raise ValueError(f"format version {version} needs a newer StainShift")
-    return version
+def up_to_version(latest: int) -> AfterValidator:
+    """For a format's field: `version: Annotated[int, up_to_version(2)] = 2`."""
+
+    def known(version: int) -> int:
+        if not 1 <= version <= latest:
+            raise ValueError(f"format version {version} needs a newer StainShift")
+        return version
+
+    return AfterValidator(known)
 
 
-# Every stored format is at version 1.
-Version = Annotated[int, AfterValidator(_known_version)]
+Version = Annotated[int, up_to_version(1)]

@@ -16,7 +16,7 @@ from stainshift.core.output import from_cell, remove_drafts, require_free, write
 from stainshift.data.items import Item
 
 SUMMARY = "slides.csv"
-WAITING, DONE, FAILED = "waiting", "done", "failed"
+WAITING, DONE, INCOMPLETE, FAILED = "waiting", "done", "incomplete", "failed"
 _FIRST_COLUMNS = ["path", "stem", "status", "error"]
 _SECONDS_BETWEEN_TABLES = 2
 
