@@ -1,6 +1,7 @@
 """Rewriting a network so that it gives the same answers sooner."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,26 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from stainshift.models.backbones import timm
+from stainshift.models.onednn import pack_convolutions
+from stainshift.models.scripted import ScriptedNetwork
 from stainshift.models.winograd import use_winograd
+from stainshift.parallel.devices import native_reduced_precision
+
+
+def optimised(
+    network: nn.Module, input_size: tuple[int, int], device: torch.device, dtype: torch.dtype
+) -> Callable[[Tensor], Tensor]:
+    """A copy for inference alone, which takes channels-last images of that device and type."""
+    probe = torch.randn(1, 3, *input_size, generator=torch.Generator().manual_seed(0))
+    is_cpu = device.type == "cpu"
+    result = fused(network, probe, is_cpu and dtype == torch.float32)
+    for module in list(result.modules()):
+        if isinstance(module, ScriptedNetwork) and not is_cpu:
+            module.load_on(device)
+    result.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if is_cpu and str(dtype) in ("torch.float32", f"torch.{native_reduced_precision(device)}"):
+        pack_convolutions(result)
+    return result
 
 
 def fused(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn.Module:
@@ -17,7 +37,7 @@ def fused(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn.Modul
     Which layer feeds which is seen by running `probe`, so any backbone will do. `winograd`
     binds the copy to float32 on a CPU.
     """
-    if isinstance(network, torch.jit.ScriptModule):
+    if any(isinstance(module, torch.jit.ScriptModule) for module in network.modules()):
         return copy.deepcopy(network)
     folded = copy.deepcopy(network)
     with torch.no_grad():

@@ -1,5 +1,6 @@
 """Building a classifier's network, and loading its weights without running any of its code."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,17 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from stainshift.core.errors import ModelError, UntrustedModelError, one_line
 from stainshift.models import alexnet  # noqa: F401 (it adds itself to timm)
 from stainshift.models.backbones import timm
 from stainshift.models.config import ModelConfig
 from stainshift.models.folders import WEIGHTS, ModelFiles
+from stainshift.models.scripted import load_scripted
 
 TORCHSCRIPT = "torchscript_model.pt"
+_WRAPPERS = re.compile(r"(?<![^.])(module|model|_orig_mod)\.")
 
 
 def is_backbone(architecture: str) -> bool:
@@ -57,7 +60,7 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
             with torch.random.fork_rng([]):
                 network = create_network(config.architecture, config.num_classes)
             try:
-                network.load_state_dict(load_file(weights))
+                network.load_state_dict(_without_prefixes(load_file(weights), network))
                 return network.eval(), weights
             except (RuntimeError, SafetensorError, OSError) as cause:
                 problem = f"{WEIGHTS} does not fit '{config.architecture}': {one_line(cause)}"
@@ -69,9 +72,21 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
             f"{problem}. If you trust its source, use --trust."
         )
     try:
-        return load_script(script), script
-    except (RuntimeError, ValueError) as cause:
+        return load_scripted(script.read_bytes(), config.input_size, config.num_classes), script
+    except (RuntimeError, ValueError, OSError, torch.jit.Error) as cause:
         raise ModelError(f"{script} cannot be loaded: {one_line(cause)}.") from cause
+
+
+def _without_prefixes(weights: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
+    """DataParallel, Lightning and torch.compile put their own names into each key."""
+
+    def bare(key: str) -> str:
+        return _WRAPPERS.sub("", key)
+
+    # A backbone may have a layer of such a name itself.
+    own = {bare(key): key for key in network.state_dict()}
+    renamed = {own.get(bare(key), key): value for key, value in weights.items()}
+    return renamed if len(renamed) == len(weights) else weights
 
 
 def load_script(source: Any) -> nn.Module:

@@ -4,7 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 
 from stainshift.core.errors import ModelError
 from stainshift.core.progress import Progress
-from stainshift.parallel.devices import is_out_of_memory, release_memory
+from stainshift.parallel.devices import is_out_of_memory, random_generators, release_memory
 from stainshift.training.runs import Losses, RunFolder
 
 CHECKPOINT_SECONDS = 60
@@ -54,11 +54,10 @@ def cosine(share_done: float) -> float:
 def seeded(*key: int) -> Iterator[None]:
     """Seed torch for a while, and give the caller's own random state back afterwards."""
     seed = np.random.SeedSequence([part % 2**64 for part in key]).generate_state(1)[0]
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices):
-        torch.default_generator.manual_seed(int(seed))
-        if devices:
-            torch.cuda.manual_seed_all(int(seed))
+    with ExitStack() as restore:
+        for generator in random_generators():
+            restore.callback(generator.set_state, generator.get_state())
+            generator.manual_seed(int(seed))
         yield
 
 
