@@ -1,0 +1,114 @@
+"""What a restained file records about itself: where it came from, and what was damaged there.
+
+No format that we write can mark single pixels as damaged at every level, so they are listed.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stainshift.slides.geometry import Box
+from stainshift.slides.levels import Level, TiledLevel
+from stainshift.slides.pixels import DAMAGED, Pixels
+
+KEY = "stainshift"  # of a zarr's attribute, and of a PNG's text
+TIFF_TAG = 37395  # ImageHistory
+_HEAD_BYTES = 4096
+_TILE_SIZE = 256, 256
+
+
+@dataclass(frozen=True)
+class RestainRecord:
+    """`source` is the original's `fingerprint`. `damaged` is in the result's level-0 pixels."""
+
+    source: str
+    damaged: tuple[Box, ...] = ()
+
+    def to_json(self) -> str:
+        fields = {"format": "restained", "version": 1, **vars(self)}
+        return json.dumps(fields, separators=(",", ":"))
+
+
+def fingerprint(path: Path) -> str:
+    """Survives copying and renaming a file, and tells nothing about it. Folders go by name."""
+    try:
+        with path.open("rb") as file:
+            head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+            file.seek(size // 2)
+            content = b"%d" % size + head + file.read(_HEAD_BYTES)
+    except OSError:
+        content = os.fsencode(path.name)
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def read_record(path: Path) -> RestainRecord | None:
+    """None for a file that `restain` did not write."""
+    with suppress(Exception):  # Each parser raises its own kind. Opening the slide reports it.
+        fields = json.loads(_stored_text(path))
+        if fields["format"] == "restained":
+            damaged = tuple(Box(*map(int, box)) for box in fields["damaged"])
+            return RestainRecord(str(fields["source"]), damaged)
+    return None
+
+
+def _stored_text(path: Path) -> str | bytes:
+    if path.is_dir():
+        return json.dumps(json.loads((path / ".zattrs").read_bytes())[KEY])
+    if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        with Image.open(path) as image:
+            return image.info.get(KEY) or image.info.get("comment") or ""
+    with path.open("rb") as file:
+        # Parsing each TIFF would slow the listing of a large folder of tiles.
+        if b"napari-stainshift" not in file.read(_HEAD_BYTES):
+            return ""
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        return str(tiff.pages.first.tags.valueof(TIFF_TAG))
+
+
+def restained_copies(paths: Sequence[Path]) -> set[Path]:
+    """The files among `paths` that were restained from another of them."""
+    sources = {path: record.source for path in paths if (record := read_record(path))}
+    prints = {path: fingerprint(path) for path in paths} if sources else {}
+    # A restained zarr can have its original's name, and is no copy of itself.
+    present = {each for path, each in prints.items() if each != sources.get(path)}
+    return {path for path, source in sources.items() if source in present}
+
+
+def with_recorded_damage(path: Path, levels: Sequence[Level]) -> Sequence[Level]:
+    """The levels of the file at `path`, damaged wherever its original was."""
+    record = read_record(path)
+    if record is None or not record.damaged:
+        return levels
+    edges = np.array([(box.x, box.y, box.right, box.bottom) for box in record.damaged])
+    marked = []
+    for level in levels:
+        factor = 2 ** round(np.log2(level.downsample))
+        scaled = np.hstack([edges[:, :2] // factor, -(-edges[:, 2:] // factor)])
+        size, decode = (level.width, level.height), partial(_read_marked, level, scaled)
+        marked.append(TiledLevel(path, size, level.downsample, _TILE_SIZE, decode))
+        marked[-1].damaged.update(record.damaged)
+    return marked
+
+
+def _read_marked(level: Level, edges: NDArray[np.int64], tile: Box) -> Pixels:
+    pixels = level.read(tile)
+    inside = (edges - (tile.x, tile.y) * 2).clip(0, (tile.width, tile.height) * 2)
+    inside = inside[(inside[:, :2] < inside[:, 2:]).all(axis=1)]
+    if not len(inside):
+        return pixels
+    gaps = np.zeros(pixels.rgb.shape[:2], np.uint8) if pixels.gaps is None else pixels.gaps
+    for left, top, right, bottom in inside:
+        gaps[top:bottom, left:right] = DAMAGED
+    pixels.rgb[gaps == DAMAGED] = Pixels.gap(DAMAGED, 1, 1).rgb[0, 0]
+    return replace(pixels, gaps=gaps)
