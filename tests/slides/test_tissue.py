@@ -24,7 +24,7 @@ def test_pale_tissue_is_found_beside_a_pen_stroke(tmp_path, pen):
 
 
 def test_a_slide_that_is_all_tissue_is_all_found(tmp_path):
-    assert tissue_columns(tmp_path, filled(520, 390, PINK, grain=9)) == [4, 4, 4]
+    assert tissue_columns(tmp_path, filled(520, 390, PINK, grain=9)) == [5, 5, 5, 5]
 
 
 @pytest.mark.parametrize(

@@ -12,22 +12,29 @@ from stainshift.heatmaps.palette import first_malignant
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
+from stainshift.slides.quality import ARTEFACTS, CellQuality, Status
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SKIPPED, PENDING, SCORED, DAMAGED = range(4)
+SKIPPED, PENDING, SCORED, DAMAGED = Status.SKIPPED, Status.PENDING, Status.SCORED, Status.DAMAGED
+Columns = dict[str, str | float | None]
+UNMEASURABLE = "unmeasurable"
+
+# Damage to more of the tissue than this makes a slide incomplete, unless it is one tile's.
+_MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.1, 0.6, 512
 
 
 def unlike_in(distances: dict[str, float]) -> str:
     return " and ".join(name for name, value in distances.items() if value > 1)
 
 
-def shift_columns(distances: dict[str, float]) -> dict[str, Any]:
+def shift_columns(distances: dict[str, float]) -> Columns:
     """For a table's row. The overall shift is the largest distance."""
-    parts = {f"shift_{name}": value for name, value in distances.items()}
-    overall = {"shift": max(distances.values(), default=0), "unlike_in": unlike_in(distances)}
-    return overall | parts if distances else {}
+    if not distances:
+        return {}
+    parts = {f"shift_{name}": value for name, value in distances.items() if name != UNMEASURABLE}
+    return {"shift": max(distances.values()), "unlike_in": unlike_in(distances), **parts}
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,8 @@ class HotSpot:
 class Heatmap:
     """`probabilities` is (rows, columns, classes), and NaN wherever `status` is not SCORED.
 
-    While a run goes on, both arrays fill in place.
+    While a run goes on, both arrays fill in place. `tissue_mm2` is the tissue that each cell
+    stands for; without it, every cell counts whole.
     """
 
     grid: PatchGrid
@@ -53,6 +61,47 @@ class Heatmap:
     bounds: Box
     votes: bool
     provenance: dict[str, Any]
+    tissue_mm2: NDArray[np.float32] | None = None
+
+    @classmethod
+    def pending(
+        cls,
+        grid: PatchGrid,
+        classes: list[str],
+        cell_quality: CellQuality,
+        bounds: Box,
+        votes: bool,
+        provenance: dict[str, Any],
+    ) -> "Heatmap":
+        """With no patch scored yet."""
+        empty = np.full((*grid.shape, len(classes)), np.nan, np.float32)
+        status, areas = cell_quality.status.copy(), cell_quality.tissue_mm2
+        return cls(grid, classes, empty, status, bounds, votes, provenance, areas)
+
+    def fill(
+        self, cells: Cells, status: NDArray[np.uint8], probabilities: NDArray[np.float32]
+    ) -> None:
+        """Each has a row for every cell. Only the probabilities of SCORED cells are kept."""
+        is_scored = (status == SCORED)[:, None]
+        self.probabilities[tuple(cells.T)] = np.where(is_scored, probabilities, np.nan)
+        self.status[tuple(cells.T)] = status
+
+    @property
+    def cell_areas(self) -> NDArray[np.floating]:
+        if self.tissue_mm2 is None:
+            return np.broadcast_to(self.grid.cell_mm2, self.grid.shape)
+        return self.tissue_mm2
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether so much is unreadable that the rest cannot speak for the slide."""
+        damaged = np.argwhere(self.status == DAMAGED)
+        if not len(damaged):
+            return False
+        spread = np.ptp(self.grid.corners(damaged), axis=0).max()
+        is_one_tile = spread < _LARGEST_TILE + self.grid.patch
+        limit = _MAX_DAMAGE_IN_ONE_TILE if is_one_tile else _MAX_DAMAGE
+        return self.area(DAMAGED) > limit * self.area(PENDING, SCORED, DAMAGED)
 
     @property
     def scored_cells(self) -> Cells:
@@ -72,14 +121,45 @@ class Heatmap:
     def remarks(self) -> list[str]:
         """What a reader must know before believing it."""
         remarks = []
-        if unlike := unlike_in(self.shift).replace("features", "its tissue patterns"):
+        measured = {name: value for name, value in self.shift.items() if name != UNMEASURABLE}
+        if UNMEASURABLE in self.shift:
+            remarks.append(
+                "Too unlike the model’s training data for the difference to be measured."
+            )
+        elif unlike := unlike_in(measured).replace("features", "its tissue patterns"):
             remarks.append(f"Unlike the model’s training data in {unlike}.")
-        if damaged := self.count(DAMAGED):
+        if self.is_incomplete:
+            share = self.area(DAMAGED) / self.area(PENDING, SCORED, DAMAGED)
+            remarks.append(
+                f"Incomplete: {100 * share:.0f} % of what may be tissue is damaged in the file, "
+                "so no class areas are given. Copy or scan the slide again."
+            )
+        elif damaged := self.count(DAMAGED):
             remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
         return remarks
 
     def count(self, status: int) -> int:
         return int(np.count_nonzero(self.status == status))
+
+    def area(self, *statuses: Status) -> float:
+        """The mm² of tissue in the cells that have one of these."""
+        return float(self.cell_areas[np.isin(self.status, statuses)].sum(dtype=np.float64))
+
+    def measures(self) -> Columns:
+        """The slide's columns in a cohort's table."""
+        left_out = {f"{kind.name.lower()}_mm2": self.area(kind) for kind in ARTEFACTS}
+        classes = {f"mm2_{name}": area for name, area in self.class_areas().items()}
+        areas = classes | {"usable_mm2": self.area(SCORED)} | left_out
+        return {
+            "model": self.provenance["model"]["name"],
+            "mpp": self.grid.mpp,
+            "precision": self.provenance["precision"],
+            "patches": self.count(SCORED),
+            "damaged_patches": self.count(DAMAGED),
+            **({"vote": self.vote()} if self.votes else {}),
+            **{name: round(area, 6) for name, area in areas.items()},
+            **shift_columns(self.shift),
+        }
 
     def probability(self, name: str) -> NDArray[np.float32]:
         index = self.classes.index(require_choice("class", name, self.classes))
@@ -93,17 +173,20 @@ class Heatmap:
         return dict(zip(self.classes, self.probabilities[cell].tolist(), strict=True))
 
     def class_areas(self) -> dict[str, float]:
-        """The mm² in which each class is the most probable. Overlap is counted once."""
+        """The mm² of tissue in which each class is the most probable; none if `is_incomplete`."""
+        if self.is_incomplete:
+            return {}
         names, called = call_names(self.classes), calls(self.probabilities)
-        counts = np.bincount(called[called != NO_CALL], minlength=len(names))
-        return dict(zip(names, (counts * self.grid.cell_mm2).tolist(), strict=True))
+        is_called = called != NO_CALL
+        areas = np.bincount(called[is_called], self.cell_areas[is_called], len(names))
+        return dict(zip(names, areas.astype(float).tolist(), strict=True))
 
     def vote(self) -> str | None:
         """The majority class, only for a model trained on slide-level labels and a whole slide.
 
         For any other model, a vote would call most slides with a small tumour negative.
         """
-        if not self.votes or self.count(PENDING):
+        if not self.votes or self.count(PENDING) or self.is_incomplete:
             return None
         ranked = sorted(self.class_areas().items(), key=lambda entry: -entry[1])
         return ranked[0][0] if ranked[0][1] > ranked[1][1] else None
@@ -117,7 +200,7 @@ class Heatmap:
         for index in np.argsort(-mass, kind="stable")[:most]:
             cells = np.argwhere(areas == index + 1)
             peak = cells[values[tuple(cells.T)].argmax()]
-            area = len(cells) * self.grid.cell_mm2
+            area = float(self.cell_areas[tuple(cells.T)].sum(dtype=np.float64))
             spots.append(HotSpot(self.grid.box(*peak), float(values[tuple(peak)]), area))
         return spots
 

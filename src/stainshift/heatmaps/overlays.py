@@ -76,11 +76,15 @@ class Overlay:
 
     def draw(self, axes: Any) -> None:
         """On matplotlib axes whose units are level-0 pixels."""
-        left, top, right, bottom = self.grid.cell_extent
-        extent = left, right, bottom, top
-        axes.imshow(
-            self.values, extent=extent, alpha=OPACITY, interpolation="nearest", **self._scale()
-        )
+        ys, xs = self.grid.cell_edges
+        axes.pcolorfast(xs, ys, np.ma.masked_invalid(self.values), alpha=OPACITY, **self._scale())
+
+    def at_pixels(self, height: int, width: int) -> NDArray[np.float32]:
+        """The values in a picture of the whole slide that has this size."""
+        ys, xs = self.grid.cell_edges
+        rows = ys.searchsorted((np.arange(height) + 0.5) * self.grid.height / height, "right")
+        columns = xs.searchsorted((np.arange(width) + 0.5) * self.grid.width / width, "right")
+        return np.pad(self.values, 1, constant_values=np.nan)[np.ix_(rows, columns)]
 
     def draw_key(self, figure: Any, axes: Any) -> None:
         from matplotlib.cm import ScalarMappable

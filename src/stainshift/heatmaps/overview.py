@@ -35,7 +35,7 @@ def write_overview(heatmap: Heatmap, path: Path, thumbnail: RGB | None) -> None:
     one = Overlay.of(heatmap, heatmap.shown_class or heatmap.classes[-1])
     for left, overlay in ((_KEY_WIDTH, classes), (_KEY_WIDTH + step, one)):
         pen.text((left, top - _LINE), overlay.title, "black")
-        page.paste(_overlaid(tissue, overlay, zoom), (left, top))
+        page.paste(_overlaid(tissue, overlay), (left, top))
         _draw_scale(pen, left + size[0], top + size[1], *scale_bar(size[0], grid.mpp / zoom))
     for row, (name, area) in enumerate(list(areas.items())[:MAX_KEY_ROWS]):
         y = top + row * _LINE
@@ -56,13 +56,11 @@ def _font() -> Any:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15)
 
 
-def _overlaid(tissue: Image.Image, overlay: Overlay, zoom: float) -> Image.Image:
-    left, top, right, bottom = (round(zoom * edge) for edge in overlay.grid.cell_extent)
-    size = max(1, right - left), max(1, bottom - top)
-    values = np.asarray(Image.fromarray(overlay.values).resize(size, Image.Resampling.NEAREST))
+def _overlaid(tissue: Image.Image, overlay: Overlay) -> Image.Image:
+    values = overlay.at_pixels(tissue.height, tissue.width)
     cover = Image.fromarray(~np.isnan(values) * np.uint8(255 * OPACITY))
     picture = tissue.copy()
-    picture.paste(Image.fromarray(overlay.coloured(values)), (left, top), cover)
+    picture.paste(Image.fromarray(overlay.coloured(values)), (0, 0), cover)
     return picture
 
 

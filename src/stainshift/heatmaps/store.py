@@ -2,24 +2,25 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import zarr
 from pydantic import BaseModel
 
-from stainshift.core.documents import Version, read_document
+from stainshift.core.documents import read_document, up_to_version
 from stainshift.core.errors import DataError, one_line
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import MAX_CELLS, PatchGrid
 
 _CHUNK_CELLS = 512
+_ARRAYS = "probabilities", "status", "tissue_mm2"
 
 
 class _Description(BaseModel):
     format: Literal["heatmap"] = "heatmap"
-    version: Version = 1
+    version: Annotated[int, up_to_version(2)] = 2
     grid: PatchGrid
     classes: list[str]
     bounds: Box
@@ -38,8 +39,8 @@ class _Group(BaseModel):
 def write_store(heatmap: Heatmap, path: Path) -> None:
     description = _Description.model_validate(heatmap, from_attributes=True)
     group = zarr.create_group(path, attributes={"stainshift": description.model_dump(mode="json")})
-    for name in ("probabilities", "status"):
-        data = getattr(heatmap, name)
+    arrays = heatmap.probabilities, heatmap.status, heatmap.cell_areas.astype(np.float32)
+    for name, data in zip(_ARRAYS, arrays, strict=True):
         chunks = (_CHUNK_CELLS, _CHUNK_CELLS, *data.shape[2:])
         # With every chunk on disk, a missing one can only mean an incomplete copy.
         group.create_array(name, data=data, chunks=chunks, config={"write_empty_chunks": True})
@@ -51,15 +52,27 @@ def load_heatmap(path: str | PathLike[str]) -> Heatmap:
     saved = read_document(path / "zarr.json", _Group, DataError).attributes.stainshift
     try:
         group = zarr.open_group(path, mode="r")
-        probabilities, status = group["probabilities"], group["status"]
+        # Version 1 has no areas: its cells count whole.
+        arrays = [group[name] for name in (_ARRAYS[:2] if saved.version == 1 else _ARRAYS)]
         shape = saved.grid.shape
-        if (probabilities.shape, status.shape) != ((*shape, len(saved.classes)), shape):
+        shapes = (*shape, len(saved.classes)), shape, shape
+        if any(array.shape != each for array, each in zip(arrays, shapes, strict=False)):
             raise ValueError("its arrays do not match its grid")
-        if status.size > MAX_CELLS:
+        if shape[0] * shape[1] > MAX_CELLS:
             raise ValueError(f"it has more than {MAX_CELLS:,} patches")
-        if any(array.nchunks_initialized < array.nchunks for array in (probabilities, status)):
+        if any(array.nchunks_initialized < array.nchunks for array in arrays):
             raise ValueError("some of its files are missing")
-        arrays = np.asarray(probabilities[:], np.float32), np.asarray(status[:], np.uint8)
+        values, status = np.asarray(arrays[0][:], np.float32), np.asarray(arrays[1][:], np.uint8)
+        areas = None if saved.version == 1 else np.asarray(arrays[2][:], np.float32)
     except (ArithmeticError, KeyError, OSError, RuntimeError, ValueError) as cause:
         raise DataError(f"{path} is a damaged heatmap: {one_line(cause)}.") from cause
-    return Heatmap(saved.grid, saved.classes, *arrays, saved.bounds, saved.votes, saved.provenance)
+    return Heatmap(
+        saved.grid,
+        saved.classes,
+        values,
+        status,
+        saved.bounds,
+        saved.votes,
+        saved.provenance,
+        areas,
+    )

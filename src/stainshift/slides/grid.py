@@ -1,7 +1,7 @@
 """The one place that converts between a grid's cells, level-0 pixels and areas."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ MIN_TISSUE = 0.25
 _MAX_INK = 0.25
 
 Cells = NDArray[np.intp]  # shape (N, 2): row, column
+Coverage = NDArray[np.bool_] | NDArray[np.float32]  # of each pixel, from 0 to 1
+Downsample = float | tuple[float, float]  # level-0 pixels per pixel, or those down and across
+Spans = tuple[NDArray[np.float64], NDArray[np.float64]]  # starts and stops
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class PatchGrid:
     """Square patches that lie wholly on the slide, the first at (0, 0). Sizes are level-0 pixels.
 
     A patch's cell is the square of side `stride` at its centre, so cells never overlap.
+    With `covers_edges`, a last row and column of patches lie flush with the slide's edges, and the
+    outer cells end at those edges, so that every pixel is in one cell.
     """
 
     width: int
@@ -35,9 +40,12 @@ class PatchGrid:
     mpp: float
     patch: int
     stride: int
+    covers_edges: bool = False
 
     @classmethod
-    def on(cls, slide: Slide, patch_microns: float, stride: float = 1.0) -> "PatchGrid":
+    def on(
+        cls, slide: Slide, patch_microns: float, stride: float = 1.0, covers_edges: bool = True
+    ) -> "PatchGrid":
         """`stride` is a share of the patch's side."""
         if not SMALLEST_STRIDE <= stride <= 1:
             raise OptionError(
@@ -50,7 +58,9 @@ class PatchGrid:
                 f"{slide.path} is {slide.width} x {slide.height} pixels, and at {mpp:g} µm/px one "
                 f"patch of this model is {patch} pixels wide. Check the resolution."
             )
-        grid = cls(slide.width, slide.height, mpp, patch, max(1, round(patch * stride)))
+        grid = cls(
+            slide.width, slide.height, mpp, patch, max(1, round(patch * stride)), covers_edges
+        )
         if grid.shape[0] * grid.shape[1] > MAX_CELLS:
             raise SlideError(
                 f"{slide.path} would have more than {MAX_CELLS:,} patches. "
@@ -60,37 +70,41 @@ class PatchGrid:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return (
-            (self.height - self.patch) // self.stride + 1,
-            (self.width - self.patch) // self.stride + 1,
-        )
+        spare = (self.stride - 1 if self.covers_edges else 0) - self.patch
+        return (self.height + spare) // self.stride + 1, (self.width + spare) // self.stride + 1
 
     @property
     def cell_mm2(self) -> float:
+        """Of a cell that is not at an edge."""
         return (self.stride * self.mpp / 1000) ** 2
 
     @property
-    def cell_extent(self) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom of all cells together."""
+    def cell_edges(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The y between rows and the x between columns, the outermost included."""
         start = (self.patch - self.stride) / 2
-        rows, columns = self.shape
-        return start, start, start + columns * self.stride, start + rows * self.stride
+        ys, xs = (start + self.stride * np.arange(count + 1.0) for count in self.shape)
+        if self.covers_edges:
+            ys[[0, -1]], xs[[0, -1]] = (0, self.height), (0, self.width)
+        return ys, xs
 
     def box(self, row: int, column: int) -> Box:
-        return Box(int(column) * self.stride, int(row) * self.stride, self.patch, self.patch)
+        x = min(int(column) * self.stride, self.width - self.patch)
+        y = min(int(row) * self.stride, self.height - self.patch)
+        return Box(x, y, self.patch, self.patch)
 
     def corners(self, cells: Cells) -> NDArray[np.intp]:
         """x and y of each patch's top left corner."""
-        return cells[:, ::-1] * self.stride
+        last = self.width - self.patch, self.height - self.patch
+        return np.minimum(cells[:, ::-1] * self.stride, last)
 
     def centres(self, cells: Cells) -> NDArray[np.float64]:
         return self.corners(cells).astype(np.float64) + self.patch / 2
 
     def cell_at(self, x: float, y: float) -> tuple[int, int] | None:
-        left, top, right, bottom = self.cell_extent
-        if not (left <= x < right and top <= y < bottom):
+        ys, xs = self.cell_edges
+        if not (xs[0] <= x < xs[-1] and ys[0] <= y < ys[-1]):
             return None
-        return int((y - top) // self.stride), int((x - left) // self.stride)
+        return int(ys.searchsorted(y, "right")) - 1, int(xs.searchsorted(x, "right")) - 1
 
     def touching(self, cells: Cells, box: Box) -> NDArray[np.bool_]:
         x, y = self.corners(cells).T
@@ -119,23 +133,49 @@ class PatchGrid:
                 shares[index] += clipped.area / self.patch**2
         return shares
 
-    def tissue_cells(self, tissue: "Tissue", least: float = MIN_TISSUE) -> Cells:
+    def tissue_cells(self, tissue: "Tissue", min_tissue: float = MIN_TISSUE) -> Cells:
         """The patches with enough tissue and little pen."""
-        has_tissue = self._shares(tissue.mask, tissue.downsample) >= least
-        return np.argwhere(has_tissue & (self._shares(tissue.ink, tissue.downsample) <= _MAX_INK))
-
-    def _shares(self, mask: NDArray[np.bool_], downsample: float) -> NDArray[np.float32]:
-        (tops, bottoms), (lefts, rights) = (
-            self._spans(count, downsample, size)
-            for count, size in zip(self.shape, mask.shape, strict=True)
+        has_tissue = self.patch_shares(tissue.mask, tissue.downsample) >= min_tissue
+        return np.argwhere(
+            has_tissue & (self.patch_shares(tissue.ink, tissue.downsample) <= _MAX_INK)
         )
-        shares = np.empty(self.shape, np.float32)
-        for row, (top, bottom) in enumerate(zip(tops, bottoms, strict=True)):
-            running = np.concatenate([[0], mask[top:bottom].mean(axis=0).cumsum()])
-            shares[row] = (running[rights] - running[lefts]) / (rights - lefts)
-        return shares
 
-    def _spans(self, count: int, downsample: float, size: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        starts = np.arange(count) * self.stride
-        first = np.rint(starts / downsample).astype(int).clip(0, size - 1)
-        return first, np.rint((starts + self.patch) / downsample).astype(int).clip(first + 1, size)
+    def patch_shares(self, mask: Coverage, downsample: Downsample) -> NDArray[np.float32]:
+        """The share of each patch that `mask` covers."""
+        ys, xs = (
+            np.minimum(np.arange(count) * self.stride, side - self.patch).astype(np.float64)
+            for count, side in zip(self.shape, (self.height, self.width), strict=True)
+        )
+        pixels = _covered_pixels(mask, downsample, (ys, ys + self.patch), (xs, xs + self.patch))
+        return pixels / np.float32(self.patch**2)
+
+    def cell_areas(self, mask: Coverage, downsample: Downsample) -> NDArray[np.float32]:
+        """The mm² of each cell that `mask` covers."""
+        ys, xs = self.cell_edges
+        pixels = _covered_pixels(mask, downsample, (ys[:-1], ys[1:]), (xs[:-1], xs[1:]))
+        return pixels * np.float32((self.mpp / 1000) ** 2)
+
+
+def _covered_pixels(
+    mask: Coverage, downsample: Downsample, rows: Spans, columns: Spans
+) -> NDArray[np.float32]:
+    """Level-0 pixels. A mask pixel that is cut counts in proportion."""
+    if not mask.any():
+        return np.zeros((len(rows[0]), len(columns[0])), np.float32)
+    down, across = np.broadcast_to(downsample, 2)
+    by_row = _sums(mask, rows[0] / down, rows[1] / down)
+    sums = _sums(by_row.T, columns[0] / across, columns[1] / across).T
+    return np.ascontiguousarray(sums * np.float32(down * across))
+
+
+def _sums(
+    values: Coverage, starts: NDArray[np.float64], stops: NDArray[np.float64]
+) -> NDArray[np.float32]:
+    """Of the rows from each start to its stop. The last row goes on: level sizes are rounded."""
+    reach = np.arange(int(np.ceil((stops - starts).max())) + 1)
+    rows = starts.astype(np.intp)[:, None] + reach
+    weights = (np.minimum(rows + 1, stops[:, None]) - np.maximum(rows, starts[:, None])).clip(0)
+    sums = np.zeros((len(starts), values.shape[1]), np.float32)
+    for row, weight in zip(rows.T, weights.T.astype(np.float32), strict=True):
+        sums += values[row.clip(max=len(values) - 1)] * weight[:, None]
+    return sums

@@ -25,6 +25,7 @@ class Tissue:
 
     mask: Mask
     ink: Mask
+    folds: Mask
     downsample: float
     white: White | None
 
@@ -47,7 +48,7 @@ def find_tissue(slide: Slide) -> Tissue:
     if pixels.gaps is not None:
         # What is damaged here may be whole at another level; reading the patch will tell.
         mask = np.where(pixels.gaps == 0, mask, pixels.gaps == DAMAGED)
-    return Tissue(mask, ink, level.downsample, white)
+    return Tissue(mask, ink, np.zeros_like(ink), level.downsample, white)
 
 
 def _close(stained: Mask) -> Mask:

@@ -86,6 +86,6 @@ def restyle(layer: Any, look: Look) -> None:
 
 def point_on_slide(layer: Any, position: Any) -> tuple[float, float]:
     """A world position as level-0 x and y."""
-    cell = np.array([layer.world_to_data(position)])
-    x, y = layer.metadata[HEATMAP_KEY].grid.centres(cell)[0]
+    grid = layer.metadata[HEATMAP_KEY].grid
+    y, x = np.array(layer.world_to_data(position)) * grid.stride + grid.patch / 2
     return float(x), float(y)
