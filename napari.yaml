@@ -45,7 +45,7 @@ contributions:
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.avs", "*.bif", "*.czi", "*.dcm",
          "*.mrxs", "*.ndpi", "*.scn", "*.svslide", "*.vms", "*.vmu", "*.zarr", "*.png", "*.jpg",
-         "*.jpeg"]
+         "*.jpeg", "*.qptiff", "*.ptif", "*.ptiff", "*.bigtiff", "*.dicom"]
   widgets:
     - command: napari-stainshift.heatmap
       display_name: Heatmap

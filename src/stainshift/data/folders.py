@@ -1,59 +1,99 @@
 """Finding the slides or tiles in a folder."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
 from stainshift.core.errors import DataError
+from stainshift.core.identity import is_dicom
 from stainshift.data.items import Item
-from stainshift.slides.formats import SUFFIXES, dicom_files, is_saved_heatmap, is_zarr
+from stainshift.slides.formats import SUFFIXES, is_saved_heatmap, is_zarr
+from stainshift.slides.restain_record import restained_copies
 
 MAX_DEPTH = 32
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
+# A MIRAX slide's pixels, and the pictures of a training run or a study, are not slides.
+_NOT_SLIDES = ("Slidedat.ini", "run.json", "study.json")
 
 
 def read_folder(folder: Path) -> list[Item]:
     """Everything below `folder`. The name of a top sub-folder is its items' label, or lab."""
-    items = []
-    for path in _walk(folder, ()):
-        parts = path.relative_to(folder).parts
+    items, paths = [], list(_Walk(folder).slides())
+    for path in sorted({*paths} - {*restained_copies(paths)}, key=lambda path: path.parts):
+        parts = path.parts[len(folder.parts) :]
         name = parts[0] if len(parts) > 1 else None
         items.append(Item(path, label=name, folder=name))
     return items
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if folder.resolve() in above:
-        return
-    if len(above) > MAX_DEPTH:
-        raise DataError(f"{folder} is more than {MAX_DEPTH} folders deep.")
-    if is_zarr(folder):
-        from stainshift.slides.formats.ome_zarr import is_image
+class _Walk:
+    """Links are followed last, so that what can be reached without one keeps its own name."""
 
-        yield from [folder] if is_image(folder) else []
-        return
-    try:
-        entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
-    except OSError as cause:
-        raise DataError(f"{folder} cannot be listed: {cause.strerror}.") from cause
-    if dicom_files(folder):
-        from stainshift.slides.formats.vendor import dicom_slides
+    def __init__(self, root: Path) -> None:
+        self._root, self._real_root = root, os.path.realpath(root)
+        self._links = deque([root])
+        self._seen: set[str] = set()
 
-        series = dicom_slides(folder)
-        yield from [folder] if len(series) == 1 else series
-    suffixes = {entry.suffix.lower() for entry in entries}
-    for entry in entries:
-        suffix = entry.suffix.lower()
-        if entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK):
-            yield from [entry] * (entry.name not in _SYSTEM_FOLDERS)  # It then fails by name.
-        elif entry.is_dir():
-            # A MIRAX slide's pixels, and a training run's pictures, are not slides of their own.
-            if not any((entry / marker).exists() for marker in ("Slidedat.ini", "run.json")):
-                yield from _walk(entry, (*above, folder.resolve()))
-        elif suffix in SUFFIXES and suffix != ".dcm":
-            # A Hamamatsu VMS slide keeps its pixels in JPEG files, and a heatmap has a picture.
-            is_part = suffix == ".jpg" and ".vms" in suffixes
-            if not is_part and not (
-                suffix == ".png" and is_saved_heatmap(entry.with_suffix(".zarr"))
-            ):
-                yield entry
+    def slides(self) -> Iterator[Path]:
+        while self._links:
+            link = self._links.popleft()
+            real = os.path.realpath(link)
+            if not os.path.isdir(real):
+                yield from [link] * self._is_new(real)
+            # A link to a folder above would bring in all that lies beside the data.
+            elif link == self._root or not Path(self._real_root).is_relative_to(real):
+                yield from self._folder(link, real)
+
+    def _is_new(self, real: str) -> bool:
+        is_new = real not in self._seen
+        self._seen.add(real)
+        return is_new
+
+    def _folder(self, folder: Path, real: str) -> Iterator[Path]:
+        if not self._is_new(real):
+            return
+        if len(folder.parts) - len(self._root.parts) > MAX_DEPTH:
+            raise DataError(f"{folder} is more than {MAX_DEPTH} folders deep.")
+        if folder != self._root and not os.access(folder, os.R_OK | os.X_OK):
+            yield from [folder] * (folder.name not in _SYSTEM_FOLDERS)  # It then fails by name.
+        elif is_zarr(folder):
+            from stainshift.slides.formats.ome_zarr import is_image
+
+            yield from [folder] * is_image(folder)
+        elif folder == self._root or not any((folder / name).exists() for name in _NOT_SLIDES):
+            yield from self._entries(folder, real)
+
+    def _entries(self, folder: Path, real: str) -> Iterator[Path]:
+        try:
+            entries = [e for e in os.scandir(folder) if not e.name.startswith((".", "__MACOSX"))]
+        except OSError as cause:
+            raise DataError(f"{folder} cannot be listed: {cause.strerror}.") from cause
+        names = {entry.name for entry in entries}
+        # A Hamamatsu VMS slide keeps its pixels in JPEG files.
+        parts = (".jpg",) if any(name.lower().endswith(".vms") for name in names) else ()
+        has_dicom = False
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            path, is_link = folder / entry.name, entry.is_symlink()
+            suffix = path.suffix.lower()
+            if is_link and os.path.isdir(path):
+                self._links.append(path)
+            elif not is_link and entry.is_dir():
+                yield from self._folder(path, os.path.join(real, entry.name))
+            elif is_dicom(path):
+                has_dicom = True
+            elif suffix in SUFFIXES and suffix not in parts and not _is_heatmap(path, names):
+                if is_link:
+                    self._links.append(path)  # A dangling one then fails by name.
+                elif entry.is_file() and self._is_new(os.path.join(real, entry.name)):
+                    yield path
+        if has_dicom:
+            from stainshift.slides.formats.vendor import dicom_slides
+
+            series = dicom_slides(folder)
+            yield from [folder] if len(series) == 1 else series
+
+
+def _is_heatmap(path: Path, siblings: set[str]) -> bool:
+    store = f"{path.stem}.zarr"
+    return path.suffix == ".png" and store in siblings and is_saved_heatmap(path.with_name(store))

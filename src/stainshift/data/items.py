@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Item:
     mpp: float | None = None
     annotations: Path | None = None
     folder: str | None = None  # the top sub-folder that it was found in
+    fallback_mpp: float | None = None  # used if there is no `mpp`, here or in the file
 
     @property
     def origin(self) -> str | None:
@@ -45,9 +47,19 @@ class Item:
         """A slide that names no patient is taken for a patient of its own."""
         return self.patient or self.slide_key(is_tile)
 
+    def given_mpp(self) -> float | None:
+        """The resolution that is used in place of the file's own, if any."""
+        if self.mpp or not self.fallback_mpp:
+            return self.mpp
+        with suppress(SlideError):  # It fails again, by name, when it is opened for its pixels.
+            if open_slide(self.path).mpp:
+                return None
+        return self.fallback_mpp
+
     def open(self) -> Slide:
         try:
-            return open_slide(self.path, self.mpp)
+            slide = open_slide(self.path, self.mpp)
+            return slide if slide.mpp else slide.at_mpp(self.fallback_mpp)
         except OptionError as cause:  # One row's resolution is that slide's fault alone.
             raise SlideError(str(cause)) from cause
 

@@ -1,5 +1,6 @@
 """DATA: a slide, a folder or a table, as one list of items."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,49 +8,67 @@ from os import PathLike
 from pathlib import Path
 
 from stainshift.core.errors import DataError
+from stainshift.core.identity import file_of
 from stainshift.data.folders import read_folder
 from stainshift.data.items import Item
 from stainshift.data.label_rules import name_key
+from stainshift.data.repeats import without_repeats
 from stainshift.data.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from stainshift.data.tables import read_table
+from stainshift.slides.formats import list_scenes
+from stainshift.slides.slide import require_valid_mpp
 
 Data = str | PathLike[str] | Sequence[Item]
 
 
-def load_data(data: Data, mpp: float | None = None, encoding: str | None = None) -> list[Item]:
-    """The items of a slide, folder or table. `mpp` wins over the table's and the files' values."""
+def load_data(
+    data: Data, mpp: float | None = None, encoding: str | None = None, force_mpp: bool = False
+) -> list[Item]:
+    """One item for each scene of each file of a slide, folder or table.
+
+    On a single slide, or with `force_mpp`, `mpp` wins. Otherwise it fills in where neither the
+    table nor the file gives a resolution.
+    """
+    path = Path(data).absolute() if isinstance(data, str | PathLike) else None
+    require_valid_mpp(path or "the slides", mpp)
     items = _read(Path(data).absolute(), encoding) if isinstance(data, str | PathLike) else data
     if not items:
         raise DataError(f"{data} holds no slides or images.")
+    is_one_slide = len(items) == 1 and items[0].path == path
+    given = {"mpp" if force_mpp or is_one_slide else "fallback_mpp": mpp} if mpp else {}
     spellings = {name: _spellings(items, name) for name in ("label", "patient", "site", "tissue")}
-    return [
+    items = [
         replace(
             item,
-            mpp=item.mpp if mpp is None else mpp,
+            path=scene,
+            **given,  # type: ignore[arg-type]
             **{name: usual[getattr(item, name)] for name, usual in spellings.items()},  # type: ignore[arg-type]
         )
         for item in items
+        for scene in list_scenes(item.path)
     ]
+    return without_repeats(items, path) if path else items
 
 
 def load_source(
     data: Data | None, mpp: float | None, target_mpp: float | None, encoding: str | None = None
 ) -> list[Item] | None:
     """The target's resolution never replaces one that the source records: labs' scanners differ."""
-    items = None if data is None else load_data(data, mpp, encoding)
-    if items and target_mpp:
-        items = [i if i.mpp or i.open().mpp else replace(i, mpp=target_mpp) for i in items]
-    return items
+    if data is None:
+        return None
+    items = load_data(data, mpp, encoding)
+    return [replace(item, fallback_mpp=item.fallback_mpp or target_mpp) for item in items]
 
 
 def input_paths(data: Data, items: Sequence[Item]) -> list[Path]:
     """All that no result may replace."""
     named = [Path(data)] if isinstance(data, str | PathLike) else []
-    return [*named, *(path for item in items for path in (item.path, item.annotations) if path)]
+    listed = [path for item in items for path in (item.path, item.annotations) if path]
+    return [file_of(path) for path in named + listed]
 
 
 def _read(path: Path, encoding: str | None) -> list[Item]:
-    if not path.exists():
+    if not os.path.exists(file_of(path)):
         raise DataError(f"{path} does not exist.")
     if path.is_dir():
         return read_folder(path)

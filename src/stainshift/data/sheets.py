@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from stainshift.core.errors import DataError, one_line
 
@@ -84,7 +84,12 @@ def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
             yield ([_shown_text(cell) for cell in row] for row in sheet.iter_rows())
 
 
-def _shown_text(cell: Any) -> str:
+class _Cell(Protocol):
+    value: object
+    number_format: str
+
+
+def _shown_text(cell: _Cell) -> str:
     """A patient shown as 007 may be stored as 7 with the format 000."""
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
         return str(cell.value).zfill(len(cell.number_format))

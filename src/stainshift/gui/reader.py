@@ -9,9 +9,17 @@ import numpy as np
 from napari.qt.threading import create_worker
 from napari.utils.notifications import show_info
 
+from stainshift.core.identity import file_of, is_dicom
 from stainshift.gui import workarounds
 from stainshift.gui.slide_layers import SLIDE_KEY, LayerData, prepare_viewer, slide_layer_data
-from stainshift.slides.formats import SUFFIXES, dicom_files, is_saved_heatmap, is_zarr, open_slide
+from stainshift.slides.formats import (
+    SUFFIXES,
+    dicom_files,
+    is_saved_heatmap,
+    is_zarr,
+    list_scenes,
+    open_slide,
+)
 from stainshift.slides.pixels import Pixels
 from stainshift.slides.slide import Slide
 
@@ -28,7 +36,7 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     viewer = napari.current_viewer()
     if viewer is not None:
         prepare_viewer(viewer)
-    return [_read(each, viewer) for each in _as_paths(path)]
+    return [_read(scene, viewer) for each in _as_paths(path) for scene in list_scenes(each)]
 
 
 def _as_paths(path: str | list[str]) -> list[Path]:
@@ -37,7 +45,7 @@ def _as_paths(path: str | list[str]) -> list[Path]:
 
 def _is_ours(path: Path) -> bool:
     if not path.is_dir():
-        return path.suffix.lower() in SUFFIXES
+        return file_of(path).suffix.lower() in SUFFIXES or is_dicom(path)
     if is_zarr(path):
         from stainshift.slides.formats.ome_zarr import is_image
 

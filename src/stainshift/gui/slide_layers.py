@@ -7,6 +7,7 @@ import numpy as np
 from napari.layers import Image, Shapes
 
 from stainshift.core.errors import OptionError
+from stainshift.core.identity import file_of
 from stainshift.gui import workarounds
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box
@@ -77,7 +78,12 @@ def slide_of(layer: Any) -> Slide | None:
 
 
 def belongs_to(overlay: Any, slide: Slide) -> bool:
-    if overlay.metadata.get(OWNER_KEY) not in (slide.path, slide.path.name):
+    # Earlier versions named only the file, whichever scene they had read.
+    if overlay.metadata.get(OWNER_KEY) not in (
+        slide.path,
+        slide.path.name,
+        file_of(slide.path).name,
+    ):
         return False
     grid = overlay.metadata[GRID_KEY]
     return (grid.width, grid.height) == (slide.width, slide.height)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from stainshift.gui import slide_layers
 from stainshift.gui.parts import button, choice, column, form, resolution_box, row
 from stainshift.gui.tasks import TaskBar, single_step
-from stainshift.slides.formats import SUFFIXES, is_zarr
+from stainshift.slides.formats import SUFFIXES, is_zarr, list_scenes
 from stainshift.slides.slide import Slide
 
 
@@ -43,7 +43,9 @@ class SlidePicker(QWidget):
         return None if self.layer is None else slide_layers.slide_of(self.layer)
 
     def open(self, path: Path) -> None:
-        work = single_step("Opening", lambda: slide_layers.open_for_viewing(path))
+        work = single_step(
+            "Opening", lambda: [*map(slide_layers.open_for_viewing, list_scenes(path))]
+        )
         self.tasks.start(f"Opening {path.name}", work, self._add)
 
     def _browse(self) -> None:
@@ -53,8 +55,9 @@ class SlidePicker(QWidget):
         if name := QFileDialog.getOpenFileName(self, "Open a slide", folder, kinds)[0]:
             self.open(Path(name).parent if is_zarr(Path(name).parent) else Path(name))
 
-    def _add(self, slide: Slide) -> None:
-        slide_layers.add_slide(self._viewer, slide)
+    def _add(self, scenes: list[Slide]) -> None:
+        for slide in scenes:
+            slide_layers.add_slide(self._viewer, slide)
 
     def _list_layers(self, event: Any = None) -> None:
         layers = [layer for layer in self._viewer.layers if slide_layers.slide_of(layer)]

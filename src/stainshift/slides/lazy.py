@@ -1,26 +1,30 @@
 """A level as a dask array."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from stainshift.slides.geometry import Box
-
-if TYPE_CHECKING:
-    from stainshift.slides.slide import Slide
+from stainshift.slides.levels import Level
 
 CHUNK_SIDE = 256
+
+
+class HasPyramid(Protocol):
+    @property
+    def pyramid(self) -> Sequence[Level]: ...
 
 
 @dataclass(frozen=True)
 class _Window:
     """Part of one level. It holds the slide, not the level, because a slide can be pickled."""
 
-    slide: "Slide"
+    slide: HasPyramid
     level: int
     box: Box
 
@@ -39,7 +43,7 @@ class _Window:
     def read(self) -> NDArray[np.uint8]:
         return self.slide.pyramid[self.level].read(self.box).rgb
 
-    def __getitem__(self, key: tuple[Any, ...]) -> NDArray[np.uint8]:
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[np.uint8]:
         return self.part(key[0], key[1]).read()[:, :, key[2]]
 
 
@@ -56,7 +60,7 @@ class LevelArray(da.Array):
         # Assigning to a dask array renames it.
         return bool(self.name == self._window_name)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> da.Array:
         parts = key if isinstance(key, tuple) else (key,)
         rows, columns, channels, *rest = list(parts) + [slice(None)] * (3 - len(parts))
         is_crop = all(isinstance(part, slice) and part.step in (None, 1) for part in parts)
@@ -64,7 +68,7 @@ class LevelArray(da.Array):
             return _as_array(self._window.part(rows, columns))
         return super().__getitem__(key)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None, **_: Any) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, **_: object) -> NDArray[np.generic]:
         return np.asarray(self._window.read() if self._is_plain() else self.compute(), dtype)
 
 
@@ -87,5 +91,5 @@ def _read_chunk(window: _Window, key: tuple[slice, ...]) -> NDArray[np.uint8]:
     return window[key]
 
 
-def level_array(slide: "Slide", level: int) -> da.Array:
+def level_array(slide: HasPyramid, level: int) -> da.Array:
     return _as_array(_Window(slide, level, slide.pyramid[level].extent))

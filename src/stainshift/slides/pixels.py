@@ -1,15 +1,13 @@
 """RGB pixels, and which of them the scanner did not deliver."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from stainshift.core.errors import SlideError
-
 RGB = NDArray[np.uint8]
+Samples = NDArray[np.uint8] | NDArray[np.uint16]
 
 UNSCANNED, DAMAGED = 1, 2
 # Damage is grey, so that nobody takes it for a hole in the tissue.
@@ -47,10 +45,8 @@ class Pixels:
         return Pixels(np.asarray(Image.fromarray(self.rgb).reduce(factor)), gaps)
 
 
-def from_samples(samples: NDArray[Any]) -> Pixels:
-    """Decoded 8- or 16-bit (H, W, C) samples: grey or RGB, either with alpha."""
-    if samples.dtype.itemsize == 2:
-        samples = (samples >> 8).astype(np.uint8)
+def from_samples(samples: NDArray[np.uint8]) -> Pixels:
+    """Decoded (H, W, C) samples: grey or RGB, either with alpha."""
     gaps = None
     if samples.shape[-1] in (2, 4):
         samples, alpha = samples[..., :-1], samples[..., -1:]
@@ -61,14 +57,6 @@ def from_samples(samples: NDArray[Any]) -> Pixels:
     if samples.shape[-1] == 1:
         samples = samples.repeat(3, axis=-1)
     return Pixels(samples, gaps)
-
-
-def require_brightfield(name: object, dtype: np.dtype[Any] | None, channels: int) -> None:
-    if dtype is None or dtype.kind != "u" or dtype.itemsize > 2 or channels > 4:
-        raise SlideError(
-            f"{name} has {channels} channel(s) of {dtype}. "
-            "Only grey or RGB images of 8 or 16 bits can be read."
-        )
 
 
 def resized(

@@ -2,9 +2,9 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from stainshift.core.errors import SlideError, one_line
@@ -18,17 +18,19 @@ from stainshift.slides.slide import Scan
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
 
 
-def scan(path: Path) -> Scan:
+def scan(path: Path, scene: int | None = None) -> Scan:
     try:
         with Image.open(path) as image:
             size, vendor, dpi = image.size, str(image.format).lower(), image.info.get("dpi")
+            profile = image.info.get("icc_profile")
     except Image.DecompressionBombError as cause:
         raise SlideError(
             f"{path} is over the 178 million pixels allowed for PNG and JPEG, which can only be "
             "decoded whole. Save it as a tiled TIFF."
         ) from cause
     mpp = plausible_mpp(1 / dpi[0], 1 / dpi[1], "inch") if dpi and all(dpi) else None
-    return Scan([TiledLevel(path, size, 1.0, size, lambda _: _decode(path))], vendor, mpp)
+    level = TiledLevel(path, size, 1.0, size, lambda _: _decode(path))
+    return Scan([level], vendor, mpp, icc_profile=profile)
 
 
 def _decode(path: Path) -> Pixels:
@@ -39,7 +41,7 @@ def _decode(path: Path) -> Pixels:
         raise SlideError(f"{path} cannot be decoded: {one_line(cause)}.") from cause
 
 
-def _samples(image: Image.Image) -> Any:
+def _samples(image: Image.Image) -> NDArray[np.uint8]:
     if image.mode.startswith("I"):
         grey = np.array(image, np.uint16)
         return as_8_bit(grey, used_bits(lambda _: grey, image.size, image.size))

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stainshift.core.errors import SlideError
 from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import Samples
 
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
 
 def used_bits(
-    read: Callable[[Box], NDArray[Any] | None], size: tuple[int, int], tile_size: tuple[int, int]
+    read: Callable[[Box], Samples | None], size: tuple[int, int], tile_size: tuple[int, int]
 ) -> int:
     """Cameras put 10, 12 or 14 bits into 16, and few files say so. In bright field, the
     brightest sample of some tiles along the diagonal does."""
@@ -28,16 +28,22 @@ def used_bits(
     return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
 
 
-def as_8_bit(samples: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+def as_8_bit(samples: Samples, bits: int) -> NDArray[np.uint8]:
     if samples.dtype.itemsize == 1:
-        return samples
+        return samples.view(np.uint8)
     return np.asarray(np.minimum(samples >> (bits - 8), 255), np.uint8)
 
 
-def require_one_or_three(name: object, channels: int) -> None:
+def require_grey_or_rgb(
+    name: object, dtype: np.dtype[np.generic] | None, channels: int, is_fluorescence: bool
+) -> None:
     """For channels of which none is alpha."""
-    if channels not in (1, 3):
-        raise SlideError(f"{name} has {channels} channels. Only grey or RGB images can be read.")
+    if dtype is None or dtype.kind != "u" or dtype.itemsize > 2 or channels not in (1, 3):
+        kind = ", as fluorescence images do" if is_fluorescence or channels not in (1, 3) else ""
+        raise SlideError(
+            f"{name} has {channels} channel{'s' * (channels != 1)} of {dtype}{kind}. "
+            "Only brightfield images in grey or RGB, of 8 or 16 bits, can be read."
+        )
 
 
 def rgb_order(colours: Sequence[str]) -> list[int]:

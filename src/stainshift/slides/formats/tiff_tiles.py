@@ -1,19 +1,20 @@
 """Decoding the tiles and strips of a TIFF file straight from their bytes."""
 
+import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from stainshift.core.errors import SlideError
-from stainshift.slides.formats.samples import as_8_bit
+from stainshift.slides.formats.samples import as_8_bit, used_bits
 from stainshift.slides.geometry import Box
-from stainshift.slides.levels import require_readable
-from stainshift.slides.pixels import Pixels, from_samples
+from stainshift.slides.levels import Level, TiledLevel, require_readable
+from stainshift.slides.pixels import Pixels, Samples, from_samples
+from stainshift.slides.resampling import ResampledLevel
 
 _RAW_STRIP_ROWS = 32
 # Tells the decoder that the samples are RGB, not YCbCr. Only the TIFF tags say so.
@@ -23,7 +24,13 @@ _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 class TiffTiles:
     """One level: a single page, or one page for each colour."""
 
-    def __init__(self, path: Path, pages: list[Any]) -> None:
+    def __init__(self, path: Path, pages: list[TiffPage]) -> None:
+        if any(
+            page is None or page.parent.filehandle.path != os.path.realpath(path) for page in pages
+        ):
+            raise SlideError(
+                f"{path} is one part of an image in several files. Save it as one file."
+            )
         page = self._page = pages[0].keyframe
         self._path = path
         self.size = int(page.imagewidth), int(page.imagelength)
@@ -91,7 +98,29 @@ class TiffTiles:
         marker = _ADOBE_RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
         return b"\xff\xd8" + marker + bytes(page.jpegtables or b"")[2:-2]
 
-    def samples(self, tile: Box) -> NDArray[Any] | None:
+    def find_bits(self) -> int:
+        return (
+            8
+            if self._page.bitspersample == 8
+            else used_bits(self.samples, self.size, self.tile_size)
+        )
+
+    def level(self, bits: int, downsample: float = 1, finer: Level | None = None) -> Level:
+        """Aperio scanners can leave a coarse tile empty although the `finer` level has it."""
+
+        def decode(tile: Box) -> Pixels | None:
+            pixels = self.decode(bits, tile)
+            return pixels or (finer and ResampledLevel(finer, *self.size).read(tile))
+
+        return TiledLevel(self._path, self.size, downsample, self.tile_size, decode)
+
+    def fullest_tile(self) -> Box:
+        """The tile that compressed worst, and so likely holds tissue."""
+        row, column = divmod(int(self._lengths[0].argmax()), self._columns)
+        width, height = self.tile_size
+        return Box(column * width, row * height, width, height).overlap(Box(0, 0, *self.size))
+
+    def samples(self, tile: Box) -> Samples | None:
         index = tile.y // self.tile_size[1] * self._columns + tile.x // self.tile_size[0]
         planes = []
         for plane in range(len(self._offsets)):
@@ -137,7 +166,7 @@ class TiffTiles:
             raise ValueError("the file is cut short")
         return data
 
-    def _decode_plane(self, data: bytes, index: int) -> NDArray[Any]:
+    def _decode_plane(self, data: bytes, index: int) -> Samples:
         if self._raw_dtype is not None:
             return np.frombuffer(data, self._raw_dtype).reshape(-1, self.size[0], self._samples)
         if self._jpeg_head is not None:

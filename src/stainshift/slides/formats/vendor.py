@@ -8,7 +8,7 @@ import numpy as np
 import openslide
 
 from stainshift.core.errors import SlideError
-from stainshift.slides.formats import dicom_files
+from stainshift.slides.formats.files import dicom_files
 from stainshift.slides.formats.resolution import plausible_mpp
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import TiledLevel
@@ -56,7 +56,7 @@ def dicom_slides(folder: Path) -> list[Path]:
     return list(series.values())
 
 
-def scan(path: Path) -> Scan:
+def scan(path: Path, scene: int | None = None) -> Scan:
     if path.is_dir():
         found = dicom_slides(path)
         if len(found) != 1:

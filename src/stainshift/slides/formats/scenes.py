@@ -1,0 +1,39 @@
+"""Which of a file's images are slides."""
+
+import re
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from stainshift.core.errors import SlideError
+
+_OVERVIEWS = re.compile(
+    r"(?<![a-z])(label|macro|thumbnail|overview|(slide ?)?preview|barcode|mask)([ _-]?image)?"
+    r"[\W\d_]*$",
+    re.IGNORECASE,
+)
+
+
+def is_overview_name(name: str) -> bool:
+    """Only the end counts, since Bio-Formats begins a scene's name with that of its file."""
+    return bool(_OVERVIEWS.search(name))
+
+
+def chosen_scene(path: Path, scene: int | None, areas: Sequence[int]) -> int:
+    """The one asked for, or else the largest. The first is 1."""
+    if scene and scene > len(areas):
+        raise SlideError(f"{path} has no scene {scene}, but only {len(areas)}.")
+    return scene or areas.index(max(areas)) + 1
+
+
+def has_several_pages(tiff: Path) -> bool:
+    """From the header alone, since a folder can hold a million tiles."""
+    with tiff.open("rb") as file:
+        header = file.read(16)
+        order = "<" if header.startswith(b"II") else ">"
+        is_big = b"+" in header[2:4]
+        count, entry_bytes, offset = ("Q", 20, "Q") if is_big else ("H", 12, "I")
+        file.seek(struct.unpack_from(order + offset, header, 8 if is_big else 4)[0])
+        (entries,) = struct.unpack(order + count, file.read(struct.calcsize(count)))
+        file.seek(entries * entry_bytes, 1)
+        return any(file.read(struct.calcsize(order + offset)))
