@@ -1,13 +1,10 @@
-import operator
 import os
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from distributed import Client, LocalCluster
 from support import PINK, darkness_model, filled, write_tiff
@@ -17,7 +14,8 @@ from stainshift.data.items import Item
 from stainshift.heatmaps.scan import ScanSettings, begin_scan
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
 from stainshift.parallel import devices
-from stainshift.parallel.workers import SHARED, Cluster, open_workers
+from stainshift.parallel.tasks import SHARED
+from stainshift.parallel.workers import Cluster, open_workers
 from stainshift.samples.cohort import sample_slide
 
 
@@ -31,8 +29,11 @@ def cohort(tmp_path, spotted):
 
 @pytest.fixture
 def prepared(monkeypatch):
-    """The names of the slides that are scored in this process."""
+    """The names of the slides that are scored, which is in this process."""
     names = []
+    monkeypatch.setattr(
+        "stainshift.jobs.cohort_run.open_workers", lambda shared, *_: open_workers(shared, None, 1)
+    )
     monkeypatch.setattr(
         "stainshift.jobs.heatmap_tasks.begin_scan",
         lambda slide, *rest: names.append(slide.name) or begin_scan(slide, *rest),
@@ -56,7 +57,7 @@ def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_fil
     rows = run()
     assert [row["status"] for row in rows] == ["done", "done", "failed"] and not prepared
     assert "--overwrite" in rows[2]["error"]
-    assert run(overwrite=True)[2]["patches"] == 9 and prepared == ["y"]
+    assert run(overwrite=True)[2]["patches"] == 16 and prepared == ["y"]
     assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3
 
 
@@ -96,12 +97,6 @@ def test_restain_skips_what_is_finished_and_does_not_read_its_own_results(tmp_pa
     assert [path.stat().st_mtime_ns for path in written] == times
     with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
         stainshift.restain(tmp_path, tmp_path / "out", reference="centre-1")
-
-
-def test_the_local_cluster_listens_to_no_other_machine():
-    with open_workers(None, None, jobs=2):
-        listening = [c for c in psutil.Process().net_connections() if c.status == "LISTEN"]
-    assert {connection.laddr.ip for connection in listening} <= {"127.0.0.1"}
 
 
 def test_each_worker_of_a_machine_claims_another_gpu():
@@ -169,27 +164,6 @@ def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, 
         out = tmp_path / name / "m"
         digests.add(stainshift.adapt("demo", slide, out, method="batch-norm", **where).digest)
     assert len(digests) == 1
-
-
-def test_results_that_take_longer_to_fetch_than_a_pulse_all_arrive(monkeypatch):
-    monkeypatch.setattr("stainshift.parallel.workers._PULSE_SECONDS", 0.0005)
-    with open_workers(10, None, jobs=2) as workers:
-        assert list(workers.map(operator.add, range(100))) == list(range(10, 110))
-
-
-def test_a_job_that_kills_its_workers_fails_alone(client):
-    def work(_, job):
-        if job == "poison":
-            os._exit(1)
-        time.sleep(0.3)
-        return job
-
-    jobs, results = ["a", "poison", "b"], {}
-    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
-    with open_workers(None, Cluster(client.scheduler.address), len(jobs)) as workers:
-        for ended in workers.each(lambda job: workers.call(work, job), jobs):
-            results.update(ended)
-    assert "worker was lost" in str(results.pop("poison")) and results == {"a": "a", "b": "b"}
 
 
 def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command):

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from stainshift.core.output import require_free
 from stainshift.core.progress import Progress
 from stainshift.data.items import Item
 from stainshift.jobs.ledger import DONE, FAILED, WAITING, Ledger, Row, inputs_of, new_row
-from stainshift.parallel.workers import Cluster, Workers, open_workers
+from stainshift.parallel.workers import Cluster, Steps, Workers, open_workers
 
 _STEPS_PER_JOB, _WAIT_SECONDS = 100, 0.5
 
@@ -41,7 +41,7 @@ class CohortRun(ABC):
         self.ledger = ledger
 
     @abstractmethod
-    def make(self, workers: Workers, job: Job) -> list[Row]:
+    def make(self, workers: Workers, job: Job) -> Steps[list[Row]]:
         """Have the workers write the job's outputs. Several jobs are made at once."""
 
     def require_free(self, job: Job, overwrite: bool) -> None:
@@ -60,8 +60,8 @@ class CohortRun(ABC):
         try:
             if waiting:
                 yield Progress("Starting the workers", 0, 0, [])
-                with open_workers(shared, cluster, len(waiting), gpus) as workers:
-                    while not workers.capacity().processes:
+                with open_workers(shared, cluster, len(jobs), gpus) as workers:
+                    while not workers.threads():
                         yield Progress("Waiting for the cluster’s first worker", 0, 0, [])
                         time.sleep(_WAIT_SECONDS)
                     yield from self._work(workers, waiting)
@@ -97,7 +97,19 @@ class CohortRun(ABC):
                 done = round(_STEPS_PER_JOB * sum(job.share_done for job in jobs))
                 yield Progress(self.stage, done, _STEPS_PER_JOB * len(jobs), [])
 
-    def _make_and_sign(self, workers: Workers, job: Job) -> None:
+    def _make_and_sign(self, workers: Workers, job: Job) -> Steps[None]:
         inputs = inputs_of(job.items)
-        job.rows = self.make(workers, job)
+        made = self.make(workers, job)
+        job.rows = (yield from _noting(job, made)) if isinstance(made, Generator) else made
         self.ledger.sign(job.items, inputs, job.outputs, job.rows)
+
+
+def _noting(job: Job, steps: Steps[list[Row]]) -> Steps[list[Row]]:
+    with closing(steps):
+        while True:
+            try:
+                share = next(steps)
+            except StopIteration as end:
+                return end.value
+            job.share_done = share or job.share_done
+            yield share

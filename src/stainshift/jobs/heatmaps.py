@@ -1,6 +1,5 @@
 """Heatmaps for every slide of a cohort."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -20,12 +19,13 @@ from stainshift.heatmaps.exports import export_paths, require_exportable
 from stainshift.heatmaps.heatmap import DAMAGED, PENDING, SCORED, Heatmap, shift_columns
 from stainshift.heatmaps.scan import ScanSettings, filling
 from stainshift.jobs.cohort_run import CohortRun, Job
-from stainshift.jobs.heatmap_tasks import HeatmapTasks
+from stainshift.jobs.heatmap_tasks import HeatmapTasks, PreparedSlide
 from stainshift.jobs.ledger import DONE, SUMMARY, Ledger, Row, new_row
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.models.normalisation import describe, resolved
 from stainshift.parallel.devices import gpu_count
-from stainshift.parallel.workers import Cluster, Workers
+from stainshift.parallel.workers import Cluster, Steps, Workers
+from stainshift.slides.pixels import RGB
 from stainshift.stains.restainer import Restainer
 
 
@@ -34,7 +34,7 @@ class _HeatmapRun(CohortRun):
 
     def __init__(self, ledger: Ledger, precision: str) -> None:
         super().__init__(ledger)
-        self._precision, self._deciding = precision, threading.Lock()
+        self._precision, self._is_deciding = precision, False
 
     def require_free(self, job: Job, overwrite: bool) -> None:
         require_exportable(job.outputs, overwrite)
@@ -42,25 +42,27 @@ class _HeatmapRun(CohortRun):
     def reused(self, rows: list[Row]) -> None:
         self._precision = rows[0]["precision"]
 
-    def make(self, workers: Workers, job: Job) -> list[Row]:
+    def make(self, workers: Workers, job: Job) -> Steps[list[Row]]:
         (item,), (stem,) = job.items, job.stems
-        prepared, heatmap, thumbnail = self._begin(workers, item)
+        prepared, heatmap, thumbnail = yield from self._begin(workers, item)
         cells, size = np.argwhere(heatmap.status == PENDING), prepared.part_size
         parts = ((prepared, cells[start : start + size]) for start in range(0, len(cells), size))
-        for step in filling(item.path, heatmap, workers.map(HeatmapTasks.score, parts)):
-            job.share_done = step.done / step.total
+        finish(filling(item.path, heatmap, (yield from workers.gather(HeatmapTasks.score, parts))))
         self.ledger.claim(job.items, job.rows)
-        workers.call(HeatmapTasks.export, heatmap, stem, thumbnail)
+        yield from workers.run(HeatmapTasks.export, heatmap, stem, thumbnail)
         return [new_row(item, stem, DONE) | _findings(heatmap)]
 
-    def _begin(self, workers: Workers, item: Item) -> Any:
+    def _begin(self, workers: Workers, item: Item) -> Steps[tuple[PreparedSlide, Heatmap, RGB]]:
         """The first slide decides the precision, so that all of a run are comparable."""
-        with self._deciding:
-            if self._precision == "auto":
-                found = workers.call(HeatmapTasks.begin, item, "auto")
-                self._precision = found[0].precision
-                return found
-        return workers.call(HeatmapTasks.begin, item, self._precision)
+        while self._is_deciding:
+            yield None
+        self._is_deciding = self._precision == "auto"
+        try:
+            found = yield from workers.run(HeatmapTasks.begin, item, self._precision)
+        finally:
+            self._is_deciding = False
+        self._precision = found[0].precision
+        return found
 
 
 def iter_cohort_heatmaps(

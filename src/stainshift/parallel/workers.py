@@ -4,42 +4,33 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Protocol, TypeVar
 from uuid import uuid4
 
-from stainshift.core.errors import (
-    JobError,
-    ModelError,
-    OptionError,
-    SlideError,
-    StainShiftError,
-    one_line,
-)
-from stainshift.parallel.threads import (
-    Stopped,
-    core_count,
-    stop_when,
-    take_cores,
-    torch_threads_kept,
-)
+from stainshift.core.errors import JobError, ModelError, OptionError, SlideError, StainShiftError
+from stainshift.parallel.processes import WorkerProcesses
+from stainshift.parallel.tasks import SHARED, run_task, unexpected
+from stainshift.parallel.threads import check_stop, core_count, torch_threads_kept
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# What every task of a run needs, such as its model, by the run's name. It reaches each worker's
-# process once. A task whose run is no longer here stops.
-SHARED: dict[str, Any] = {}
-_PULSE_SECONDS = 0.2
-_MAX_JOBS_AT_ONCE = 256
+# A job of several tasks. It yields None while it waits for one, and otherwise the share done.
+Steps = Generator[float | None, None, Result]
+# A few times a second, the jobs that have ended. A job's failure is its result.
+Completed = Generator[list[tuple[Job, Result | StainShiftError]], None, None]
+
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class Cluster:
     """The address of a Dask `scheduler`, or a number of `workers` to start here as processes.
-    With neither, this process is the one worker, or there is one for each GPU."""
+    With neither, there is one process, or one for each GPU."""
 
     scheduler: str | None = None
     workers: int | None = None
@@ -49,142 +40,186 @@ class Cluster:
             raise OptionError("--workers is at least 1, and does not go with --scheduler.")
 
 
-@dataclass(frozen=True)
-class Capacity:
-    processes: int
-    threads: int  # of each
+class Executor(Protocol):
+    def submit(self, task: Callable[[], Result], priority: int) -> Future[Result]: ...
+
+    def threads(self) -> list[int]:
+        """Of each worker. A cluster can grow, and may have no worker yet."""
 
 
-class Workers:
-    """Each task is `work(shared, *arguments)`, with a function that a worker can import."""
-
-    def __init__(
-        self, run: str, submit: Callable[..., Any], capacity: Callable[[], Capacity]
-    ) -> None:
-        self._run, self._submit, self.capacity = run, submit, capacity
-        self._jobs, self._is_over = 1, threading.Event()
-
-    def each(
-        self, drive: Callable[[Job], Result], jobs: Sequence[Job]
-    ) -> Generator[list[tuple[Job, Result | StainShiftError]], None, None]:
-        """Run `drive`, which hands one job's tasks to the workers, for several jobs at once. A few
-        times a second, it yields those that have ended. A job's failure is its result."""
-        crashed = []
-        with closing(self._side_by_side(drive, jobs)) as pulses:
-            for ended in pulses:
-                crashed += [job for job, result in ended if isinstance(result, _Crash)]
-                yield [each for each in ended if not isinstance(each[1], _Crash)]
-        for job in crashed:  # Alone, since Dask blames all that a dying worker had in hand.
-            yield from self._side_by_side(drive, [job])
-
-    def _side_by_side(
-        self, drive: Callable[[Job], Result], jobs: Sequence[Job]
-    ) -> Generator[list[tuple[Job, Result | StainShiftError]], None, None]:
-        self._jobs, waiting = len(jobs), iter(jobs)
-        running: dict[Future[Any], Job] = {}
-        pool = ThreadPoolExecutor(_MAX_JOBS_AT_ONCE, "stainshift")
-        try:
-            while True:
-                room = max(0, min(_MAX_JOBS_AT_ONCE, self._slots() + 1) - len(running))
-                for job in itertools.islice(waiting, room):
-                    running[pool.submit(self._drive, drive, job)] = job
-                if not running:
-                    return
-                ended = wait(running, _PULSE_SECONDS, FIRST_COMPLETED).done
-                yield [(running.pop(future), future.result()) for future in ended]
-        finally:
-            if running:
-                self._is_over.set()
-            pool.shutdown()
-
-    def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """With fewer jobs than a worker has cores, the task gets those that are spare."""
-        cores = max(1, min(self.capacity().threads, self._slots() // self._jobs))
-        return self._result(self._submit(_task, self._run, cores, work, *arguments))
-
-    def map(self, work: Callable[[Any, Job], Result], parts: Iterable[Job]) -> Iterator[Result]:
-        """In order, one core for each, and only a few ahead."""
-        running: deque[Future[Any]] = deque()
-        for part in parts:
-            running.append(self._submit(_task, self._run, 1, work, part))
-            if len(running) > max(1, 2 * self._slots() // min(self._jobs, self._slots())):
-                yield self._result(running.popleft())
-        while running:
-            yield self._result(running.popleft())
-
-    @property
-    def have_spare_processes(self) -> bool:
-        return self._jobs < self.capacity().processes
-
-    def _slots(self) -> int:
-        capacity = self.capacity()
-        return max(1, capacity.processes * capacity.threads)
-
-    def _drive(self, drive: Callable[[Job], Result], job: Job) -> Result | StainShiftError:
-        stop_when(self._is_over.is_set)
-        try:
-            return drive(job)
-        except (JobError, ModelError, OptionError):
-            raise  # No other job would fare better.
-        except StainShiftError as error:
-            return error
-        except Exception as error:
-            return _unexpected(error)
-
-    def _result(self, future: Future[Any]) -> Any:
-        """Not `result(timeout)`: a timeout in the middle of a fetch breaks Dask's client."""
-        is_done = threading.Event()
-        future.add_done_callback(lambda _: is_done.set())
-        while not (self._is_over.is_set() or is_done.wait(_PULSE_SECONDS)):
-            pass
-        if self._is_over.is_set():
-            raise Stopped
-        try:
-            result = future.result()
-        except CancelledError as cause:
-            raise JobError("The scheduler was lost. Run it again to go on.") from cause
-        except Exception as cause:  # A task returns its own errors, so this one is Dask's.
-            raise _Crash(f"Its worker was lost: {one_line(cause)}.") from cause
-        if isinstance(result, BaseException):
-            raise result
-        return result
-
-
-class _Crash(SlideError):
+class WorkerLostError(SlideError):
     pass
 
 
-def _unexpected(error: Exception) -> SlideError:
-    return SlideError(f"It failed with {type(error).__name__}: {one_line(error)}.")
+class Workers:
+    """Each task is `work(shared, *arguments)`. Dask decides where and when it runs."""
+
+    def __init__(self, run: str, executor: Executor) -> None:
+        self._run, self._executor, self.threads = run, executor, executor.threads
+        self._jobs, self._priority, self._task_ended = 1, 0, threading.Event()
+
+    @property
+    def have_spare_processes(self) -> bool:
+        return self._jobs < len(self.threads())
+
+    def as_completed(
+        self, work: Callable[..., Result], jobs: Sequence[Job]
+    ) -> Completed[Job, Result]:
+        """One task, `work(shared, job)`, for each job."""
+        return self.each(partial(self.run, work), jobs)
+
+    def each(
+        self, steps: Callable[[Job], Steps[Result]], jobs: Sequence[Job]
+    ) -> Completed[Job, Result]:
+        """Dask blames all that a dying worker had in hand, so those jobs are tried again alone."""
+        suspects = []
+        with closing(self._together(steps, jobs)) as completed:
+            for ended in completed:
+                suspects += [job for job, result in ended if isinstance(result, WorkerLostError)]
+                yield [each for each in ended if not isinstance(each[1], WorkerLostError)]
+        for job in suspects:
+            yield from self._together(steps, [job])
+
+    def run(self, work: Callable[..., Result], *arguments: object) -> Steps[Result]:
+        """One task. With fewer jobs than threads, it gets the cores that are spare."""
+        threads = self.threads() or [1]
+        cores = max(1, min(*threads, sum(threads) // self._jobs))
+        return (yield from _result(self._submit(cores, work, *arguments)))
+
+    def gather(self, work: Callable[..., Result], parts: Iterable[object]) -> Steps[list[Result]]:
+        """A task for each part, all submitted at once."""
+        futures, results = deque(self._submit(1, work, part) for part in parts), []
+        try:
+            while futures:
+                results.append((yield from _result(futures.popleft())))
+                yield len(results) / (len(results) + len(futures))
+        finally:
+            futures.clear()  # Dask drops a task that nobody holds.
+        return results
+
+    def map(self, work: Callable[..., Result], parts: Iterable[object]) -> Iterator[Result]:
+        """For results too large to gather: in order, and only a few ahead. Other jobs wait."""
+        futures: deque[Future[Result]] = deque()
+        for part in parts:
+            futures.append(self._submit(1, work, part))
+            if len(futures) > 2 * sum(self.threads()):
+                yield self._wait(_result(futures.popleft()))
+        while futures:
+            yield self._wait(_result(futures.popleft()))
+
+    def call(self, work: Callable[..., Result], *arguments: object) -> Result:
+        return self._wait(self.run(work, *arguments))
+
+    def _together(
+        self, steps: Callable[[Job], Steps[Result]], jobs: Sequence[Job]
+    ) -> Completed[Job, Result]:
+        """Memory stays flat, since few more jobs are begun than there are threads."""
+        self._jobs, waiting = len(jobs), iter(range(len(jobs)))
+        running: dict[int, Steps[Result | StainShiftError]] = {}
+        while True:
+            for index in itertools.islice(waiting, max(0, sum(self.threads()) + 1 - len(running))):
+                running[index] = _failure_returned(steps, jobs[index])
+            if not running:
+                return
+            ended, is_idle = [], True
+            for index, job in list(running.items()):
+                self._priority = -index
+                try:
+                    is_idle &= next(job) is None
+                except StopIteration as end:
+                    ended.append((jobs[index], end.value))
+                    del running[index]
+            yield ended
+            if is_idle and not ended:
+                self._pause()
+
+    def _submit(
+        self, cores: int, work: Callable[..., Result], *arguments: object
+    ) -> Future[Result]:
+        task = partial(run_task, self._run, cores, work, *arguments)
+        future = self._executor.submit(task, self._priority)
+        future.add_done_callback(lambda _: self._task_ended.set())
+        return future  # type: ignore[return-value]  # `_result` raises a returned error.
+
+    def _wait(self, steps: Steps[Result]) -> Result:
+        while True:
+            try:
+                next(steps)
+            except StopIteration as end:
+                return end.value
+            self._pause()
+
+    def _pause(self) -> None:
+        check_stop()
+        self.threads()  # It raises once the workers are gone for good.
+        self._task_ended.wait(_POLL_SECONDS)
+        self._task_ended.clear()
 
 
-def _task(run: str, cores: int, work: Callable[..., Any], *arguments: Any) -> Any:
-    """An error is returned, since Dask would also print one that is raised."""
-    take_cores(cores)
-    stop_when(lambda: run not in SHARED)
+def _result(future: Future[Result]) -> Steps[Result]:
+    while not future.done():
+        yield None
     try:
-        return work(SHARED[run], *arguments)
-    except (StainShiftError, Stopped) as error:
-        return error
-    except Exception as error:  # Another library's may not survive pickling.
-        return _unexpected(error)
+        result = future.result()
+    except CancelledError as cause:
+        raise JobError("The scheduler was lost. Run it again to go on.") from cause
+    except Exception as cause:  # A task returns its own errors, so this one is Dask's.
+        if type(cause).__name__ != "KilledWorker":
+            raise
+        raise WorkerLostError(
+            "Its worker was lost: the file crashes a decoder, or memory ran out."
+        ) from cause
+    if isinstance(result, BaseException):
+        raise result
+    return result
+
+
+def _failure_returned(
+    steps: Callable[[Job], Steps[Result]], job: Job
+) -> Steps[Result | StainShiftError]:
+    try:
+        made = steps(job)
+        return (yield from made) if isinstance(made, Generator) else made
+    except (JobError, ModelError, OptionError):
+        raise  # No other job would fare better.
+    except StainShiftError as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        return unexpected(error)
+
+
+class _Threads:
+    def __init__(self, run: str, shared: object) -> None:
+        self._run, self._count, SHARED[run] = run, core_count(), shared
+        self._pool = ThreadPoolExecutor(self._count, "stainshift")
+
+    def submit(self, task: Callable[[], Result], priority: int) -> Future[Result]:
+        return self._pool.submit(task)
+
+    def threads(self) -> list[int]:
+        return [self._count]
+
+    def close(self) -> None:
+        del SHARED[self._run]
+        self._pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
 def open_workers(
-    shared: Any, cluster: Cluster | None, jobs: int, gpus: int = 0
+    shared: object, cluster: Cluster | None, jobs: int, gpus: int = 0
 ) -> Iterator[Workers]:
-    """One job on one machine needs no scheduler, and is spared the time that it takes to start."""
+    """`jobs` is the size of the cohort. A lone job has no others to take down in a crash, so it
+    runs in this process, and is spared the time that a worker takes to start."""
     run, cluster = uuid4().hex, cluster or Cluster()
-    if cluster == Cluster() and gpus > 1:
-        cluster = Cluster(workers=gpus)
-    with torch_threads_kept(), ExitStack() as stack:
-        if cluster == Cluster() and jobs < 2:
-            capacity, SHARED[run] = Capacity(1, core_count()), shared
-            pool = stack.enter_context(ThreadPoolExecutor(capacity.threads, "stainshift"))
-            stack.callback(SHARED.pop, run)
-            yield Workers(run, pool.submit, lambda: capacity)
-        else:
-            from stainshift.parallel.dask_cluster import connected
+    with ExitStack() as stack:
+        if cluster == Cluster() and jobs < 2 and gpus < 2:
+            stack.enter_context(torch_threads_kept())
+            yield Workers(run, stack.enter_context(closing(_Threads(run, shared))))
+            return
+        # They start while this process imports Dask.
+        where = cluster.scheduler or stack.enter_context(
+            closing(WorkerProcesses(cluster.workers or max(1, gpus)))
+        )
+        from stainshift.parallel.dask_cluster import connected
 
-            yield Workers(run, *stack.enter_context(connected(run, shared, cluster)))
+        yield Workers(run, stack.enter_context(connected(run, shared, where)))
