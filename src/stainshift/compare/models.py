@@ -10,8 +10,8 @@ from stainshift.core.progress import Progress
 from stainshift.data.annotations import annotations_beside, read_annotations
 from stainshift.data.label_rules import name_key
 from stainshift.data.sampling import label_cells
-from stainshift.heatmaps.heatmap import SCORED, SKIPPED, Heatmap
-from stainshift.heatmaps.scan import ScanSettings, iter_heatmap, side_by_side
+from stainshift.heatmaps.heatmap import PENDING, SCORED, Heatmap
+from stainshift.heatmaps.scan import iter_heatmaps
 from stainshift.heatmaps.schedule import Focus
 from stainshift.models.calls import call_names
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
@@ -19,13 +19,12 @@ from stainshift.slides.slide import Slide
 
 
 def iter_before_after(
-    slide: Slide, before: ClassifierLike, after: ClassifierLike, focus: Focus = lambda: None
+    slide: Slide, before: ClassifierLike, after: ClassifierLike, focus: Focus | None = None
 ) -> Iterator[Progress[dict[str, Heatmap]]]:
     """Under "before", "after" and, if an annotation file lies beside the slide, "truth"."""
     models = {"before": load_classifier(before), "after": load_classifier(after)}
-    settings, truth = ScanSettings(precision="float32", measures_shift=False), None
-    runs = {name: iter_heatmap(slide, model, settings, focus) for name, model in models.items()}
-    for step in side_by_side(runs):
+    truth = None
+    for step in iter_heatmaps(slide, {name: (each, None) for name, each in models.items()}, focus):
         if truth is None:
             truth = _truth(slide, models["before"], step.result["before"])
         yield replace(step, result=step.result | truth)
@@ -40,7 +39,7 @@ def _truth(slide: Slide, model: Classifier, like: Heatmap) -> dict[str, Heatmap]
     rules, keys = model.config.context.labels, [name_key(n) for n in call_names(model.classes)]
     if not any(name_key(rules.class_of(name)) in keys for name in areas):
         return {}
-    cells = np.argwhere(like.status != SKIPPED)
+    cells = np.argwhere(np.isin(like.status, (PENDING, SCORED)))
     probabilities, status = np.full_like(like.probabilities, np.nan), np.zeros_like(like.status)
     for cell, label in zip(cells, label_cells(like.grid, cells, areas, rules), strict=True):
         if label and name_key(label) in keys:

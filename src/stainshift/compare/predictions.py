@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
+from stainshift.data.sampling import PatchLocations
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.overlays import Overlay
 from stainshift.heatmaps.schedule import Focus
@@ -41,20 +42,18 @@ def iter_pane_heatmaps(
     slide: Slide,
     model: "Classifier",
     restainers: Mapping[str, Restainer],
-    focus: Focus = lambda: None,
+    focus: Focus | None = None,
 ) -> Iterator[Progress[dict[str, Heatmap]]]:
     """All panes fill together, in float32, so that only the stain can flip a call.
 
     The untouched slide is always scored, under the key `UNTOUCHED`.
     """
-    from stainshift.heatmaps.scan import ScanSettings, iter_heatmap, side_by_side
+    from stainshift.heatmaps.scan import iter_heatmaps
 
     # Unchanged also keeps an ensemble model from restaining what the panes show.
-    settings = ScanSettings(precision="float32", normalise=Unchanged(), measures_shift=False)
     changed = {pane: each for pane, each in restainers.items() if not isinstance(each, Unchanged)}
-    plans = {UNTOUCHED: settings} | {p: replace(settings, normalise=r) for p, r in changed.items()}
-    runs = {pane: iter_heatmap(slide, model, plan, focus) for pane, plan in plans.items()}
-    for step in side_by_side(runs):
+    stains: dict[str, Restainer] = {UNTOUCHED: Unchanged(), **changed}
+    for step in iter_heatmaps(slide, {pane: (model, each) for pane, each in stains.items()}, focus):
         heatmaps = {p: step.result.get(p, step.result[UNTOUCHED]) for p in (UNTOUCHED, *restainers)}
         yield Progress("Scoring the panes", step.done, step.total, heatmaps)
 
@@ -88,7 +87,7 @@ class Sweep:
     untouched: NDArray[np.float32]
     probabilities: dict[str, NDArray[np.float32]]
 
-    def flipped(self, pane: str) -> Any:
+    def flipped(self, pane: str) -> NDArray[np.float64]:
         return (calls(self.probabilities[pane]) != calls(self.untouched)).mean(axis=1)
 
 
@@ -101,11 +100,13 @@ def iter_sweep(
     area: "Geometry | None" = None,
 ) -> Iterator[Progress[Sweep]]:
     """Score the same few patches at evenly spaced values of one slider."""
-    from stainshift.heatmaps.scan import PatchReader
+    from stainshift.heatmaps.scan import ScanSettings, usable_cells
+    from stainshift.inference.pipeline import InMemory, Pipeline
 
-    reader = PatchReader(comparison.slide, model)
-    if not len(patches := reader.sample(reader.cells(area), SWEEP_PATCHES)):
-        raise SlideError(f"{comparison.slide.path} is damaged in the chosen area.")
+    slide, cells = comparison.slide, usable_cells(comparison.slide, model, ScanSettings(area))
+    some = PatchLocations(slide, cells.grid, cells.usable).sample(SWEEP_PATCHES)
+    if not len(patches := some.read(model.patch_shape).usable):
+        raise SlideError(f"{slide.path} has no usable patch in the chosen area.")
     values, predict = np.linspace(*_SWEEP_RANGES[slider], _SWEEP_STEPS), model.predictor()
     untouched = predict(patches)
     filling = {pane: np.stack([untouched] * len(values)) for pane in panes if pane != ORIGINAL}
@@ -115,9 +116,10 @@ def iter_sweep(
     def score(job: tuple[str, int]) -> None:
         pane, index = job
         restainer = comparison.restainer(pane, recipe.with_slider(slider, values[index]))
-        filling[pane][index] = predict(restainer(patches))
+        pipeline = Pipeline([replace(predict, restainers=(restainer,))])
+        filling[pane][index] = pipeline.score(InMemory(patches)).probabilities[0]
 
     yield Progress("Trying the slider", 0, len(jobs), sweep)
-    with closing(predict.engine.map(score, jobs)) as scored:
+    with closing(Pipeline([predict]).map(score, jobs)) as scored:
         for done, _ in enumerate(scored, 1):
             yield Progress("Trying the slider", done, len(jobs), sweep)

@@ -22,8 +22,9 @@ from stainshift.core.identity import digest_of, file_state
 from stainshift.core.output import atomic_output
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
-from stainshift.data.sampling import PatchLocation, PatchShape, find_patches
+from stainshift.data.sampling import PatchLocations, find_patches, usable_patches
 from stainshift.parallel.threads import map_ahead
+from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB
 
 CHUNK = Path("c", "0", "0", "0", "0")
@@ -53,13 +54,16 @@ class _Array(BaseModel):
 
 @dataclass(frozen=True)
 class Extraction:
-    """The work of making one store. Calling it returns the store and what it holds."""
+    """The work of making one store. Calling it returns the store and what it holds.
+    With `cuts_tiles`, even a small image gives all the patches that fit on it."""
 
     items: Sequence[Item]
     shape: PatchShape
     rules: LabelRules | None
-    most: int
+    limit: int
     cache: Path
+    quality: bool = True
+    cuts_tiles: bool = False
 
     def __call__(self, is_fresh: bool = False) -> tuple[Path, Contents]:
         store = self.cache / f"{self._key()}.zarr"
@@ -79,7 +83,8 @@ class Extraction:
             for i in self.items
         ]
         rules = self.rules and self.rules.model_dump()
-        return digest_of(Contents().version, files, astuple(self.shape), rules, self.most)[:32]
+        choice = rules, self.limit, self.quality, self.cuts_tiles
+        return digest_of(Contents().version, files, astuple(self.shape), choice)[:32]
 
     def _kept(self, store: Path) -> Contents | None:
         try:
@@ -90,6 +95,11 @@ class Extraction:
         height, width = self.shape.size
         is_whole = size == len(contents.items) * height * width * 3
         return contents if is_whole else None
+
+    def _locations(self, item: Item) -> PatchLocations:
+        if self.cuts_tiles:
+            return usable_patches(item.open(), self.shape, self.quality).sample(self.limit)
+        return find_patches(item, self.shape, self.rules, self.limit, self.quality)
 
     def _cut(self, store: Path) -> Contents:
         import zarr
@@ -106,26 +116,27 @@ class Extraction:
                     raise
                 contents.errors.append(str(error))
 
-        def places(item: Item) -> list[PatchLocation]:
+        def locations(item: Item) -> list[PatchLocations]:
             with spared():
-                return find_patches(item, self.shape, self.rules, self.most)
+                found = self._locations(item)
+                return [found[row : row + 1] for row in range(len(found))]
             return []
 
-        def read(job: tuple[int, PatchLocation]) -> tuple[int, PatchLocation, RGB | None]:
+        def read(job: tuple[int, PatchLocations]) -> tuple[int, PatchLocations, Sequence[RGB]]:
             with spared():
-                return *job, job[1].read(self.shape)
-            return *job, None
+                return *job, list(job[1].read(self.shape).usable)
+            return *job, []
 
-        jobs = ((index, place) for index, item in enumerate(self.items) for place in places(item))
+        jobs = ((index, each) for index, item in enumerate(self.items) for each in locations(item))
         (store / CHUNK).parent.mkdir(parents=True)
         with (store / CHUNK).open("wb") as file:
-            for index, place, patch in map_ahead(read, jobs):
-                if patch is not None:
+            for index, location, patches in map_ahead(read, jobs):
+                for patch in patches:
                     file.write(data := patch.tobytes())
                     digest.update(data)
                     contents.items.append(index)
-                    contents.labels.append(place.label)
-                    contents.is_tile.append(place.box is None)
+                    contents.labels += location.labels or [None]
+                    contents.is_tile.append(location.grid is None)
         contents.sha256 = digest.hexdigest()
         count, rest = len(contents.items), (*self.shape.size, 3)
         zarr.create_array(

@@ -5,10 +5,9 @@ from collections.abc import Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stainshift.core.errors import DamagedSlideWarning, DataError, NoTissueError, one_line
 from stainshift.core.identity import digest_of
@@ -17,9 +16,9 @@ from stainshift.core.user_folders import patch_cache_folder
 from stainshift.data.cache import CHUNK, Contents, Extraction, prune
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
-from stainshift.data.sampling import PatchShape
 from stainshift.parallel.workers import Cluster, open_workers
 from stainshift.slides.formats import PICTURE_SUFFIXES
+from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB
 
 UNKNOWN = -1
@@ -33,13 +32,15 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class PatchSet:
-    """Each array has an entry for each patch. `slides` and `patients` are numbers, or UNKNOWN."""
+    """Each array has an entry for each patch. `items` are indices into those that were cut.
+    `slides` and `patients` are numbers, or UNKNOWN."""
 
     name: str
     size: tuple[int, int]
     stores: Sequence[Path]
     where: Indices  # the store, and the row in it
     labels: NDArray[np.str_]
+    items: Indices
     slides: Indices
     patients: Indices
     has_slide_labels: bool
@@ -49,9 +50,10 @@ class PatchSet:
     def __len__(self) -> int:
         return len(self.where)
 
-    def read(self, indices: Any) -> RGB:
-        patches = np.empty((len(indices), *self.size, 3), np.uint8)
-        for patch, (store, row) in zip(patches, self.where[np.asarray(indices)], strict=True):
+    def read(self, indices: ArrayLike) -> RGB:
+        where = self.where[np.asarray(indices, np.intp)]
+        patches = np.empty((len(where), *self.size, 3), np.uint8)
+        for patch, (store, row) in zip(patches, where, strict=True):
             try:
                 with (self.stores[store] / CHUNK).open("rb", buffering=0) as file:
                     file.seek(int(row) * patch.size)
@@ -62,16 +64,17 @@ class PatchSet:
                 ) from cause
         return patches
 
-    def subset(self, chosen: Any) -> "PatchSet":
-        columns = {n: getattr(self, n)[chosen] for n in ("where", "labels", "slides", "patients")}
+    def subset(self, chosen: ArrayLike | slice) -> "PatchSet":
+        names = "where", "labels", "items", "slides", "patients"
+        columns = {name: getattr(self, name)[chosen] for name in names}
         return replace(self, digest=digest_of(self.digest, columns["where"].tolist()), **columns)
 
     def all(self) -> RGB:
         return self.read(range(len(self)))
 
-    def sample(self, most: int) -> "PatchSet":
+    def sample(self, count: int) -> "PatchSet":
         """The same random patches each time, in their order."""
-        return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+        return self.subset(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
     def split(self, share: float, seed: int) -> tuple["PatchSet", "PatchSet"]:
         """The rest, and about `share` of the patients. No class is taken from the rest whole."""
@@ -103,25 +106,32 @@ def cut_patches(
     rules: LabelRules | None,
     budget: int,
     cluster: Cluster | None = None,
-) -> Generator[Progress[Any], None, PatchSet]:
+    quality: bool = True,
+    cuts_tiles: bool = False,
+) -> Generator[Progress[dict[str, float]], None, PatchSet]:
     """Slides share the `budget` of patches, which counts for each class. Every tile is cut."""
-    cache, most = patch_cache_folder(), max(_MIN_PER_SLIDE, -(-budget // len(items)))
+    cache = patch_cache_folder()
+    limit = max(1 if cuts_tiles else _MIN_PER_SLIDE, -(-budget // len(items)))
     prune(cache)
-    extractions = [Extraction(run, shape, rules, most, cache) for run in _runs(items)]
+    extractions = [
+        Extraction(run, shape, rules, limit, cache, quality, cuts_tiles) for run in _runs(items)
+    ]
     stores: list[Path] = []
-    digests, where, labels, slides, patients = [], [], [], [], []
+    digests, where, labels, sources, slides, patients = [], [], [], [], [], []
     spellings: dict[str, str] = {}
-    has_slide_labels, errors = False, []
+    has_slide_labels, errors, first = False, [], 0
     made = yield from _made(extractions, cluster)
     for extraction, (store, held) in zip(extractions, made, strict=True):
         rows = zip(held.items, held.labels, held.is_tile, strict=True)
         for row, (index, label, is_tile) in enumerate(rows):
             item = extraction.items[index]
             where.append((len(stores), row))
+            sources.append(first + index)
             labels.append(spellings.setdefault(name_key(label), label) if label else "")
             slides.append(item.slide_key(is_tile))
             patients.append(item.patient_key(is_tile))
             has_slide_labels |= bool(label) and not is_tile and not item.annotations
+        first += len(extraction.items)
         stores.append(store)
         digests.append(held.sha256)
         errors += held.errors
@@ -131,7 +141,7 @@ def cut_patches(
     for error in errors:
         warnings.warn(f"Left out: {error}", DamagedSlideWarning, stacklevel=2)
     if not where:
-        raise NoTissueError(f"{name} has no {'labelled ' * bool(rules)}tissue patch.")
+        raise NoTissueError(f"{name} has no usable {'labelled ' * bool(rules)}tissue patch.")
     groups = numbered(slides), numbered(patients)
     digest = digest_of(digests, labels, [each.tolist() for each in groups])
     has_slide_labels &= not any(item.annotations for item in items)
@@ -141,6 +151,7 @@ def cut_patches(
         stores,
         np.array(where),
         np.array(labels),
+        np.array(sources),
         *groups,
         has_slide_labels,
         digest,
@@ -150,10 +161,10 @@ def cut_patches(
 
 def _made(
     extractions: Sequence[Extraction], cluster: Cluster | None
-) -> Generator[Progress[Any], None, list[tuple[Path, Contents]]]:
+) -> Generator[Progress[dict[str, float]], None, list[tuple[Path, Contents]]]:
     """A bad slide is reported once the others are in the cache. Tiles are cut sooner than a
     scheduler starts, so only slides count as jobs."""
-    made: dict[int, Any] = {}
+    made: dict[int, tuple[Path, Contents] | Exception] = {}
     yield Progress("Cutting patches", 0, len(extractions), {})
     with open_workers(None, cluster, sum(len(each.items) == 1 for each in extractions)) as workers:
         work = workers.each(lambda n: workers.call(_cut, extractions[n]), range(len(extractions)))
@@ -164,7 +175,7 @@ def _made(
     results = [made[index] for index in range(len(extractions))]
     if errors := [each for each in results if isinstance(each, Exception)]:
         raise type(errors[0])(" ".join(map(str, errors[:_NAMED_ERRORS])))
-    return results
+    return [each for each in results if isinstance(each, tuple)]
 
 
 def _cut(_: None, extraction: Extraction) -> tuple[Path, Contents]:

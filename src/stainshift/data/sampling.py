@@ -1,12 +1,13 @@
-"""Where an item's patches are, and the class of each."""
+"""Choosing a slide's or a tile's patches, and the class of each. All work on patches starts here."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainshift.core.errors import DataError, SlideError
 from stainshift.data.items import LARGEST_TILE, Item
@@ -14,9 +15,9 @@ from stainshift.data.label_rules import LabelRules
 from stainshift.data.tiles import read_tile
 from stainshift.parallel.threads import map_ahead
 from stainshift.slides.geometry import Box
-from stainshift.slides.grid import MIN_TISSUE, Cells, PatchGrid
-from stainshift.slides.patches import read_patch
-from stainshift.slides.pixels import RGB
+from stainshift.slides.grid import Cells, PatchGrid
+from stainshift.slides.patches import Patches, PatchShape, read_patches
+from stainshift.slides.quality import QualityControl, Status, assess_cells, out_of_focus
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -25,43 +26,74 @@ if TYPE_CHECKING:
 _FINGERPRINT_BYTES = 2**20
 
 
-@dataclass(frozen=True)
-class PatchShape:
-    """A patch is `microns` wide, is read with at least `detail` pixels, and resampled to `size`."""
-
-    microns: float
-    detail: int
-    size: tuple[int, int]
-    least_tissue: float = MIN_TISSUE
-
-    @classmethod
-    def of(cls, config: Any) -> "PatchShape":
-        side = config.patch_size_pixels
-        return cls(side * config.spacing_um_px, side, config.input_size)
-
-
-@dataclass(frozen=True)
-class PatchLocation:
-    """`box` is in level-0 pixels. None stands for the centre of a tile."""
+@dataclass(frozen=True, eq=False)
+class PatchLocations:
+    """Some `cells` of a slide's grid or, without a `grid`, the centre of a tile. Their quality is
+    judged on the slide, even if their pixels come from a `restained` view of it."""
 
     slide: Slide
-    box: Box | None
-    label: str | None = None
+    grid: PatchGrid | None
+    cells: Cells
+    labels: Sequence[str | None] = ()
+    checks_quality: bool = True
+    restained: Slide | None = None
 
-    def read(self, shape: PatchShape) -> RGB | None:
-        """None if that part of a slide is damaged. Another model's patch has the same centre."""
-        if self.box is None:
-            return read_tile(self.slide, shape.microns, shape.size)
-        side = round(shape.microns / self.slide.require_mpp())
-        x, y = (corner + (self.box.width - side) // 2 for corner in self.box[:2])
-        return read_patch(self.slide, Box(x, y, side, side), shape.detail, shape.size)
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, cells=self.cells[rows], labels=self.labels[rows])
+
+    @property
+    def boxes(self) -> list[Box | None]:
+        """In level-0 pixels."""
+        return [self.grid and self.grid.box(*cell) for cell in self.cells]
+
+    def read(self, shape: PatchShape) -> Patches:
+        """Another model's patches have the same centres."""
+        mpp = self.slide.mpp or (self.grid.mpp if self.grid else self.slide.require_mpp())
+        if self.grid is None:
+            patches = Patches.of(read_tile(self.slide, shape.microns, shape.size)[None])
+            if self.checks_quality:
+                patches.status[0] = _tile_status(self.slide)
+        else:
+            side = round(shape.microns / mpp)
+            corners = self.grid.corners(self.cells) + (self.grid.patch - side) // 2
+            patches = read_patches(self.slide, corners, side, shape.detail, shape.size)
+        if self.checks_quality and self.slide.mpp:
+            is_blurred = out_of_focus(patches.rgb, shape.microns / shape.size[1], mpp)
+            patches.status[is_blurred & (patches.status == Status.PENDING)] = Status.BLUR
+        if self.restained:  # From level 0, since its other levels are only previews.
+            return Patches(
+                read_patches(self.restained, corners, side, side, shape.size).rgb, patches.status
+            )
+        return patches
+
+    def sample(self, count: int, seed: int = 0) -> Self:
+        """In a random order, and without labels."""
+        cells = np.random.default_rng(abs(seed)).permutation(self.cells)[:count]
+        return replace(self, cells=cells, labels=())
+
+
+def usable_patches(slide: Slide, shape: PatchShape, quality: bool = True) -> PatchLocations:
+    """Patches of good tissue that do not overlap. A slide without a resolution counts as 1 µm/px."""
+    mpp = slide.mpp or 1.0
+    side = max(1, round(shape.microns / mpp))
+    grid, cells = PatchGrid(slide.width, slide.height, mpp, side, side), np.empty((0, 2), np.intp)
+    if side <= min(slide.width, slide.height):
+        cells = assess_cells(slide, grid, QualityControl(quality), shape.min_tissue).usable
+    return PatchLocations(slide, grid, cells, checks_quality=quality)
 
 
 def find_patches(
-    item: Item, shape: PatchShape, rules: LabelRules | None = None, most: int | None = None
-) -> list[PatchLocation]:
-    """The centre of a tile, or a slide's tissue patches. With `rules`, only labelled patches, and
-    `most` counts for each class."""
+    item: Item,
+    shape: PatchShape,
+    rules: LabelRules | None = None,
+    limit: int | None = None,
+    quality: bool = True,
+) -> PatchLocations:
+    """The centre of a tile, or a slide's usable patches. With `rules`, only labelled patches, and
+    `limit` counts for each class. A tile that a user has labelled is never left out."""
     slide = item.open()
     outlined = item.annotations if rules and not rules.slide_labels else None
     if rules and not outlined and item.label is None:
@@ -73,9 +105,14 @@ def find_patches(
     is_small = min(slide.width, slide.height) * slide.require_mpp() < 2 * shape.microns
     is_tile = is_small or (label and max(slide.width, slide.height) <= LARGEST_TILE)
     if is_tile and not outlined:
-        return [PatchLocation(slide, None, label)]
-    grid = PatchGrid.on(slide, shape.microns)
-    cells = grid.tissue_cells(slide.tissue, shape.least_tissue)
+        if not label:
+            slide.require_brightfield("A model")
+        return PatchLocations(
+            slide, None, np.zeros((1, 2), np.intp), [label], quality and not label
+        )
+    slide.require_brightfield("A model")
+    grid = PatchGrid.on(slide, shape.microns, covers_edges=False)
+    cells = assess_cells(slide, grid, QualityControl(quality), shape.min_tissue).usable
     labels = [label] * len(cells)
     if rules and outlined:
         from stainshift.data.annotations import read_annotations
@@ -85,19 +122,26 @@ def find_patches(
     for index in np.random.default_rng(0).permutation(len(cells)):
         if labels[index] or not rules:
             by_class[labels[index]].append(index)
-    chosen = sorted(index for indices in by_class.values() for index in indices[:most])
-    return [PatchLocation(slide, grid.box(*cells[index]), labels[index]) for index in chosen]
+    chosen = sorted(index for indices in by_class.values() for index in indices[:limit])
+    return PatchLocations(slide, grid, cells[chosen], [labels[index] for index in chosen], quality)
+
+
+def _tile_status(tile: Slide) -> Status:
+    """A tile of glass is kept, since a model may have a class for it."""
+    side = min(tile.width, tile.height)
+    grid = PatchGrid(tile.width, tile.height, tile.require_mpp(), side, side)
+    return Status(assess_cells(tile, grid, QualityControl()).status.max() or Status.PENDING)
 
 
 def label_cells(
     grid: PatchGrid, cells: Cells, areas: "Mapping[str, Geometry]", rules: LabelRules
 ) -> list[str | None]:
     """The positive class, or else the one that covers most, if it covers more than the share."""
-    shares: dict[str, Any] = defaultdict(float)
+    shares = defaultdict[str, NDArray[np.float64]](lambda: np.zeros(len(cells)))
     for name, area in areas.items():
         shares[rules.class_of(name)] += grid.covered(cells, area)
     if rules.positive:
-        is_positive = np.broadcast_to(shares[rules.positive] > rules.min_share, len(cells))
+        is_positive = shares[rules.positive] > rules.min_share
         return [rules.positive if each else rules.negative for each in is_positive]
     names: list[str | None] = [None, *shares]
     best = np.argmax([np.full(len(cells), rules.min_share), *shares.values()], axis=0)

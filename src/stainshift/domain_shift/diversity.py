@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +53,7 @@ def mixing(features: NDArray[np.float64], domains: NDArray[np.intp], seed: int =
     return Mixing(points, local_diversity(near, domains), float(np.mean(shuffled)))
 
 
-def local_diversity(near: Any, domains: NDArray[np.intp]) -> float:
+def local_diversity(near: NDArray[np.intp], domains: NDArray[np.intp]) -> float:
     """The mean Shannon equitability of the domains among each point's neighbours."""
     count = domains.max() + 1
     shares = np.eye(count)[domains][near].mean(axis=1)

@@ -3,7 +3,6 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +47,7 @@ class Labs:
 
 def iter_labs(
     groups: dict[str, list[Item]], augmentations: Sequence[str], gan: GanLike, seed: int
-) -> Generator[Progress[Any], None, Labs]:
+) -> Generator[Progress[None], None, Labs]:
     model = (
         load_histaugan(gan) if any(name.startswith("histaugan") for name in augmentations) else None
     )
@@ -74,12 +73,14 @@ def iter_labs(
     return labs
 
 
-def _tiles_of(name: str, items: Sequence[Item], most: int, seed: int) -> RGB:
-    chosen = evenly(items, most)
-    cut = partial(tissue_patches, side=TILE_SIDE, mpp=None, most=-(-most // len(chosen)), seed=seed)
+def _tiles_of(name: str, items: Sequence[Item], limit: int, seed: int) -> RGB:
+    chosen = evenly(items, limit)
+    cut = partial(
+        tissue_patches, side=TILE_SIDE, mpp=None, limit=-(-limit // len(chosen)), seed=seed
+    )
     tiles = np.concatenate(list(map_ahead(lambda item: cut(item.open()), chosen)))
     if len(tiles) <= NEIGHBOURS:
         raise DataError(
             f"'{name}' has {len(tiles)} tissue tiles of {TILE_SIDE} px, which is too few."
         )
-    return np.random.default_rng(abs(seed)).permutation(tiles)[:most]
+    return np.random.default_rng(abs(seed)).permutation(tiles)[:limit]

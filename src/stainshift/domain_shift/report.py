@@ -1,12 +1,13 @@
 """The report on a cohort's slides and labs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from skimage.color import lab2rgb
 
 from stainshift.core.output import write_table
@@ -34,17 +35,22 @@ def write_shift_report(triage: Triage, labs: "Labs | None", path: Path, overwrit
 def _map(triage: Triage) -> Figure:
     figure = Figure(figsize=(7, 4.6), dpi=100, layout="constrained")
     axes = figure.add_subplot(xlabel="Paler ← a* → redder", ylabel="Bluer ← b* → more orange")
-    colours = np.array([slide.traits.colour for slide in triage.slides if slide.traits])
+    ranked = {
+        n: s.traits.colour for n, s in enumerate(triage.slides, 1) if s.traits and s.traits.colour
+    }
+    if not (ranked and triage.baseline):
+        return figure
+    colours = np.array(list(ranked.values()))
     known = "Training slides" if triage.model else "The typical slide"
     axes.scatter(*np.array(triage.baseline.colours).T[1:], marker="+", c="black", s=90, label=known)
     axes.scatter(*colours.T[1:], c=lab2rgb(colours), s=90, edgecolors="#444", label="This cohort")
-    for rank, (_, a, b) in enumerate(colours[:_NUMBERED_SLIDES], 1):
+    for rank, (_, a, b) in list(ranked.items())[:_NUMBERED_SLIDES]:
         axes.annotate(str(rank), (a, b), (6, 4), textcoords="offset points", fontsize=8)
     axes.legend()
     return figure
 
 
-def _of_labs(shift: "Labs") -> dict[str, Any]:
+def _of_labs(shift: "Labs") -> dict[str, object]:
     from stainshift.domain_shift.diversity import LAB_FEATURES, NEIGHBOURS
 
     count = len(shift.names)
@@ -67,14 +73,14 @@ def _of_labs(shift: "Labs") -> dict[str, Any]:
     return {"labs": list(labs), "variants": variants, "gan": shift.gan, "neighbours": NEIGHBOURS}
 
 
-def colour_spread(colours: Any, domains: Any) -> float:
+def colour_spread(colours: NDArray[np.float64], domains: NDArray[np.intp]) -> float:
     """How far a tile's mean colour typically lies from its domain's, in CIELAB."""
     return float(
         np.mean([np.sqrt(colours[domains == d].var(axis=0).sum()) for d in np.unique(domains)])
     )
 
 
-def _scatter(variant: "Variant", colours: Any) -> Figure:
+def _scatter(variant: "Variant", colours: NDArray[np.float64]) -> Figure:
     figure = Figure(figsize=(4, 4), dpi=110)
     axes = figure.add_axes((0, 0, 1, 1), xticks=[], yticks=[])
     # In random order, so that no lab lies on top.

@@ -22,6 +22,7 @@ from stainshift.reports.pages import require_report_path
 
 if TYPE_CHECKING:
     from stainshift.domain_shift.labs import Labs
+    from stainshift.histaugan.model import GanLike
     from stainshift.models.classifier import ClassifierLike
 
 
@@ -37,10 +38,12 @@ def iter_shift(
     *,
     model: "ClassifierLike | None" = None,
     augmentations: Sequence[str] | None = None,
-    gan: Any = DEFAULT_GAN,
+    gan: "GanLike" = DEFAULT_GAN,
     mpp: float | None = None,
     encoding: str | None = None,
     seed: int = 0,
+    device: str = "auto",
+    quality: bool = True,
     cluster: Cluster | None = None,
     overwrite: bool = False,
 ) -> Iterator[Progress[Shift | None]]:
@@ -55,8 +58,8 @@ def iter_shift(
         from stainshift.models.classifier import load_classifier
 
         classifier = load_classifier(model)
-    triage, labs = (yield from iter_triage(items, classifier, cluster)), None
-    readable = {item.path for slide in triage.slides if slide.traits for item in slide.items}
+    triage, labs = (yield from iter_triage(items, classifier, cluster, device, quality)), None
+    readable = {item.path for slide in triage.slides if not slide.error for item in slide.items}
     if augmentations or (augmentations is None and not model):
         try:
             groups = _labs([item for item in items if item.path in readable])

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stainshift.core.errors import DataError, ModelError, NoTissueError, SlideError
+from stainshift.core.errors import DataError, ModelError, SlideError
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item, distinct
 from stainshift.data.patches import tissue_patches
-from stainshift.data.sampling import PatchShape, find_patches
+from stainshift.data.sampling import find_patches
 from stainshift.heatmaps.heatmap import shift_columns
 from stainshift.inference.domain_distance import (
     PATCHES,
@@ -26,7 +26,7 @@ from stainshift.inference.domain_distance import (
 from stainshift.models.appearance import Appearance
 from stainshift.parallel.workers import Cluster, open_workers
 from stainshift.reports.pages import embedded
-from stainshift.slides.pixels import fitted_into
+from stainshift.slides.pixels import RGB, fitted_into
 
 if TYPE_CHECKING:
     from stainshift.models.classifier import Classifier
@@ -46,26 +46,38 @@ class Triaged:
     distances: Distances | None = None
 
     @property
-    def row(self) -> dict[str, Any]:
-        row = {"slide": self.name, "path": str(self.items[0].path), "images": len(self.items)}
+    def shift(self) -> float:
+        return max((self.distances or {}).values(), default=-1)
+
+    @property
+    def row(self) -> dict[str, object]:
+        row: dict[str, object] = {
+            "slide": self.name,
+            "path": str(self.items[0].path),
+            "images": len(self.items),
+        }
         row |= {"status": "failed" if self.error else "done", "error": self.error}
-        if self.traits:
+        if self.traits and self.traits.colour:
             row |= zip(("L", "a", "b"), np.round(self.traits.colour, 1).tolist(), strict=True)
         return row | shift_columns(self.distances or {})
 
 
 @dataclass(frozen=True)
 class Triage:
-    """The farthest slides come first, and those that failed last."""
+    """The farthest slides come first, and files that cannot be read last."""
 
     slides: list[Triaged]
-    baseline: Appearance
+    baseline: Appearance | None
     model: str | None
 
 
 def iter_triage(
-    items: Sequence[Item], model: "Classifier | None", cluster: Cluster | None
-) -> Generator[Progress[Any], None, Triage]:
+    items: Sequence[Item],
+    model: "Classifier | None",
+    cluster: Cluster | None,
+    device: str = "auto",
+    quality: bool = True,
+) -> Generator[Progress[None], None, Triage]:
     if model and not model.config.context.appearance:
         raise ModelError(
             f"{model.name} does not record what its training data looks like. Add the record "
@@ -75,7 +87,9 @@ def iter_triage(
     yield Progress("Measuring slides", 0, len(slides), None)
     with (
         open_workers(model, cluster, len(slides)) as workers,
-        closing(workers.each(lambda slide: workers.call(_measured, slide), slides)) as pulses,
+        closing(
+            workers.each(lambda slide: workers.call(_measured, slide, device, quality), slides)
+        ) as pulses,
     ):
         for ended in pulses:
             found += [r if isinstance(r, Triaged) else replace(s, error=str(r)) for s, r in ended]
@@ -84,7 +98,7 @@ def iter_triage(
         raise DataError(f"No slide can be measured. {found[0].error}")
     baseline = (model and model.config.context.appearance) or _typical(traits)
     found = [replace(s, distances=s.traits.distances(baseline)) if s.traits else s for s in found]
-    found.sort(key=lambda slide: (-slide.row.get("shift", -1), slide.name, slide.items[0].path))
+    found.sort(key=lambda slide: (-slide.shift, slide.name, slide.items[0].path))
     return Triage(found, baseline, model.name if model else None)
 
 
@@ -102,29 +116,48 @@ def _slides(items: Sequence[Item]) -> list[Triaged]:
     return [Triaged(name, members) for (name, _), members in groups.items()]
 
 
-def _measured(model: "Classifier | None", slide: Triaged) -> Triaged:
+def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: bool) -> Triaged:
+    """A slide that can be read but not measured is the most unusual, and keeps its thumbnail."""
     items, first = evenly(slide.items, PATCHES), slide.items[0].open()
-    most = -(-PATCHES // len(items))
-    if model and first.mpp:
-        shape = PatchShape.of(model.config)
-        read = (p.read(shape) for item in items for p in find_patches(item, shape, None, most))
-        patches = [patch for patch in read if patch is not None]
+    thumbnail = embedded(fitted_into(first.thumbnail(), _THUMBNAIL))
+    try:
+        first.require_brightfield("The shift measure")
+    except SlideError as error:
+        return replace(slide, traits=Traits(None), pictures=(thumbnail,), error=str(error))
+    patches = _patches(model, items, quality)
+    if not len(patches):  # Its blur or its ink is then what is unusual.
+        patches = _patches(model, items, quality=False)
+    if not len(patches):
+        error_text = f"{first.path} has no readable patch with the colours of H&E."
+        return replace(slide, traits=Traits(None), pictures=(thumbnail,), error=error_text)
+    if model and not first.mpp:  # At an unknown scale, only the colour can be compared.
+        traits = Traits(colour_of(patches))
     else:
-        mpp = first.mpp and _OWN_MPP
-        patches = [p for item in items for p in tissue_patches(item.open(), _OWN_SIDE, mpp, most)]
-    if not patches:
-        raise NoTissueError(f"{first.path} has no tissue patch.")
-    some = np.stack(patches)
-    # At an unknown scale, only the colour can be held against a model's data.
-    is_blind = model and not first.mpp
-    traits = Traits(colour_of(some)) if is_blind else Traits.of(some, first.mpp, model)
+        traits = Traits.of(patches, first.mpp, model, model and model.predictor(_own(device)))
     strip = np.hstack([fitted_into(patch, _THUMBNAIL) for patch in evenly(patches, 3)])
-    pictures = embedded(fitted_into(first.thumbnail(), _THUMBNAIL)), embedded(strip)
-    return replace(slide, traits=traits, pictures=pictures)
+    return replace(slide, traits=traits, pictures=(thumbnail, embedded(strip)))
 
 
-def _typical(slides: Sequence[Traits]) -> Appearance:
+def _own(device: str) -> str:
+    from stainshift.parallel.devices import own_device  # It imports torch.
+
+    return own_device(device)
+
+
+def _patches(model: "Classifier | None", items: Sequence[Item], quality: bool) -> RGB:
+    limit, mpp = -(-PATCHES // len(items)), items[0].open().mpp and _OWN_MPP
+    if model and mpp:
+        shape = model.patch_shape
+        found = [find_patches(i, shape, None, limit, quality).read(shape).usable for i in items]
+    else:
+        found = [tissue_patches(i.open(), _OWN_SIDE, mpp, limit, quality=quality) for i in items]
+    return np.concatenate(found)
+
+
+def _typical(slides: Sequence[Traits]) -> Appearance | None:
     """The slide with the most central colour, since a median could lie between two families."""
+    if not (slides := [slide for slide in slides if slide.colour]):
+        return None
     colours = np.array([slide.colour for slide in slides])
     central = slides[np.abs(colours - np.median(colours, axis=0)).sum(axis=1).argmin()]
     sharpness = statistics.median(slide.sharpness or 0 for slide in slides)

@@ -17,7 +17,7 @@ from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.metrics import METRICS, Scores
 from stainshift.evaluation.results import Evaluation, Level, with_interval
-from stainshift.inference.pipeline import score_patches
+from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.reports.pages import require_report_path, write_report

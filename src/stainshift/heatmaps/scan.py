@@ -1,12 +1,10 @@
 """Running a classifier over a slide."""
 
-import itertools
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +12,13 @@ from numpy.typing import NDArray
 from stainshift.core.errors import NoTissueError, SlideError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.heatmaps.heatmap import DAMAGED, PENDING, SCORED, Heatmap
-from stainshift.heatmaps.schedule import Focus, batches
+from stainshift.data.sampling import PatchLocations
+from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
 from stainshift.inference import domain_distance
-from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.inference.pipeline import Pipeline
+from stainshift.models.classifier import Classifier, ClassifierLike, Predictor, load_classifier
+from stainshift.models.head import Probabilities
 from stainshift.models.normalisation import (
     Normalise,
     describe,
@@ -25,11 +26,11 @@ from stainshift.models.normalisation import (
     needing_context,
     resolved,
 )
-from stainshift.parallel.threads import check_stop
+from stainshift.parallel.threads import core_count
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.grid import Cells, PatchGrid
-from stainshift.slides.patches import read_patch
 from stainshift.slides.pixels import RGB
+from stainshift.slides.quality import ARTEFACTS, CellQuality, QualityControl, Status, assess_cells
 from stainshift.slides.slide import Slide
 from stainshift.stains.maps import Unchanged
 from stainshift.stains.restainer import RestainedSlide, Restainer
@@ -38,8 +39,14 @@ if TYPE_CHECKING:
     from shapely import Geometry
 
 _PRECISION_SAMPLE = 64
+# One thread takes a part, and decodes each of its tiles once. Small parts end together.
+_MAX_PART, _PARTS_PER_CORE = 256, 8
 
-Part = tuple[Cells, NDArray[np.float32]]  # probabilities, which are NaN for a damaged patch
+
+class Part(NamedTuple):
+    cells: Cells
+    status: NDArray[np.uint8]
+    probabilities: Probabilities
 
 
 @dataclass(frozen=True)
@@ -53,159 +60,160 @@ class ScanSettings:
     device: str = "auto"
     normalise: Normalise = None
     measures_shift: bool = True
-
-
-class PatchReader:
-    """A slide's tissue patches as one model needs them."""
-
-    def __init__(
-        self, slide: Slide, model: Classifier, stride: float = 1.0, through: Restainer | None = None
-    ) -> None:
-        """`through` is a restainer that needs context, and so must act before patches are cut."""
-        self.grid = PatchGrid.on(slide, model.patch_microns, stride)
-        self._slide, self._config = slide, model.config
-        self._seen = RestainedSlide(slide, through) if through else slide
-        self._detail = self.grid.patch if through else model.config.patch_size_pixels
-
-    def cells(self, area: "Geometry | None") -> Cells:
-        path, cells = self._slide.path, self.grid.tissue_cells(self._slide.tissue)
-        if not len(cells):
-            raise NoTissueError(f"{path} has no tissue: nothing on it has the colours of H&E.")
-        if area is not None and not len(cells := cells[self.grid.inside(cells, area)]):
-            raise NoTissueError(
-                f"{path} has no tissue in the chosen area, or the area is smaller than a patch."
-            )
-        return cells
-
-    def read(self, cells: Cells) -> tuple[NDArray[np.bool_], RGB]:
-        """Which of the patches are undamaged, and those."""
-        size, detail = self._config.input_size, self._detail
-        patches = [read_patch(self._seen, self.grid.box(*cell), detail, size) for cell in cells]
-        whole = [patch for patch in patches if patch is not None]
-        is_whole = np.array([patch is not None for patch in patches])
-        return is_whole, np.array(whole, np.uint8).reshape(-1, *size, 3)
-
-    def sample(self, cells: Cells, count: int) -> RGB:
-        return self.read(np.random.default_rng(0).permutation(cells)[:count])[1]
+    quality: QualityControl = field(default_factory=QualityControl)
 
 
 @dataclass(frozen=True)
 class Scan:
-    """All that scoring a slide's patches needs, apart from the model."""
+    """All that scoring a slide's patches needs, apart from the model. `through` is a restainer
+    that needs context, and so must act before patches are cut."""
 
     slide: Slide
     settings: ScanSettings  # with the precision decided
     restainers: Sequence[Restainer]
     through: Restainer | None
 
+    def predictor(self, model: Classifier) -> Predictor:
+        return model.predictor(self.settings.device, self.settings.precision, self.restainers)
+
+    def patches(self, model: Classifier, cells: Cells) -> PatchLocations:
+        grid = PatchGrid.on(self.slide, model.patch_shape.microns, self.settings.stride)
+        restained = self.through and RestainedSlide(self.slide, self.through)
+        checks = self.settings.quality.finds_artefacts
+        return PatchLocations(self.slide, grid, cells, checks_quality=checks, restained=restained)
+
+    def parts(
+        self, model: Classifier, result: Heatmap, focus: Focus | None = None
+    ) -> Iterator[Cells]:
+        """The pending cells. With a `focus`, in the order that suits someone who is watching."""
+        batch = self.predictor(model).engine.batch_size
+        cells = in_reading_order(np.argwhere(result.status == Status.PENDING), self.slide)
+        if focus:
+            return preview_first(cells, result.grid, batch, focus)
+        share = min(_MAX_PART, len(cells) // (_PARTS_PER_CORE * core_count()))
+        size = batch * max(1, share // batch)
+        return (cells[start : start + size] for start in range(0, len(cells), size))
+
     def score(self, model: Classifier, cells: Cells) -> Part:
-        """In batches that do not depend on who scores them."""
-        predict = model.predictor(self.settings.device, self.settings.precision, self.restainers)
-        reader = PatchReader(self.slide, model, self.settings.stride, self.through)
-        values = np.full((len(cells), len(model.classes)), np.nan, np.float32)
-        for start in range(0, len(cells), size := predict.engine.batch_size):
-            check_stop()
-            is_whole, patches = reader.read(cells[start : start + size])
-            values[start : start + size][is_whole] = found = predict(patches)
-            if not np.isfinite(found).all():
-                raise SlideError(
-                    f"{self.slide.path} makes {model.name} give NaN in {predict.engine.precision}."
-                )
-        return cells, values
+        scores = Pipeline([self.predictor(model)]).score(self.patches(model, cells))
+        return Part(cells, scores.status, scores.probabilities[0])
+
+
+def usable_cells(slide: Slide, model: Classifier, settings: ScanSettings) -> CellQuality:
+    slide.require_brightfield(f"The model {model.name}")
+    grid = PatchGrid.on(slide, model.patch_shape.microns, settings.stride)
+    found = assess_cells(slide, grid, settings.quality)
+    if not found.status.any():
+        raise NoTissueError(f"{slide.path} has no tissue: nothing on it has the colours of H&E.")
+    if not (found := found.within(settings.area)).status.any():
+        raise NoTissueError(
+            f"{slide.path} has no tissue in the chosen area, or the area is smaller than a patch."
+        )
+    return found
 
 
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
-    """Find the tissue and fit the stains. The heatmap's patches are all pending."""
-    normalise = resolved(settings.normalise, model)
+    """Find the usable tissue and fit the stains. The heatmap's usable patches are all pending."""
+    normalise, cells = resolved(settings.normalise, model), usable_cells(slide, model, settings)
     through = needing_context(normalise)
-    reader = PatchReader(slide, model, settings.stride, through)
-    cells = reader.cells(settings.area)
     restainers = [] if through else fit_restainers(normalise, slide, model)
-    sample = partial(reader.sample, cells)
-    engine = model.predictor(
-        settings.device, settings.precision, restainers, partial(sample, _PRECISION_SAMPLE)
-    ).engine
+    scan = Scan(slide, settings, restainers, through)
+    patches = scan.patches(model, cells.usable)
+
+    def sample(count: int = _PRECISION_SAMPLE) -> RGB:
+        return patches.sample(count).read(model.patch_shape).usable
+
+    predictor = model.predictor(settings.device, settings.precision, restainers, sample)
     shift = None
-    if settings.measures_shift and (known := model.config.context.appearance):
-        with suppress(NoTissueError):  # An area can be all glass, or all damaged.
-            seen = (restainers or [Unchanged()])[0](sample(domain_distance.sample_size(len(cells))))
-            shift = (
-                domain_distance.Traits.of(seen, slide.mpp, model).distances(known)
-                if len(seen)
-                else {}
-            )
+    if settings.measures_shift:
+        seen = sample(domain_distance.sample_size(len(patches)))
+        seen = restainers[0](seen) if restainers else seen
+        traits = domain_distance.Traits.of(
+            seen, slide.mpp, model, replace(predictor, restainers=())
+        )
+        shift = traits.distances(model.config.context.appearance)
     facts = provenance(
         slide=slide.path.name,
         model=model.description(),
-        precision=engine.precision,
-        device=engine.device.type,
+        precision=predictor.engine.precision,
+        device=predictor.engine.device.type,
         stride=settings.stride,
         normalise=describe(normalise),
         area="whole slide" if settings.area is None else settings.area.wkt,
+        quality="own mask" if settings.quality.mask is not None else settings.quality.enabled,
         shift=shift,
     )
-    result = _empty_heatmap(slide, model, reader.grid, settings, facts)
-    result.status[tuple(cells.T)] = PENDING
-    return Scan(slide, replace(settings, precision=engine.precision), restainers, through), result
+    votes = model.config.context.label_level == "slide" and settings.area is None
+    result = Heatmap.pending(cells.grid, model.classes, cells, slide.bounds, votes, facts)
+    return replace(scan, settings=replace(settings, precision=predictor.engine.precision)), result
 
 
 def filling(slide: Path, result: Heatmap, parts: Iterable[Part]) -> Iterator[Progress[Heatmap]]:
-    done, total = 0, result.count(PENDING)
+    done, total = 0, result.count(Status.PENDING)
     yield Progress("Scoring", done, total, result)
-    for cells, values in parts:
-        result.probabilities[tuple(cells.T)] = values
-        result.status[tuple(cells.T)] = np.where(np.isnan(values[:, 0]), DAMAGED, SCORED)
-        yield Progress("Scoring", done := done + len(cells), total, result)
-    if not result.count(SCORED):
-        raise SlideError(f"{slide} is damaged wherever there may be tissue.")
+    for part in parts:
+        result.fill(*part)
+        yield Progress("Scoring", done := done + len(part.cells), total, result)
+    _require_scored(slide, result)
+
+
+def _require_scored(slide: Path, result: Heatmap) -> None:
+    """A damaged slide is not refused here: it is reported as incomplete."""
+    if not result.count(Status.SCORED) and not result.is_incomplete:
+        kinds = (f"{name.lower()}: {n}" for k, name in ARTEFACTS.items() if (n := result.count(k)))
+        raise SlideError(
+            f"{slide} has no usable patch ({', '.join(kinds)}). Scan it again, or score it as it "
+            "is with --no-quality."
+        )
 
 
 def iter_heatmap(
     slide: Slide,
     model: Classifier,
     settings: ScanSettings | None = None,
-    focus: Focus = lambda: None,
+    focus: Focus | None = None,
 ) -> Generator[Progress[Heatmap], None, None]:
     """Yield the one heatmap as it fills. `focus` returns the level-0 box to score first."""
     scan, result = begin_scan(slide, model, settings or ScanSettings())
-    engine = model.predictor(scan.settings.device, scan.settings.precision).engine
-    jobs = batches(np.argwhere(result.status == PENDING), result.grid, engine.batch_size, focus)
-    with closing(engine.map(partial(scan.score, model), jobs)) as parts:
+    pipeline, jobs = Pipeline([scan.predictor(model)]), scan.parts(model, result, focus)
+    with closing(pipeline.map(lambda cells: scan.score(model, cells), jobs)) as parts:
         yield from filling(slide.path, result, parts)
 
 
-def side_by_side(
-    runs: Mapping[str, Generator[Progress[Heatmap], None, None]],
+def iter_heatmaps(
+    slide: Slide, versions: Mapping[str, tuple[Classifier, Normalise]], focus: Focus | None = None
 ) -> Iterator[Progress[dict[str, Heatmap]]]:
-    """Several heatmaps that fill together."""
-    with ExitStack() as stack:
-        latest: dict[str, Progress[Heatmap]] = {}
-        for steps in itertools.zip_longest(
-            *(stack.enter_context(closing(r)) for r in runs.values())
-        ):
-            latest |= {name: step for name, step in zip(runs, steps, strict=True) if step}
-            done, total = (sum(getattr(s, n) for s in latest.values()) for n in ("done", "total"))
-            yield Progress("Scoring", done, total, {n: step.result for n, step in latest.items()})
+    """Several models or stains on the same patches, which are those of the first. They are scored
+    in float32, so that only the model or the stain can change a call."""
+    settings = ScanSettings(precision="float32", measures_shift=False)
+    first = next(iter(versions.values()))[0]
+    scan, like = begin_scan(slide, first, replace(settings, normalise=Unchanged()))
+    pipeline = Pipeline([model.for_slide(slide, stain) for model, stain in versions.values()])
+    cells, results = usable_cells(slide, first, settings), {}
+    for name, (model, stain) in versions.items():
+        facts = {"model": model.description(), "normalise": describe(resolved(stain, model))}
+        results[name] = Heatmap.pending(
+            like.grid, model.classes, cells, like.bounds, like.votes, like.provenance | facts
+        )
+
+    def score(cells: Cells) -> int:
+        scores = pipeline.score(scan.patches(first, cells))
+        for result, probabilities in zip(results.values(), scores.probabilities, strict=True):
+            result.fill(cells, scores.status, probabilities)
+        return len(cells)
+
+    done, total = 0, like.count(Status.PENDING)
+    yield Progress("Scoring", done, total, results)
+    with closing(pipeline.map(score, scan.parts(first, like, focus))) as counts:
+        for count in counts:
+            yield Progress("Scoring", done := done + count, total, results)
+    _require_scored(slide.path, next(iter(results.values())))
 
 
 def heatmap(
     slide: SlideLike, model: ClassifierLike, *, mpp: float | None = None, **settings: Any
 ) -> Heatmap:
-    """Score every tissue patch of a slide. `settings` are `ScanSettings`' fields."""
+    """Score every usable patch of a slide. `settings` are `ScanSettings`' fields."""
     return finish(
         iter_heatmap(as_slide(slide, mpp), load_classifier(model), ScanSettings(**settings))
-    )
-
-
-def _empty_heatmap(
-    slide: Slide, model: Classifier, grid: PatchGrid, settings: ScanSettings, facts: dict[str, Any]
-) -> Heatmap:
-    return Heatmap(
-        grid,
-        model.classes,
-        probabilities=np.full((*grid.shape, len(model.classes)), np.nan, np.float32),
-        status=np.zeros(grid.shape, np.uint8),
-        bounds=slide.bounds,
-        votes=model.config.context.label_level == "slide" and settings.area is None,
-        provenance=facts,
     )

@@ -7,24 +7,28 @@ from numpy.typing import NDArray
 
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
+from stainshift.slides.slide import Slide
 
-# One cell of every 4 x 4 block comes first, then one of every 2 x 2 block, then the rest.
-_BLOCK_SIDES = (4, 2)
+_PREVIEW_BLOCK = 4  # cells a side, of which one is scored first
+_STRIP_COLUMNS = 16
 
 Focus = Callable[[], Box | None]
 
 
-def coarse_to_fine(cells: Cells) -> Cells:
-    rounds = np.full(len(cells), len(_BLOCK_SIDES))
-    for number, side in reversed(list(enumerate(_BLOCK_SIDES))):
-        blocks = (cells[:, 0] // side << 32) + cells[:, 1] // side
-        rounds[np.unique(blocks, return_index=True)[1]] = number
-    return cells[np.argsort(rounds, kind="stable")]
+def in_reading_order(cells: Cells, slide: Slide) -> Cells:
+    """Down narrow strips, so that the tiles that two rows of patches share are still decoded."""
+    if slide.levels[0].is_striped:
+        return cells
+    return cells[np.argsort(cells[:, 1] // _STRIP_COLUMNS, kind="stable")]
 
 
-def batches(cells: Cells, grid: PatchGrid, size: int, focus: Focus) -> Iterator[Cells]:
-    """Coarse to fine, with what is in `focus` first. The focus may move between batches."""
-    ordered = coarse_to_fine(cells)
+def preview_first(cells: Cells, grid: PatchGrid, size: int, focus: Focus) -> Iterator[Cells]:
+    """One cell of every block and then the rest, with what is in `focus` first. The focus may move
+    between batches."""
+    blocks = (cells[:, 0] // _PREVIEW_BLOCK << 32) + cells[:, 1] // _PREVIEW_BLOCK
+    is_later = np.ones(len(cells), bool)
+    is_later[np.unique(blocks, return_index=True)[1]] = False
+    ordered = cells[np.argsort(is_later, kind="stable")]
     waiting, last_focus = np.arange(len(cells)), None
     while len(waiting):
         if (box := focus()) and box != last_focus:
@@ -36,12 +40,10 @@ def batches(cells: Cells, grid: PatchGrid, size: int, focus: Focus) -> Iterator[
 
 def previewed(values: NDArray[np.float32], pending: NDArray[np.bool_]) -> NDArray[np.float32]:
     """For display only: each pending cell borrows from a scored cell of its block."""
-    shown = values.copy()
+    side, shown = _PREVIEW_BLOCK, values.copy()
+    blocks = np.full([-(-size // side) for size in values.shape], np.nan, np.float32)
+    rows, columns = np.nonzero(~np.isnan(values) & ~pending)
+    blocks[rows // side, columns // side] = values[rows, columns]
     rows, columns = np.nonzero(pending)
-    scored_rows, scored_columns = np.nonzero(~np.isnan(values) & ~pending)
-    for side in _BLOCK_SIDES:
-        blocks = np.full([-(-size // side) for size in values.shape], np.nan, np.float32)
-        blocks[scored_rows // side, scored_columns // side] = values[scored_rows, scored_columns]
-        borrowed = blocks[rows // side, columns // side]
-        shown[rows, columns] = np.where(np.isnan(borrowed), shown[rows, columns], borrowed)
+    shown[rows, columns] = blocks[rows // side, columns // side]
     return shown

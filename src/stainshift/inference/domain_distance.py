@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from stainshift.core.errors import ModelError
-from stainshift.models.appearance import Appearance, Features
+from stainshift.core.errors import ModelError, NoTissueError
+from stainshift.models.appearance import Appearance, FeatureClusters
 from stainshift.slides.pixels import RGB, Pixels
 from stainshift.stains.sampling import sample_pixels
 
 if TYPE_CHECKING:
-    from stainshift.models.classifier import Classifier
+    from stainshift.models.classifier import Classifier, Predictor
 
 PATCHES, _MIN_PATCHES = 128, 32
 _SAMPLED_SHARE = 1 / 32
@@ -27,40 +29,54 @@ _SHARPNESS_SIDE = 96
 _CLUSTERS, _MIN_PER_CLUSTER = 16, 20
 
 Distances = dict[str, float]
+# What cannot be measured is the most unusual of all.
+UNMEASURABLE, FARTHEST = "unmeasurable", 99.0
 
 
 @dataclass(frozen=True)
 class Traits:
-    """Of one slide. `strangeness` is its median patch's distance from the model's clusters."""
+    """Of one slide. `colour` is None if it has too little of H&E's colours to measure.
+    `feature_distance` is its median patch's from the model's clusters."""
 
-    colour: tuple[float, float, float]
+    colour: tuple[float, float, float] | None
     sharpness: float | None = None
     mpp: float | None = None
-    strangeness: float | None = None
+    feature_distance: float | None = None
 
     @classmethod
-    def of(cls, patches: RGB, mpp: float | None, model: "Classifier | None" = None) -> "Traits":
+    def of(
+        cls,
+        patches: RGB,
+        mpp: float | None,
+        model: "Classifier | None" = None,
+        predictor: "Predictor | None" = None,
+    ) -> "Traits":
         """With a `model`, the patches are as it takes them."""
-        known = model and model.config.context.appearance
-        strangeness = None
+        if not len(patches):
+            return cls(None)
+        known, distance = model and model.config.context.appearance, None
         if model and known and known.features:
-            found = _feature_distances(_features(model, patches[::2]), known.features)
-            strangeness = float(np.median(found))
-        return cls(colour_of(patches), _sharpness(patches), mpp, strangeness)
+            features = _features(predictor or model.predictor(), patches[::2])
+            distance = float(np.median(_feature_distances(features, known.features)))
+        return cls(colour_of(patches), _sharpness(patches), mpp, distance)
 
-    def distances(self, known: Appearance) -> Distances:
+    def distances(self, known: Appearance | None) -> Distances:
         """From the nearest known slide. Above 1 is unlike them. What is not known is left out."""
-        colours = np.divide([self.colour, *known.colours], _COLOUR_UNITS)
-        found = {"stain": cdist(colours[:1], colours[1:]).min()}
+        found = {UNMEASURABLE: FARTHEST} if self.colour is None else {}
+        if known is None:
+            return found
+        if self.colour:
+            colours = np.divide([self.colour, *known.colours], _COLOUR_UNITS)
+            found["stain"] = cdist(colours[:1], colours[1:]).min()
         if self.sharpness is not None and known.sharpness:
             found["sharpness"] = min(abs(self.sharpness - s) for s in known.sharpness)
             found["sharpness"] /= _SHARPNESS_UNIT
         if self.mpp and known.mpp:  # A finer scan is only shrunk, but a coarser one lacks detail.
             octaves = math.log2(self.mpp / known.mpp)
             found["scale"] = max(octaves / _COARSER_OCTAVES, -octaves / _FINER_OCTAVES)
-        if self.strangeness is not None and (features := known.features):
+        if self.feature_distance is not None and (features := known.features):
             spread = max(1e-3, features.unusual - features.usual)
-            found["features"] = max(0, self.strangeness - features.usual) / spread
+            found["features"] = max(0, self.feature_distance - features.usual) / spread
         return {name: abs(round(float(value), 2)) for name, value in found.items()}
 
 
@@ -69,14 +85,20 @@ def sample_size(patches: int) -> int:
     return int(np.clip(_SAMPLED_SHARE * patches, _MIN_PATCHES, PATCHES))
 
 
-def colour_of(patches: RGB) -> tuple[float, float, float]:
-    return sample_pixels("The slide", Pixels(patches.reshape(-1, *patches.shape[2:]))).lab.mean
+def colour_of(patches: RGB) -> tuple[float, float, float] | None:
+    with suppress(NoTissueError):
+        return sample_pixels("The slide", Pixels(patches.reshape(-1, *patches.shape[2:]))).lab.mean
+    return None
 
 
-def appearance_of(slides: Sequence[Traits], mpp: float | None, features: Any = None) -> Appearance:
-    """`features` is (patches, width), of a model on its training data."""
+def appearance_of(
+    slides: Sequence[Traits], mpp: float | None, features: NDArray[np.float32] | None = None
+) -> Appearance | None:
+    """`features` is (patches, width), of a model on its training data. None without any H&E."""
+    if not (colours := [each.colour for each in slides if each.colour]):
+        return None
     return Appearance(
-        colours=np.round([each.colour for each in slides], 1).tolist(),
+        colours=np.round(colours, 1).tolist(),
         sharpness=[round(each.sharpness, 3) for each in slides if each.sharpness is not None],
         mpp=mpp,
         features=None if features is None else _clustered(features),
@@ -91,18 +113,15 @@ def _sharpness(patches: RGB) -> float:
     return float(np.median(np.log((fine + 0.1) / (coarse + 0.1))))
 
 
-def _features(model: "Classifier", patches: RGB) -> Any:
-    import torch
+def _features(predictor: "Predictor", patches: RGB) -> NDArray[np.float32]:
+    from stainshift.inference.pipeline import InMemory, Pipeline  # It imports torch.
 
-    from stainshift.models.networks import features_and_logits, standardised
-
-    images = torch.tensor(patches).permute(0, 3, 1, 2)
-    with model.network_turn, torch.inference_mode():
-        inputs = (standardised(batch, model.config) for batch in images.split(8))
-        return np.concatenate([features_and_logits(model.network, each)[0] for each in inputs])
+    return Pipeline([predictor], keeps_features=True).score_all(InMemory(patches)).features[0]
 
 
-def _feature_distances(features: Any, known: Features) -> Any:
+def _feature_distances(
+    features: NDArray[np.float32], known: FeatureClusters
+) -> NDArray[np.float64]:
     count, rest = divmod(len(known.rows), 2 * known.width)
     if features.shape[1] != known.width or rest or count < 2:
         raise ModelError("The model's context does not fit it. Run `stainshift context` again.")
@@ -110,7 +129,7 @@ def _feature_distances(features: Any, known: Features) -> Any:
     return np.nan_to_num(cdist(features - rows[0], rows[1:], "cosine"), nan=1).min(axis=1)
 
 
-def _clustered(features: Any) -> Features | None:
+def _clustered(features: NDArray[np.float32]) -> FeatureClusters | None:
     """Large clusters only, so that no centre stands for one patch."""
     from sklearn.cluster import KMeans
 
@@ -121,6 +140,6 @@ def _clustered(features: Any) -> Features | None:
     clusters = KMeans(count, random_state=0).fit(directions)
     centres = clusters.cluster_centers_[np.bincount(clusters.labels_) >= _MIN_PER_CLUSTER]
     rows = np.vstack([mean, centres]).astype("<f2").tobytes()
-    bare = Features(width=len(mean), rows=rows, usual=0, unusual=0)
+    bare = FeatureClusters(width=len(mean), rows=rows, usual=0, unusual=0)
     usual, unusual = np.quantile(_feature_distances(features, bare), (0.5, 0.95)).tolist()
     return bare.model_copy(update={"usual": usual, "unusual": unusual})

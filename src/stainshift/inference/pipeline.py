@@ -1,106 +1,132 @@
-"""Scoring the same places of a cohort with several models."""
+"""The one way from patches to probabilities: read, restain, encode, and apply the heads."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import ModelError, NoTissueError
-from stainshift.core.progress import Progress
-from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item
-from stainshift.data.label_rules import LabelRules, name_key
-from stainshift.data.sampling import PatchLocation, PatchShape, find_patches
-from stainshift.models.calls import call_names, call_probabilities
-from stainshift.models.classifier import Classifier, Predictor
-from stainshift.models.normalisation import fit_restainers
-from stainshift.slides.geometry import Box
+from stainshift.core.errors import SlideError
+from stainshift.models.classifier import Predictor
+from stainshift.models.engine import Features
+from stainshift.models.head import Probabilities
+from stainshift.parallel.devices import release_memory
+from stainshift.parallel.threads import core_count, map_ahead, take_cores, torch_threads_kept
+from stainshift.slides.patches import Patches, PatchShape
+from stainshift.slides.pixels import RGB
+from stainshift.slides.quality import Status
 
-Batch = list[tuple[int, PatchLocation]]
-
-
-@dataclass
-class Scored:
-    """For each patch: its item's index, its box (None for a tile) and its label.
-    `probabilities` is (patches, models, calls), in the order of the first model's classes."""
-
-    items: list[int] = field(default_factory=list)
-    boxes: list[Box | None] = field(default_factory=list)
-    labels: list[str | None] = field(default_factory=list)
-    parts: list[NDArray[np.float32]] = field(default_factory=list)
-
-    @property
-    def probabilities(self) -> NDArray[np.float32]:
-        return np.concatenate(self.parts)
-
-    def keys(self, items: Sequence[Item], key: Any) -> list[Hashable]:
-        """`key` is `Item.slide_key` or `Item.patient_key`."""
-        return [key(items[i], box is None) for i, box in zip(self.items, self.boxes, strict=True)]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+# Each holds a batch's activations. Further cores work inside each one's operations.
+_MAX_CPU_THREADS = 16
 
 
-def score_patches(
-    models: Sequence[Classifier], items: Sequence[Item], rules: LabelRules | None, device: str
-) -> Iterator[Progress[Scored]]:
-    """On the first model's grid. With `rules`, only labelled patches are scored."""
-    orders = [_class_order(models[0], model) for model in models]
-    shapes = [PatchShape.of(model.config) for model in models]
-    engine = models[0].predictor(device).engine
-    indices = {item: index for index, item in enumerate(items)}
+class PatchSource(Protocol):
+    """Patches on a slide, in tiles, in the cache or in memory."""
 
-    def jobs() -> Iterator[tuple[Batch, list[Predictor]]]:
-        is_fitted = any(model.config.context.ensemble for model in models)
-        for members in fitted_together(items) if is_fitted else [list(items)]:
-            predictors = [
-                replace(model.predictor(device), restainers=fit_restainers(None, members, model))
-                for model in models
-            ]
-            batch: Batch = []
-            for item in members:
-                for place in find_patches(item, shapes[0], rules):
-                    batch.append((indices[item], place))
-                    if len(batch) == engine.batch_size:
-                        yield batch, predictors
-                        batch = []
-            if batch:
-                yield batch, predictors
+    def __len__(self) -> int: ...
 
-    def score(job: tuple[Batch, list[Predictor]]) -> tuple[Batch, NDArray[np.float32]]:
-        batch, predictors = job
-        read = [{shape: place.read(shape) for shape in set(shapes)} for _, place in batch]
-        whole = [
-            n for n, versions in enumerate(read) if all(v is not None for v in versions.values())
-        ]
-        found = []
-        for predict, shape, order in zip(predictors, shapes, orders, strict=True):
-            patches = np.array([read[n][shape] for n in whole], np.uint8).reshape(
-                -1, *shape.size, 3
-            )
-            found.append(call_probabilities(predict(patches))[:, order])
-        return [batch[n] for n in whole], np.stack(found, axis=1)
+    def __getitem__(self, rows: slice, /) -> Self: ...
 
-    scored, seen = Scored(), set()
-    with closing(engine.map(score, jobs())) as results:
-        for batch, probabilities in results:
-            for index, place in batch:
-                seen.add(index)
-                scored.items.append(index)
-                scored.boxes.append(place.box)
-                scored.labels.append(place.label)
-            scored.parts.append(probabilities)
-            yield Progress("Scoring", len(seen), len(items), scored)
-    if not scored.items:
-        kind = "labelled tissue" if rules else "tissue"
-        raise NoTissueError(f"The data with {items[0].path} has no {kind} patch.")
+    def read(self, shape: PatchShape, /) -> Patches: ...
 
 
-def _class_order(first: Classifier, other: Classifier) -> list[int]:
-    wanted, has = ([name_key(n) for n in call_names(model.classes)] for model in (first, other))
-    if sorted(wanted) != sorted(has):
-        raise ModelError(
-            f"{first.name} and {other.name} cannot be compared, since their classes differ: "
-            f"{', '.join(first.classes)} against {', '.join(other.classes)}."
-        )
-    return [has.index(name) for name in wanted]
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """(N, H, W, 3) patches that are already at the model's scale."""
+
+    rgb: RGB
+
+    def __len__(self) -> int:
+        return len(self.rgb)
+
+    def __getitem__(self, rows: slice) -> "InMemory":
+        return InMemory(self.rgb[rows])
+
+    def read(self, shape: PatchShape) -> Patches:
+        return Patches.of(self.rgb)
+
+
+class Scores(NamedTuple):
+    """A row for every patch, which is NaN unless its `status` is SCORED. The lists have an array
+    for each predictor."""
+
+    status: NDArray[np.uint8]
+    probabilities: list[Probabilities]
+    features: list[Features]
+
+    @classmethod
+    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
+        status, *rest = zip(*parts, strict=True)
+        probabilities, features = (list(map(np.concatenate, zip(*x, strict=True))) for x in rest)
+        return cls(np.concatenate(status), probabilities, features)
+
+
+class Pipeline:
+    """Each patch is read once for all the predictors, and encoded once for all that share an
+    encoder and restainers."""
+
+    def __init__(self, predictors: Sequence[Predictor], keeps_features: bool = False) -> None:
+        self.predictors, self._keeps_features = predictors, keeps_features
+        self.device = predictors[0].engine.device
+        self.batch_size = min(each.engine.batch_size for each in predictors)
+        self._shapes = list(dict.fromkeys(each.encoder.shape for each in predictors))
+        are_several = len({each.encoder for each in predictors}) > 1
+        self._passes = [_pass_of(each, are_several) for each in predictors]
+
+    def score(self, source: PatchSource) -> Scores:
+        """On this thread. `source` holds at least one patch."""
+        return Scores.joined(map(self._score_batch, split(source, self.batch_size)))
+
+    def score_all(self, source: PatchSource) -> Scores:
+        """On all cores."""
+        return Scores.joined(self.map(self._score_batch, split(source, self.batch_size)))
+
+    def map(
+        self, work: Callable[[Job], Result], jobs: Iterable[Job]
+    ) -> Generator[Result, None, None]:
+        """Run jobs that read and score side by side. On a CPU, one network for each core is faster
+        than one over all cores. On a GPU, every core reads ahead while one batch is computed."""
+        cores = core_count()
+        threads = min(cores, _MAX_CPU_THREADS) if self.device.type == "cpu" else cores + 1
+        take_share = partial(take_cores, max(1, cores // threads))
+        try:
+            with torch_threads_kept():
+                yield from map_ahead(work, jobs, threads, take_share)
+        finally:
+            release_memory(self.device)
+
+    def _score_batch(self, batch: PatchSource) -> Scores:
+        read = {shape: batch.read(shape) for shape in self._shapes}
+        status = np.max([patches.status for patches in read.values()], axis=0)
+        is_usable = status == Status.PENDING
+        rows = slice(None) if is_usable.all() else is_usable
+        encoded: dict[Hashable, Features] = {}
+        scores = Scores(np.where(is_usable, np.uint8(Status.SCORED), status), [], [])
+        for predictor, key in zip(self.predictors, self._passes, strict=True):
+            if key not in encoded:
+                encoded[key] = np.full((len(status), predictor.encoder.width), np.nan, np.float32)
+                encoded[key][rows] = predictor.features(read[predictor.encoder.shape].rgb[rows])
+            scores.probabilities.append(predictor.head(encoded[key]))
+            if not np.isfinite(scores.probabilities[-1][rows]).all():
+                raise SlideError(f"The model {predictor.encoder.name} gives NaN for a patch.")
+            if self._keeps_features:
+                scores.features.append(encoded[key])
+        return scores
+
+
+Source = TypeVar("Source", bound=PatchSource)
+
+
+def split(source: Source, size: int) -> Iterable[Source]:
+    return (source[start : start + size] for start in range(0, len(source), size))
+
+
+def _pass_of(predictor: Predictor, compares_weights: bool) -> Hashable:
+    """TorchScript can hold weights where no digest sees them, so it is never taken for another."""
+    is_comparable = compares_weights and predictor.head.weight is not None
+    encoder = predictor.encoder.digest if is_comparable else predictor.encoder
+    return encoder, predictor.engine.precision, tuple(map(id, predictor.restainers))

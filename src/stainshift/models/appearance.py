@@ -11,7 +11,7 @@ class _Numbers(BaseModel):
     )
 
 
-class Features(_Numbers):
+class FeatureClusters(_Numbers):
     """`rows` is float16: the mean feature, then the centres of clusters. `usual` and `unusual` are
     the median and 95th percentile of a training patch's cosine distance from its nearest."""
 
@@ -27,4 +27,4 @@ class Appearance(_Numbers):
     colours: Annotated[list[tuple[float, float, float]], Field(min_length=1, max_length=100)]
     sharpness: Annotated[list[float], Field(max_length=100)]
     mpp: PositiveFloat | None
-    features: Features | None = None
+    features: FeatureClusters | None = None

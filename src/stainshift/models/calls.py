@@ -1,10 +1,9 @@
 """From probabilities to one class per patch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stainshift.core.errors import DataError
 from stainshift.data.label_rules import name_key
@@ -17,7 +16,7 @@ def call_names(classes: Sequence[str]) -> list[str]:
     return [*classes, f"not {classes[0]}"] if len(classes) == 1 else list(classes)
 
 
-def call_indices(classes: Sequence[str], labels: Any, owner: object) -> NDArray[np.intp]:
+def call_indices(classes: Sequence[str], labels: ArrayLike, owner: object) -> NDArray[np.intp]:
     """Each label's index into `call_names`. Beside a positive class, "not" it is the other."""
     names = call_names(classes)
     known = {name_key(name): index for index, name in enumerate(names)}

@@ -1,60 +1,65 @@
-"""A patch classifier, loaded from a model folder."""
+"""A patch classifier: an encoder, a head, and what is known about their training."""
 
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from scipy.special import expit, softmax
 from torch import nn
 
 from stainshift.core.errors import ModelError, UntrustedModelError, require_choice
 from stainshift.models.catalogue import find_classifier
 from stainshift.models.config import ModelConfig
-from stainshift.models.engine import Engine
-from stainshift.models.networks import load_network, load_script
+from stainshift.models.encoder import Encoder
+from stainshift.models.engine import Engine, Features, Standardisation
+from stainshift.models.head import Head, Probabilities, split_head
+from stainshift.models.networks import load_network
 from stainshift.models.normalisation import Normalise, fit_restainers
-from stainshift.parallel.devices import choose_device, native_reduced_precision
+from stainshift.models.scripted import ScriptedNetwork
+from stainshift.parallel.devices import native_reduced_precision
 from stainshift.slides.formats import SlideLike
-from stainshift.slides.pixels import RGB, resized
+from stainshift.slides.patches import PatchShape
+from stainshift.slides.pixels import RGB
+from stainshift.stains.restainer import Restainer
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MAX_PROBABILITY_DRIFT = 0.02
 
 
-@dataclass(frozen=True)
+class ModelDescription(TypedDict):
+    name: str
+    sha256: str
+    notice: str
+
+
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """Turns (N, H, W, 3) uint8 patches at the model's scale into (N, classes) probabilities.
 
     With `restainers`, the logits of each one's version of a patch are averaged (Ren et al. 2019).
+    A head is linear, so that is the same as averaging the features.
     """
 
-    config: ModelConfig
+    encoder: Encoder
+    head: Head
     engine: Engine
-    restainers: Sequence[Callable[[RGB], RGB]] = ()
+    restainers: tuple[Restainer, ...] = ()
 
-    def __call__(self, patches: RGB) -> NDArray[np.float32]:
-        patches = np.asarray(patches)
-        if patches.dtype != np.uint8 or patches.ndim != 4 or patches.shape[-1] != 3:
-            raise ModelError(
-                f"Patches must be uint8 of shape (N, H, W, 3), not {patches.dtype} {patches.shape}."
-            )
-        if len(patches) and patches.shape[1:3] != self.config.input_size:
-            patches = np.stack([resized(patch, *self.config.input_size) for patch in patches])
-        versions = [restain(patches) for restain in self.restainers] or [patches]
-        logits = np.mean([self.engine.logits(version) for version in versions], axis=0)
-        return np.asarray(expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1))
+    def __call__(self, patches: RGB) -> Probabilities:
+        return self.head(self.features(patches))
+
+    def features(self, patches: RGB) -> Features:
+        return self.engine.encode(self.encoder.sized(patches), self.restainers)
 
 
 class Classifier:
+    """`network` is the encoder and the head in one, as they are trained and stored."""
+
     def __init__(
         self,
         name: str,
@@ -65,41 +70,57 @@ class Classifier:
     ) -> None:
         self.folder = folder
         self.name, self.config, self.network, self.digest = name, config, network, digest
-        self._engines: dict[tuple[str, str], Engine] = {}
-        self.network_turn = threading.Lock()  # for copying the network, or hooking into it
+        self._parts: tuple[Encoder, Head] | None = None
+        self._splitting = threading.Lock()
 
     def __repr__(self) -> str:
         return f"Classifier({self.name!r}, classes={self.classes})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """With its weights, so that a worker needs no way to the model's folder."""
-        network: Any = self.network
-        if isinstance(network, torch.jit.ScriptModule):
-            network = network.save_to_buffer()
-        return _unpickled, (self.name, self.config, network, self.digest, self.folder)
+        return Classifier, (self.name, self.config, self.network, self.digest, self.folder)
 
     @property
     def classes(self) -> list[str]:
         return list(self.config.class_names)
 
     @property
-    def patch_microns(self) -> float:
-        return self.config.patch_size_pixels * self.config.spacing_um_px
+    def patch_shape(self) -> PatchShape:
+        return PatchShape.of(self.config)
 
-    def description(self) -> dict[str, Any]:
+    @property
+    def encoder(self) -> Encoder:
+        return self._split()[0]
+
+    @property
+    def head(self) -> Head:
+        return self._split()[1]
+
+    def _split(self) -> tuple[Encoder, Head]:
+        """A network that cannot be taken apart is an encoder whose head does nothing."""
+        with self._splitting:
+            if self._parts is None:
+                shape, scaling = self.patch_shape, Standardisation(*self.config.mean_and_std)
+                network, head = split_head(self.network, shape.size) or (self.network, Head())
+                width = self.config.num_classes if head.weight is None else head.weight.shape[1]
+                self._parts = Encoder(self.name, network, width, shape, scaling), head
+        return self._parts
+
+    def description(self) -> ModelDescription:
         return {"name": self.name, "sha256": self.digest, "notice": self.config.notice}
 
     def predictor(
         self,
         device: str = "auto",
         precision: str = "float32",
-        restainers: Sequence[Callable[[RGB], RGB]] = (),
+        restainers: Sequence[Restainer] = (),
         sample: Callable[[], RGB] | None = None,
     ) -> Predictor:
         """With precision "auto", 16 bits are used only on hardware made for them, and only if no
         probability of the `sample` patches moves by more than 0.02."""
         if require_choice("precision", precision, PRECISIONS) != "auto":
-            return Predictor(self.config, self._engine(device, precision), restainers)
+            engine = self.encoder.engine(device, precision)
+            return Predictor(self.encoder, self.head, engine, tuple(restainers))
         exact = self.predictor(device, "float32", restainers)
         reduced = native_reduced_precision(exact.engine.device)
         if not reduced or sample is None or not len(patches := sample()):
@@ -111,16 +132,6 @@ class Classifier:
             return exact
         return fast if drift <= MAX_PROBABILITY_DRIFT else exact
 
-    def _engine(self, device: str, precision: str) -> Engine:
-        """One that is built is handed out without the lock, so that scoring never waits."""
-        if (key := (device, precision)) not in self._engines:
-            with self.network_turn:
-                if key not in self._engines:
-                    self._engines[key] = Engine(
-                        self.name, self.network, self.config, choose_device(device), precision
-                    )
-        return self._engines[key]
-
     def for_slide(
         self,
         slide: SlideLike,
@@ -130,11 +141,6 @@ class Classifier:
     ) -> Predictor:
         """A function from this slide's patches to probabilities, with any stain maps fitted."""
         return self.predictor(device, precision, fit_restainers(normalise, slide, self))
-
-
-def _unpickled(name: str, config: ModelConfig, network: Any, *rest: Any) -> Classifier:
-    is_script = isinstance(network, bytes)
-    return Classifier(name, config, load_script(BytesIO(network)) if is_script else network, *rest)
 
 
 ClassifierLike = Classifier | str | PathLike[str]
@@ -157,7 +163,7 @@ def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
 def load_plain(model: ClassifierLike) -> Classifier:
     """For work that needs the network's layers, which TorchScript hides."""
     with suppress(UntrustedModelError):
-        if not isinstance((loaded := load_classifier(model)).network, torch.jit.ScriptModule):
+        if not isinstance((loaded := load_classifier(model)).network, ScriptedNetwork):
             return loaded
     name = getattr(model, "name", model)
     raise ModelError(f"{name} exists only as TorchScript, which cannot be adapted or exported.")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.data.items import Item
+from stainshift.models.config import ModelConfig
 from stainshift.models.references import as_reference, source_references
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.stains.matching import Dose, match
@@ -15,8 +16,10 @@ from stainshift.stains.names import NORMALISERS
 from stainshift.stains.references import as_sample
 from stainshift.stains.restainer import Restainer
 
-if TYPE_CHECKING:
-    from stainshift.models.classifier import Classifier
+
+class DescribedModel(Protocol):
+    name: str
+    config: ModelConfig
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Normalisation:
 Normalise = Normalisation | Restainer | str | None
 
 
-def resolved(normalise: Normalise, model: "Classifier") -> Normalisation | Restainer | None:
+def resolved(normalise: Normalise, model: DescribedModel) -> Normalisation | Restainer | None:
     """With its references read and drawn, so that every slide of a run gets the same ones."""
     if normalise is None and (own := model.config.context.ensemble):
         return Normalisation(own.method, own.references)
@@ -65,7 +68,7 @@ def needing_context(normalise: Normalise) -> Restainer | None:
 
 
 def fit_restainers(
-    normalise: Normalise, slide: SlideLike | list[Item], model: "Classifier"
+    normalise: Normalise, slide: SlideLike | list[Item], model: DescribedModel
 ) -> list[Restainer]:
     """For a slide, or for the tiles of one."""
     plan = resolved(normalise, model)
@@ -77,7 +80,7 @@ def fit_restainers(
     return [match(source, reference, plan.method, Dose()) for reference in plan.references]
 
 
-def describe(plan: Normalisation | Restainer | None) -> dict[str, Any] | None:
+def describe(plan: Normalisation | Restainer | None) -> dict[str, object] | None:
     """For a result's provenance: the references as numbers, so that the run can be repeated."""
     if not isinstance(plan, Normalisation):
         return None if plan is None else {"method": type(plan).__name__}

@@ -14,7 +14,7 @@ from stainshift.core.provenance import provenance
 from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data, load_data
 from stainshift.data.patch_sets import UNKNOWN, numbered
-from stainshift.inference.pipeline import score_patches
+from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_names
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.parallel.threads import map_ahead
@@ -46,6 +46,7 @@ def iter_new_audit(
     patches: int = 100,
     seed: int | None = None,
     device: str = "auto",
+    quality: bool = True,
 ) -> Iterator[Progress[Study | None]]:
     """Without a `seed`, each audit is a fresh draw."""
     require_new(out, key)
@@ -54,13 +55,13 @@ def iter_new_audit(
         raise OptionError(
             f"An audit has {MIN_PATCHES} to {MAX_CASES} patches, and at most {MAX_CLASSES} classes."
         )
-    for step in score_patches(models, items, None, device):
+    for step in score_patches(models, items, None, device, quality):
         yield Progress(step.stage, step.done, step.total, None)
     scored, seed = step.result, seed_or_fresh(seed)
     calls, patients = scored.probabilities.argmax(2), numbered(scored.keys(items, Item.patient_key))
     disagrees = calls[:, 0] != calls[:, 1]
     drawn, chances = draw_audit(disagrees, patients, patches, np.random.default_rng(seed))
-    microns, side = models[0].patch_microns, models[0].config.patch_size_pixels
+    microns, side = models[0].patch_shape.microns, models[0].config.patch_size_pixels
     shown = int(np.clip(side, *_SHOWN_SIDES))
 
     def cut(index: int) -> tuple[Box, bytes]:

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -13,10 +13,11 @@ from stainshift.core.spacing import evenly
 from stainshift.data.annotations import annotations_beside, read_annotations
 from stainshift.data.groups import fitted_together
 from stainshift.data.items import Item
+from stainshift.data.sampling import usable_patches
 from stainshift.data.tiles import common_mpp
 from stainshift.evaluation.ssim import MIN_SIDE
 from stainshift.slides.geometry import Box
-from stainshift.slides.grid import PatchGrid
+from stainshift.slides.patches import PatchShape
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -45,10 +46,16 @@ class TileSource:
     mpp: float | None
     area: "Geometry | None" = None
     outlined: bool = False
+    quality: bool = True
 
     @classmethod
     def of(
-        cls, items: Sequence[Item], side: int, area: "Geometry | None", outlined: bool
+        cls,
+        items: Sequence[Item],
+        side: int,
+        area: "Geometry | None",
+        outlined: bool,
+        quality: bool = True,
     ) -> "TileSource":
         """Among small images, tiles are only as large as most of them."""
         slides = [item.open() for item in evenly(items, 200)]
@@ -56,7 +63,7 @@ class TileSource:
         sides = sorted(min(s.width, s.height) * (s.mpp or 1) / (mpp or 1) for s in slides)
         if (side := min(side, round(sides[len(sides) // 10]))) < MIN_SIDE:
             raise DataError(f"The images with {items[0].path} are too small to review.")
-        return cls(items, side, mpp, area, outlined)
+        return cls(items, side, mpp, area, outlined, quality)
 
     def in_turn(self, rng: np.random.Generator) -> Iterator[Tile]:
         """Each tissue in turn, and within it each slide. A slide is not read before its turn."""
@@ -73,16 +80,18 @@ class TileSource:
             for box in self._boxes(item, rng):
                 yield Tile(item, box, group)
 
-    def _boxes(self, item: Item, rng: np.random.Generator) -> Iterable[Box]:
+    def _boxes(self, item: Item, rng: np.random.Generator) -> Iterator[Box]:
         slide = item.open()
-        side = round(self.side * self.mpp / slide.require_mpp()) if self.mpp else self.side
-        if side > min(slide.width, slide.height):
-            return []
-        grid = PatchGrid(slide.width, slide.height, slide.mpp or 1.0, side, side)
-        cells = grid.tissue_cells(slide.tissue, _MIN_TISSUE)
+        scale = self.mpp if self.mpp and slide.require_mpp() else slide.mpp or 1.0
+        shape = PatchShape(self.side * scale, self.side, (self.side, self.side), _MIN_TISSUE)
+        found = usable_patches(slide, shape, self.quality)
+        assert found.grid
+        grid, cells = found.grid, found.cells
         for area in (self.area, _outlines(item, slide) if self.outlined else None):
             cells = cells if area is None else cells[grid.inside(cells, area)]
-        return (grid.box(*cell) for cell in rng.permutation(cells))
+        for cell in rng.permutation(cells):
+            if len(replace(found, cells=cell[None]).read(shape).usable):
+                yield grid.box(*cell)
 
 
 def _outlines(item: Item, slide: Slide) -> "Geometry":

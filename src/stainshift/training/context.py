@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from stainshift.core.documents import write_document
@@ -24,6 +23,7 @@ from stainshift.models.catalogue import find_classifier
 from stainshift.models.classifier import load_classifier
 from stainshift.models.folders import CONFIG
 from stainshift.models.references import MAX_REFERENCES, profiles_by_slide
+from stainshift.models.scripted import ScriptedNetwork
 from stainshift.stains.sampling import sample_items
 from stainshift.training.batches import Feeder
 
@@ -66,7 +66,7 @@ def update_context(
         raise OutputExistsError(f"{path} already has a context. To replace it, use --overwrite.")
     items, feeder = load_data(data, mpp, encoding), Feeder(config, "auto")
     loaded = load_classifier(Path(model), trust).network
-    network = None if isinstance(loaded, torch.jit.ScriptModule) else feeder.placed(loaded)
+    network = None if isinstance(loaded, ScriptedNetwork) else feeder.placed(loaded)
     patches = returned(cut_patches(items, PatchShape.of(config), None, _FEATURE_PATCHES))
     if "stain_profile" not in (found := data_context(items, patches, network, feeder)):
         raise StainError(f"{data} has no tissue in which haematoxylin and eosin can be told apart.")
