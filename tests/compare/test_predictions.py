@@ -36,7 +36,7 @@ def test_an_ensemble_averages_logits_not_probabilities(pale):
     model, references = darkness_model(), ["centre-1", "centre-2"]
     patches = pale.read(1300, 700, 32, 320).reshape(10, 32, 32, 3)
     each = [
-        model.predictor().engine.logits(stainshift.fit_stain(pale, r)(patches)) for r in references
+        model.head.logits(model.encoder(stainshift.fit_stain(pale, r)(patches))) for r in references
     ]
     result = model.for_slide(pale, Normalisation("macenko", references))(patches)
     assert np.allclose(result, softmax(np.mean(each, axis=0), axis=1), atol=1e-6)

@@ -32,8 +32,8 @@ def outlined(path, **areas):
 
 
 def labels(item, **rules):
-    places = find_patches(item, SHAPE, LabelRules(**rules))
-    return {(place.box.x // 32, place.box.y // 32): place.label for place in places}
+    found = find_patches(item, SHAPE, LabelRules(**rules))
+    return dict(zip(map(tuple, found.cells[:, ::-1].tolist()), found.labels, strict=True))
 
 
 def test_a_patch_is_positive_above_the_share_and_never_in_a_hole(spotted):

@@ -17,7 +17,7 @@ import stainshift
 from stainshift import StainShiftError, open_slide
 from stainshift.heatmaps.heatmap import DAMAGED, PENDING
 from stainshift.heatmaps.palette import first_malignant
-from stainshift.heatmaps.schedule import batches, coarse_to_fine, previewed
+from stainshift.heatmaps.schedule import preview_first, previewed
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
 
@@ -116,7 +116,7 @@ def test_one_output_makes_two_calls(spotted):
 @given(arrays(bool, (13, 18), fill=st.nothing()))
 def test_one_patch_per_block_previews_all_tissue(tissue):
     cells = np.argwhere(tissue)
-    ordered = coarse_to_fine(cells)
+    ordered = np.concatenate([cells[:0], *preview_first(cells, None, 7, lambda: None)])
     assert sorted(map(tuple, ordered)) == list(map(tuple, cells))
     values = np.full(tissue.shape, np.nan, np.float32)
     values[tuple(ordered[: 4 * 5].T)] = 1
@@ -126,7 +126,7 @@ def test_one_patch_per_block_previews_all_tissue(tissue):
 def test_the_view_comes_first_and_may_move():
     grid = PatchGrid(640, 640, 1, 32, 32)
     views = [Box(320, 320, 64, 64), Box(576, 32, 64, 64)]
-    work = batches(np.argwhere(np.ones(grid.shape)), grid, 4, lambda: views[0])
+    work = preview_first(np.argwhere(np.ones(grid.shape)), grid, 4, lambda: views[0])
     first = next(work)
     views.pop(0)
     second, *rest = work

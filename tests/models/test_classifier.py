@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 import timm
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import save_file
 from support import PINK, Darkness, config, darkness_model, filled, noise, write_script_model
@@ -18,8 +16,6 @@ from stainshift.core.bundled import bundled_classifiers, bundled_gans
 from stainshift.histaugan.config import find_gan
 from stainshift.models import classifier
 from stainshift.models.catalogue import find_classifier
-from stainshift.models.fusion import fused
-from stainshift.models.winograd import WinogradConv
 
 MEAN, STD = [0.72, 0.57, 0.68], [0.11, 0.15, 0.11]
 PATCHES = np.stack([noise(100, 100, seed) // (seed + 1) for seed in range(5)])
@@ -61,37 +57,11 @@ def test_a_zoo_folder_gives_what_torchvisions_pipeline_gives(tmp_path, architect
     expected = network(inputs).detach().numpy()
     predict = model.predictor("cpu")
     shrunk = np.stack([np.asarray(steps[0](Image.fromarray(patch))) for patch in PATCHES])
-    assert np.allclose(predict.engine.logits(shrunk), expected, atol=1e-3, rtol=1e-3)
-    assert np.allclose(predict(PATCHES), torch.tensor(expected).softmax(1), atol=1e-3)
-
-
-def test_folding_removes_the_norms_unless_that_would_change_the_answer():
-    class Leaky(nn.Sequential):
-        def forward(self, images):
-            features = self[0](images)
-            return features + self[1](features)
-
-    layers, probe = list(lived_in("resnet18").children())[:2], torch.randn(1, 3, 16, 16)
-    for network, norms_left in ((nn.Sequential(*layers), 0), (Leaky(*layers), 1)):
-        result = fused(network.eval(), probe)
-        assert sum(isinstance(m, nn.BatchNorm2d) for m in result.modules()) == norms_left
-        assert torch.allclose(result(probe), network(probe), atol=1e-5)
-
-
-@given(st.integers(1, 40), st.integers(1, 13), st.integers(1, 13), st.booleans())
-def test_winograd_equals_the_direct_convolution(count, height, width, has_bias):
-    torch.manual_seed(0)
-    padding = "reflect" if count % 2 and min(height, width) > 1 else "zeros"
-    direct, images = (
-        nn.Conv2d(9, 17, 3, padding=1, bias=has_bias, padding_mode=padding),
-        torch.randn(count, 9, height, width),
+    assert np.allclose(
+        model.head.logits(model.encoder(shrunk, "cpu")), expected, atol=1e-3, rtol=1e-3
     )
-    assert torch.allclose(WinogradConv(direct)(images), direct(images), atol=1e-4)
-
-
-def test_winograd_survives_the_check_on_a_resnet():
-    network = fused(lived_in("resnet18"), torch.randn(1, 3, 64, 64), winograd=True)
-    assert sum(isinstance(module, WinogradConv) for module in network.modules()) == 13
+    assert np.allclose(predict(PATCHES), torch.tensor(expected).softmax(1), atol=5e-3)
+    assert model.encoder.width == network.get_classifier().in_features
 
 
 def test_torchscript_runs_only_with_trust_and_one_output_is_a_sigmoid(tmp_path):

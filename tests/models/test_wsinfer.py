@@ -22,7 +22,7 @@ def test_an_export_gives_the_same_probabilities(tmp_path, command):
         *("patch_size_pixels", "spacing_um_px", "transform"),
     }
     model, exported = stainshift.load_classifier("demo"), stainshift.load_classifier(out, True)
-    assert (exported.classes, exported.patch_microns) == (model.classes, model.patch_microns)
+    assert (exported.classes, exported.patch_shape) == (model.classes, model.patch_shape)
     assert np.allclose(exported.predictor()(PATCHES), model.predictor()(PATCHES), atol=1e-3)
     assert "already exists" in command("export", "demo", "--out", out)[1]
 

@@ -7,7 +7,7 @@ from support import PINK, filled, write_tiff
 from stainshift import StainShiftError, open_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
-from stainshift.slides.patches import read_patch
+from stainshift.slides.patches import read_patches
 
 
 @st.composite
@@ -45,7 +45,7 @@ def test_a_fine_pattern_is_averaged_not_aliased(tmp_path):
     stripes = np.zeros((256, 256, 3), np.uint8)
     stripes[:, ::2] = 200
     slide = open_slide(write_tiff(tmp_path / "a.tiff", stripes))
-    patch = read_patch(slide, Box(0, 0, 256, 256), 64, (64, 64))
+    patch = read_patches(slide, np.zeros((1, 2), int), 256, 64, (64, 64)).rgb[0]
     assert np.abs(patch[:, 1:-1].astype(int) - 100).max() <= 1
 
 

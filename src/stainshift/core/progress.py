@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Progress(Generic[T]):
+class Progress(Generic[T_co]):
     """How far a stage of the work has got, and the result so far."""
 
     stage: str
     done: int
     total: int
-    result: T
+    result: T_co
 
 
 class Pace:

@@ -1,4 +1,4 @@
-"""Choosing a slide's or a tile's patches, and the class of each. All work on patches starts here."""
+"""Choosing a slide's or a tile's patches, and the class of each."""
 
 import hashlib
 from collections import defaultdict
@@ -47,7 +47,7 @@ class PatchLocations:
     @property
     def boxes(self) -> list[Box | None]:
         """In level-0 pixels."""
-        return [self.grid and self.grid.box(*cell) for cell in self.cells]
+        return [self.grid.box(*cell) if self.grid else None for cell in self.cells]
 
     def read(self, shape: PatchShape) -> Patches:
         """Another model's patches have the same centres."""
@@ -76,7 +76,7 @@ class PatchLocations:
 
 
 def usable_patches(slide: Slide, shape: PatchShape, quality: bool = True) -> PatchLocations:
-    """Patches of good tissue that do not overlap. A slide without a resolution counts as 1 µm/px."""
+    """Good tissue, without overlap. A slide without a resolution counts as 1 µm/px."""
     mpp = slide.mpp or 1.0
     side = max(1, round(shape.microns / mpp))
     grid, cells = PatchGrid(slide.width, slide.height, mpp, side, side), np.empty((0, 2), np.intp)

@@ -133,7 +133,9 @@ def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: 
     if model and not first.mpp:  # At an unknown scale, only the colour can be compared.
         traits = Traits(colour_of(patches))
     else:
-        traits = Traits.of(patches, first.mpp, model, model and model.predictor(_own(device)))
+        traits = Traits.of(
+            patches, first.mpp, model, model.predictor(_own(device)) if model else None
+        )
     strip = np.hstack([fitted_into(patch, _THUMBNAIL) for patch in evenly(patches, 3)])
     return replace(slide, traits=traits, pictures=(thumbnail, embedded(strip)))
 

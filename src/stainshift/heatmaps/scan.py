@@ -78,7 +78,7 @@ class Scan:
 
     def patches(self, model: Classifier, cells: Cells) -> PatchLocations:
         grid = PatchGrid.on(self.slide, model.patch_shape.microns, self.settings.stride)
-        restained = self.through and RestainedSlide(self.slide, self.through)
+        restained = RestainedSlide(self.slide, self.through) if self.through else None
         checks = self.settings.quality.finds_artefacts
         return PatchLocations(self.slide, grid, cells, checks_quality=checks, restained=restained)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from stainshift.core.errors import DataError
 from stainshift.data.label_rules import name_key
@@ -16,13 +16,15 @@ def call_names(classes: Sequence[str]) -> list[str]:
     return [*classes, f"not {classes[0]}"] if len(classes) == 1 else list(classes)
 
 
-def call_indices(classes: Sequence[str], labels: ArrayLike, owner: object) -> NDArray[np.intp]:
+def call_indices(
+    classes: Sequence[str], labels: Sequence[str | None] | NDArray[np.str_], owner: object
+) -> NDArray[np.intp]:
     """Each label's index into `call_names`. Beside a positive class, "not" it is the other."""
     names = call_names(classes)
     known = {name_key(name): index for index, name in enumerate(names)}
     if len(names) == 2:
         known = {name_key(f"not {name}"): 1 - index for index, name in enumerate(names)} | known
-    found, indices = np.unique(labels, return_inverse=True)
+    found, indices = np.unique(np.asarray(labels, str), return_inverse=True)
     keys = [name_key(label) for label in found]
     if len(classes) == 1 and len(set(keys)) == 2 and name_key(classes[0]) in keys:
         known = dict.fromkeys(keys, 1) | known

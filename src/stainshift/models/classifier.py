@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 from torch import nn
@@ -29,12 +28,6 @@ from stainshift.stains.restainer import Restainer
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 MAX_PROBABILITY_DRIFT = 0.02
-
-
-class ModelDescription(TypedDict):
-    name: str
-    sha256: str
-    notice: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +99,7 @@ class Classifier:
                 self._parts = Encoder(self.name, network, width, shape, scaling), head
         return self._parts
 
-    def description(self) -> ModelDescription:
+    def description(self) -> dict[str, str]:
         return {"name": self.name, "sha256": self.digest, "notice": self.config.notice}
 
     def predictor(

@@ -47,7 +47,9 @@ def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) ->
         with suppress(NoTissueError):
             some = patches.subset(patches.slides == slide).sample(PATCHES // 2)
             slides.append(Traits.of(some.all(), None))
-    features = network and feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy()
+    features = (
+        feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy() if network else None
+    )
     return appearance_of(slides, feeder.config.spacing_um_px, features) if slides else None
 
 
