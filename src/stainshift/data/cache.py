@@ -79,7 +79,12 @@ class Extraction:
 
     def _key(self) -> str:
         files = [
-            (file_state(i.path), i.mpp, i.label, i.annotations and file_state(i.annotations))
+            (
+                file_state(i.path),
+                i.given_mpp(),
+                i.label,
+                i.annotations and file_state(i.annotations),
+            )
             for i in self.items
         ]
         rules = self.rules and self.rules.model_dump()

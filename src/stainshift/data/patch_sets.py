@@ -9,14 +9,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stainshift.core.errors import DamagedSlideWarning, DataError, NoTissueError, one_line
+from stainshift.core.errors import (
+    DamagedSlideWarning,
+    DataError,
+    NoTissueError,
+    SlideError,
+    one_line,
+)
 from stainshift.core.identity import digest_of
 from stainshift.core.progress import Progress
 from stainshift.core.user_folders import patch_cache_folder
 from stainshift.data.cache import CHUNK, Contents, Extraction, prune
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
-from stainshift.parallel.workers import Cluster, open_workers
+from stainshift.parallel.workers import Cluster, WorkerLostError, open_workers
 from stainshift.slides.formats import PICTURE_SUFFIXES
 from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB
@@ -167,10 +173,13 @@ def _made(
     made: dict[int, tuple[Path, Contents] | Exception] = {}
     yield Progress("Cutting patches", 0, len(extractions), {})
     with open_workers(None, cluster, sum(len(each.items) == 1 for each in extractions)) as workers:
-        work = workers.each(lambda n: workers.call(_cut, extractions[n]), range(len(extractions)))
-        with closing(work):
+        with closing(workers.as_completed(_cut, list(enumerate(extractions)))) as work:
             for ended in work:
-                made.update(ended)
+                for (index, extraction), result in ended:
+                    is_lost = isinstance(result, WorkerLostError)
+                    made[index] = (
+                        SlideError(f"{extraction.items[0].path}: {result}") if is_lost else result
+                    )
                 yield Progress("Cutting patches", len(made), len(extractions), {})
     results = [made[index] for index in range(len(extractions))]
     if errors := [each for each in results if isinstance(each, Exception)]:
@@ -178,8 +187,8 @@ def _made(
     return [each for each in results if isinstance(each, tuple)]
 
 
-def _cut(_: None, extraction: Extraction) -> tuple[Path, Contents]:
-    return extraction()
+def _cut(_: None, job: tuple[int, Extraction]) -> tuple[Path, Contents]:
+    return job[1]()
 
 
 def numbered(keys: Iterable[Hashable]) -> Indices:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from stainshift.core.errors import DataError, ModelError, SlideError
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
-from stainshift.data.items import Item, distinct
+from stainshift.data.items import Item
 from stainshift.data.patches import tissue_patches
 from stainshift.data.sampling import find_patches
 from stainshift.heatmaps.heatmap import shift_columns
@@ -88,11 +89,11 @@ def iter_triage(
     with (
         open_workers(model, cluster, len(slides)) as workers,
         closing(
-            workers.each(lambda slide: workers.call(_measured, slide, device, quality), slides)
+            workers.as_completed(partial(_measured, device=device, quality=quality), slides)
         ) as pulses,
     ):
         for ended in pulses:
-            found += [r if isinstance(r, Triaged) else replace(s, error=str(r)) for s, r in ended]
+            found += [r if isinstance(r, Triaged) else _failed(s, r) for s, r in ended]
             yield Progress("Measuring slides", len(found), len(slides), None)
     if not (traits := [slide.traits for slide in found if slide.traits]):
         raise DataError(f"No slide can be measured. {found[0].error}")
@@ -102,10 +103,16 @@ def iter_triage(
     return Triage(found, baseline, model.name if model else None)
 
 
+def _failed(slide: Triaged, error: Exception) -> Triaged:
+    return replace(
+        slide, error=str(error) if slide.name in str(error) else f"{slide.name}: {error}"
+    )
+
+
 def _slides(items: Sequence[Item]) -> list[Triaged]:
     """Tiles are grouped by their slide or patient, or else by their folder."""
     groups = defaultdict(list)
-    for item in distinct(items):
+    for item in items:
         try:
             is_tile = item.is_tile()
         except SlideError:

@@ -11,7 +11,7 @@ import numpy as np
 from stainshift.core.errors import OptionError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import Item, distinct
+from stainshift.data.items import Item
 from stainshift.data.loading import Data, load_data
 from stainshift.data.patch_sets import UNKNOWN, numbered
 from stainshift.inference.cohort import score_patches
@@ -50,7 +50,7 @@ def iter_new_audit(
 ) -> Iterator[Progress[Study | None]]:
     """Without a `seed`, each audit is a fresh draw."""
     require_new(out, key)
-    names, items = call_names(models[0].classes), distinct(items)
+    names = call_names(models[0].classes)
     if not MIN_PATCHES <= patches <= MAX_CASES or len(names) > MAX_CLASSES:
         raise OptionError(
             f"An audit has {MIN_PATCHES} to {MAX_CASES} patches, and at most {MAX_CLASSES} classes."
