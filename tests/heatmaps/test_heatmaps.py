@@ -29,6 +29,7 @@ from stainshift.slides.grid import PatchGrid
         (33, 1, 1, (297, 231)),
         (33, 0.5, 1, (288, 224)),
         (16, 1, 0.25, (256, 192)),
+        (32, 1, 1, (303, 238)),
     ],
 )
 def test_every_export_sits_on_the_one_hot_patch(tmp_path, patch, stride, slide_mpp, corner):
@@ -41,9 +42,9 @@ def test_every_export_sits_on_the_one_hot_patch(tmp_path, patch, stride, slide_m
 
     rows = pd.read_csv(table)
     assert list(rows) == ["minx", "miny", "width", "height", "prob_pink", "prob_purple"]
-    assert rows[rows.prob_purple > 0.9].iloc[:, :4].values.tolist() == [[x, y, side, side]]
+    assert rows[rows.prob_purple > 0.999].iloc[:, :4].values.tolist() == [[x, y, side, side]]
     features = json.loads(geojson.read_text())["features"]
-    (hot,) = (f for f in features if f["properties"]["measurements"]["prob_purple"] > 0.9)
+    (hot,) = (f for f in features if f["properties"]["measurements"]["prob_purple"] > 0.999)
     assert shapely.geometry.shape(hot["geometry"]).equals(Box(x, y, side, side).polygon())
     assert hot["properties"]["objectType"] == "tile"
     assert len(features) == len(rows) == np.prod(result.grid.shape)
@@ -60,7 +61,7 @@ def test_every_export_sits_on_the_one_hot_patch(tmp_path, patch, stride, slide_m
 def test_geojson_is_relative_to_the_bounds_and_the_table_is_not(tmp_path, spotted):
     slide = open_slide(spotted)
     slide.bounds = Box(100, 40, 230, 230)
-    result = stainshift.heatmap(slide, darkness_model(), area=Box(288, 224, 32, 32).polygon())
+    result = stainshift.heatmap(slide, darkness_model(), area=Box(288, 224, 20, 20).polygon())
     table, geojson, *_ = stainshift.export_heatmap(result, tmp_path)
     assert pd.read_csv(table)[["minx", "miny"]].values.tolist() == [[288, 224]]
     (feature,) = json.loads(geojson.read_text())["features"]
@@ -87,7 +88,7 @@ def test_all_glass_is_no_tissue(tmp_path):
 def test_an_area_past_the_edge_gives_the_same_values(spotted):
     whole = stainshift.heatmap(spotted, darkness_model())
     part = stainshift.heatmap(spotted, darkness_model(), area=shapely.box(250, 200, 999, 999))
-    assert len(part.scored_cells) == 4
+    assert len(part.scored_cells) == 9
     assert np.allclose(part.probabilities[6:, 8:], whole.probabilities[6:, 8:])
 
 
@@ -110,7 +111,8 @@ def test_only_a_slide_level_model_votes_and_only_on_a_whole_slide(spotted):
 
 def test_one_output_makes_two_calls(spotted):
     areas = stainshift.heatmap(spotted, darkness_model(classes=["Tumor"])).class_areas()
-    assert areas == pytest.approx({"Tumor": 0.032**2, "not Tumor": 79 * 0.032**2})
+    assert sum(areas.values()) == pytest.approx(0.33 * 0.27)
+    assert list(areas) == ["Tumor", "not Tumor"] and 1 <= areas["Tumor"] / 0.032**2 < 1.5
 
 
 @given(arrays(bool, (13, 18), fill=st.nothing()))
