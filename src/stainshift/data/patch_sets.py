@@ -172,15 +172,16 @@ def _made(
     scheduler starts, so only slides count as jobs."""
     made: dict[int, tuple[Path, Contents] | Exception] = {}
     yield Progress("Cutting patches", 0, len(extractions), {})
-    with open_workers(None, cluster, sum(len(each.items) == 1 for each in extractions)) as workers:
-        with closing(workers.as_completed(_cut, list(enumerate(extractions)))) as work:
-            for ended in work:
-                for (index, extraction), result in ended:
-                    is_lost = isinstance(result, WorkerLostError)
-                    made[index] = (
-                        SlideError(f"{extraction.items[0].path}: {result}") if is_lost else result
-                    )
-                yield Progress("Cutting patches", len(made), len(extractions), {})
+    with (
+        open_workers(None, cluster, sum(len(each.items) == 1 for each in extractions)) as workers,
+        closing(workers.as_completed(_cut, list(enumerate(extractions)))) as work,
+    ):
+        for ended in work:
+            for (index, extraction), result in ended:
+                if isinstance(result, WorkerLostError):
+                    result = SlideError(f"{extraction.items[0].path}: {result}")
+                made[index] = result
+            yield Progress("Cutting patches", len(made), len(extractions), {})
     results = [made[index] for index in range(len(extractions))]
     if errors := [each for each in results if isinstance(each, Exception)]:
         raise type(errors[0])(" ".join(map(str, errors[:_NAMED_ERRORS])))
