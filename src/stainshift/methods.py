@@ -3,18 +3,24 @@
 The commands read the names for their help, so nothing heavy is imported until it is used.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.stains.names import NORMALISERS
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from stainshift.histaugan.model import GanLike
+    from stainshift.histaugan.styles import Domain
+    from stainshift.models.references import ReferenceLike
     from stainshift.stains.augment.draws import Step
     from stainshift.stains.augment.pipeline import Augmentation
+    from stainshift.stains.fitter import Fitter, Normaliser
     from stainshift.stains.maps import StainMap
-    from stainshift.stains.restainer import Restainer
+    from stainshift.stains.matching import DoseOptions
+    from stainshift.stains.references import StainSource
 
 RESTAINERS = (*NORMALISERS, "histaugan")
 COLOUR_AUGMENTATIONS = {
@@ -49,49 +55,90 @@ ADAPTATIONS = {
 _SHORT_NAMES = {"hsv": "hsv-strong", "hed": "hed-light"}
 
 
-def fitter(method: str, **options: Any) -> "Callable[[Any], Restainer]":
-    """For many sources: the options are checked, and the reference or model is loaded, once.
-    With histaugan, a `reference` is an image whose style is taken."""
-    if require_choice("method", method, RESTAINERS) != "histaugan":
-        return _normaliser(method, **options)
-    from stainshift.histaugan.model import load_histaugan
+class StainOptions(TypedDict, total=False):
+    white: "float | Sequence[float] | None"
+    strength: float
+    haematoxylin: float
+    eosin: float
+    only: str | None
 
-    model = load_histaugan(options.pop("gan", None))
-    like = options.pop("reference", None)
+
+class MethodOptions(StainOptions, total=False):
+    """The parameters of `fitter`."""
+
+    reference: "ReferenceLike | None"
+    device: str
+    gan: "GanLike | None"
+    domain: "Domain | None"
+    attribute: "Sequence[float] | None"
+    seed: int | None
+
+
+def fitter(
+    method: str,
+    *,
+    reference: "ReferenceLike | None" = None,
+    white: "float | Sequence[float] | None" = None,
+    device: str = "auto",
+    gan: "GanLike | None" = None,
+    domain: "Domain | None" = None,
+    attribute: "Sequence[float] | None" = None,
+    seed: int | None = None,
+    **dose: "Unpack[DoseOptions]",
+) -> "Fitter":
+    """For many sources: the options are checked, and the reference or model is loaded, once.
+    With histaugan, a `reference` is an image whose style is taken. Only it uses the `device`."""
+    if require_choice("method", method, RESTAINERS) != "histaugan":
+        if any(option is not None for option in (gan, domain, attribute, seed)):
+            raise OptionError("--gan, --domain and --seed need --method histaugan.")
+        return _normaliser(method, reference, white, **dose)
+    from stainshift.histaugan.model import load_histaugan
+    from stainshift.histaugan.styles import TYPICAL
+
+    model, like = load_histaugan(gan).on(device), cast("StainSource | None", reference)
+    if white is not None:
+        raise OptionError("The histaugan method takes no white point.")
     if isinstance(like, str) and like in model.domains:
         raise OptionError(f"'{like}' is a domain of this HistAuGAN. Use --domain {like}.")
-    return model.fitter(like=like, **options)
+    return model.fitter(domain, TYPICAL if attribute is None else attribute, seed, like, **dose)
 
 
 def _normaliser(
-    method: str, *, reference: Any = None, white: Any = None, **dose: Any
-) -> "Callable[[Any], StainMap]":
+    method: str,
+    reference: "ReferenceLike | None",
+    white: "float | Sequence[float] | None" = None,
+    **dose: "Unpack[DoseOptions]",
+) -> "Normaliser":
     import numpy as np
 
     from stainshift.models.references import as_reference
-    from stainshift.stains.matching import Dose, match
-    from stainshift.stains.references import as_sample
+    from stainshift.stains.fitter import Normaliser
+    from stainshift.stains.matching import Dose
 
     require_choice("method", method, NORMALISERS)
     if reference is None:
         raise OptionError(f"The {method} method needs a --reference.")
-    if white is not None:
-        white = tuple(np.resize(white, 3).astype(float).round().tolist())
-        if not all(1 <= level <= 255 for level in white):
-            raise OptionError(f"The white point must be from 1 to 255, not {white}.")
-    amounts, target = Dose(**dose), as_reference(reference, white)
+    glass = None if white is None else tuple(np.resize(white, 3).astype(float).round().tolist())
+    if glass and not all(1 <= level <= 255 for level in glass):
+        raise OptionError(f"The white point must be from 1 to 255, not {glass}.")
+    amounts, target = Dose(**dose), as_reference(reference, glass)
     _ = target.lab if method == "reinhard" else target.stains(method)
-    return lambda source: match(as_sample(source, white), target, method, amounts)
+    return Normaliser(method, target, amounts, glass)
 
 
-def fit_stain(source: Any, reference: Any, method: str = "macenko", **options: Any) -> "StainMap":
+def fit_stain(
+    source: "StainSource",
+    reference: "ReferenceLike",
+    method: str = "macenko",
+    **options: Unpack[StainOptions],
+) -> "StainMap":
     """Fit once on `source`, and return the map that gives it the look of `reference`.
 
     Each is a Slide, a path or an array; `reference` may also be a stain profile or a model.
     The options are `strength`, `haematoxylin`, `eosin`, `only`, and `white`: one value or three,
     in place of the colour of the glass found in each.
     """
-    return _normaliser(method, reference=reference, **options)(source)
+    return _normaliser(method, reference, **options)(source)
 
 
 def colour_steps(name: str) -> "list[Step]":
@@ -121,7 +168,7 @@ def augmentation(
     seed: int = 0,
     *,
     geometric: bool = True,
-    gan: Any = None,
+    gan: "GanLike | None" = None,
     probability: float = 0.5,
     erasing: bool = False,
 ) -> "Augmentation":

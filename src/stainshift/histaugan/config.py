@@ -27,19 +27,14 @@ class GanConfig(BaseModel):
     mpp: PositiveFloat | None = None
     attribute_mean: list[list[float]]
     attribute_deviation: list[list[PositiveFloat]]
-    training: dict[str, Any] = {}
+    training: dict[str, Any] = {}  # free-form JSON, for the model card
 
     @classmethod
-    def unmeasured(cls, domains: list[str], **fields: Any) -> Self:
+    def unmeasured(cls, domains: list[str], **fields: object) -> Self:
         """With the attributes of every domain standard normal, as the paper draws them."""
         zeros, ones = ([[value] * ATTRIBUTES] * len(domains) for value in (0.0, 1.0))
-        return cls(
-            format="histaugan",
-            domains=domains,
-            attribute_mean=zeros,
-            attribute_deviation=ones,
-            **fields,
-        )
+        spread = {"attribute_mean": zeros, "attribute_deviation": ones}
+        return cls.model_validate({"format": "histaugan", "domains": domains, **spread, **fields})
 
     @property
     def usual_pair(self) -> tuple[str, str]:

@@ -19,7 +19,7 @@ _FEATURES = 3
 # is only there so that glass can be left as it is; the critic and the penalty do not see it.
 CODE = slice(0, 1 + _FEATURES)
 _MIN_SPREAD = (0.08, 0.01, 0.01)
-_FURTHEST = 4.0
+_MAX_DEVIATIONS = 4.0
 _DAMPING = 0.04
 _MAX_GAIN = 1.6
 _USUAL_CONTRAST = 0.4
@@ -77,14 +77,14 @@ class FastTranslator(Translator):
         around = density[:, -1:] if context is None else _density(context)
         (usual_darkness, usual), share = _features(around), _share(around) + 1e-4
         mean = _tissue_mean(usual, share)
-        features, usual, least = features - mean, usual - mean, mean.new_tensor(_MIN_SPREAD) ** 2
+        features, usual, floor = features - mean, usual - mean, mean.new_tensor(_MIN_SPREAD) ** 2
         # How hue goes with darkness, and how much contrast there is, belong to the style.
         slope = _tissue_mean(usual * usual[..., :1], share)
-        contrast = slope[..., :1] + least[0]
+        contrast = slope[..., :1] + floor[0]
         slope = slope / contrast * mean.new_tensor([0, 1, 1])
-        variance = _tissue_mean((usual - slope * usual[..., :1]).square(), share) + least
+        variance = _tissue_mean((usual - slope * usual[..., :1]).square(), share) + floor
         standard = (features - slope * features[..., :1]) * variance.rsqrt()
-        standard = _FURTHEST * torch.tanh(standard / _FURTHEST)
+        standard = _MAX_DEVIATIONS * torch.tanh(standard / _MAX_DEVIATIONS)
         relative = (darkness + 1e-4) / _tissue_mean(usual_darkness, share).clamp_min(0.2)
         relative = relative ** (_USUAL_CONTRAST * contrast.rsqrt()).clamp(0.6, 1.5)
         code = torch.cat([relative, standard + self.refine(standard), density], dim=-1)

@@ -1,7 +1,8 @@
 """What a HistAuGAN does to one field, like Figure 2 of the paper."""
 
 from collections.abc import Iterator
-from typing import Any
+
+from matplotlib.figure import Figure
 
 from stainshift.core.progress import Progress
 from stainshift.histaugan.rendering import Fitted
@@ -17,8 +18,8 @@ _MAX_DOMAINS = 10
 
 def iter_gallery(
     fitted: Fitted, field: RGB, first: str, second: str, seed: int = 0
-) -> Iterator[Progress[Any]]:
-    """The last result is a matplotlib figure. `field` is level-0 pixels of the fitted slide."""
+) -> Iterator[Progress[Figure | None]]:
+    """The last result is the figure. `field` is level-0 pixels of the fitted slide."""
     config, positions = fitted.config, [step / (_STEPS - 1) for step in range(_STEPS)]
     styles = {
         "Within a domain": [

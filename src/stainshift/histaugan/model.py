@@ -1,11 +1,12 @@
 """A trained HistAuGAN, of either preset."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Self, Unpack
 
 import numpy as np
 import torch
@@ -28,13 +29,14 @@ from stainshift.histaugan.rendering import Fitted, FittedFast
 from stainshift.histaugan.styles import TYPICAL, Domain, Style, random_attribute
 from stainshift.models.folders import WEIGHTS
 from stainshift.models.winograd import use_winograd
-from stainshift.parallel.devices import choose_device, own_device
+from stainshift.parallel.devices import choose_device, gpu_count, own_device, using
 from stainshift.slides.pixels import RGB, resized
 from stainshift.slides.resampling import array_slide
 from stainshift.slides.slide import Slide
 from stainshift.stains.arrays import as_rgb
-from stainshift.stains.matching import Dose
-from stainshift.stains.references import as_sample
+from stainshift.stains.fitter import Fitter
+from stainshift.stains.matching import Dose, DoseOptions
+from stainshift.stains.references import StainSource, as_sample
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.sample import StainSample
 
@@ -43,25 +45,35 @@ _PROBE_PATCHES, _PROBE_SIDE = 8, 128
 _SAME_SCALE = 1.15
 
 
+class StyleOptions(DoseOptions, total=False):
+    attribute: Sequence[float]
+    seed: int | None
+    like: StainSource | None
+
+
 class HistAuGAN:
+    """`device` is where the `paper` preset renders. The `fast` one is a colour map on the CPU."""
+
     def __init__(
         self, name: str, config: GanConfig, translator: Translator, device: str = "auto"
     ) -> None:
-        self._device = device
+        self.device = device
         self.name, self.config, self.translator = name, config, translator.eval()
 
     def __repr__(self) -> str:
         return f"HistAuGAN({self.name!r}, preset={self.config.preset!r}, domains={self.domains})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Without the copy on this process's device."""
-        return HistAuGAN, (self.name, self.config, self.translator, self._device)
+        return HistAuGAN, (self.name, self.config, self.translator, self.device)
 
     @property
     def domains(self) -> list[str]:
         return list(self.config.domains)
 
-    def fit(self, source: Any, domain: Domain | None = None, **options: Any) -> Restainer:
+    def fit(
+        self, source: StainSource, domain: Domain | None = None, **options: Unpack[StyleOptions]
+    ) -> Restainer:
         """Fit on `source`, a Slide, a path or an array, and return what gives it one style.
 
         `domain` is a name, or names with weights. The options are those of `style`, and `strength`,
@@ -69,20 +81,28 @@ class HistAuGAN:
         """
         return self.fitter(domain, **options)(source)
 
-    def fitter(self, domain: Domain | None = None, **options: Any) -> Callable[[Any], Restainer]:
-        """`fit` for many sources: the options are checked once."""
-        chosen = {
-            name: options.pop(name) for name in ("attribute", "seed", "like") if name in options
-        }
-        style, dose = self.style(domain, **chosen), Dose(**options)
-        return lambda source: self.fitted_to(source).restainer(style, dose)
+    def fitter(
+        self,
+        domain: Domain | None = None,
+        attribute: Sequence[float] = TYPICAL,
+        seed: int | None = None,
+        like: StainSource | None = None,
+        **dose: Unpack[DoseOptions],
+    ) -> Fitter:
+        """`fit` for many sources. The style is found once, and the same whatever the device."""
+        return _StyleFitter(self, self.on("cpu").style(domain, attribute, seed, like), Dose(**dose))
+
+    def on(self, device: str) -> "HistAuGAN":
+        if device == self.device:
+            return self
+        return HistAuGAN(self.name, self.config, self.translator, device)
 
     def style(
         self,
         domain: Domain | None = None,
         attribute: Sequence[float] = TYPICAL,
         seed: int | None = None,
-        like: Any = None,
+        like: StainSource | None = None,
     ) -> Style:
         """The domain's typical look; a random one with `seed`; or that of the image `like`."""
         if like is not None:
@@ -93,7 +113,7 @@ class HistAuGAN:
         )
 
     def fitted_to(
-        self, source: Any, sample: StainSample | None = None, assume_scale: bool = False
+        self, source: StainSource, sample: StainSample | None = None, assume_scale: bool = False
     ) -> Fitted:
         """`sample` saves time if the source's tissue has been sampled already.
         `assume_scale` takes a source without µm/px to be at the model's: enough for its colours."""
@@ -105,15 +125,34 @@ class HistAuGAN:
             slides = [slide.at_mpp(slide.mpp or self.config.mpp) for slide in slides]
         zoom = slides[0].require_mpp() / self.config.mpp if self.config.mpp else 1.0
         zoom = 1.0 if 1 / _SAME_SCALE < zoom < _SAME_SCALE else zoom
-        return FittedPaper(self.config, self._quick, _probe(slides, zoom), sample.white, zoom)
+        return FittedPaper(self.config, self._on_device, _probe(slides, zoom), sample.white, zoom)
 
     @cached_property
-    def _quick(self) -> Any:
-        device = choose_device(own_device(self._device))
-        translator = copy.deepcopy(self.translator).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def _on_device(self) -> PaperTranslator:
+        device = choose_device(own_device(self.device))
+        with using(device):
+            translator: PaperTranslator = copy.deepcopy(self.translator).to(
+                device, memory_format=torch.channels_last
+            )  # type: ignore[call-overload]
         if device.type == "cpu":
             use_winograd(translator)
         return translator
+
+
+@dataclass(frozen=True)
+class _StyleFitter(Fitter):
+    model: HistAuGAN
+    style: Style
+    dose: Dose
+
+    def __call__(self, source: StainSource) -> Restainer:
+        return self.model.fitted_to(source).restainer(self.style, self.dose)
+
+    def on_cpu(self) -> Self:
+        return replace(self, model=self.model.on("cpu"))
+
+    def gpu_count(self) -> int:
+        return gpu_count(self.model.device) if self.model.config.preset == "paper" else 0
 
 
 GanLike = HistAuGAN | str | PathLike[str]
@@ -143,7 +182,7 @@ def load_histaugan(model: GanLike | None = None) -> HistAuGAN:
     return HistAuGAN(files.name, config, translator)
 
 
-def _as_slides(source: Any, mpp: float | None) -> list[Slide]:
+def _as_slides(source: StainSource, mpp: float | None) -> list[Slide]:
     """An array has no scale of its own, and is taken to be at the model's."""
     if isinstance(source, Slide):
         return [source]
@@ -151,7 +190,7 @@ def _as_slides(source: Any, mpp: float | None) -> list[Slide]:
         isinstance(source, list) and isinstance(source[0], Item)
     ):
         return [item.open() for item in evenly(load_data(source), 4 * _PROBE_PATCHES)]
-    rgb = as_rgb(source)
+    rgb = as_rgb(np.asarray(source))
     return [
         array_slide(each, mpp) for each in rgb.reshape(-1, *rgb.shape[-3:])[: 4 * _PROBE_PATCHES]
     ]

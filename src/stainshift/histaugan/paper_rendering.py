@@ -5,16 +5,17 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.paper import REACH, STRIDE, PaperTranslator, Statistics
 from stainshift.histaugan.rendering import Fitted, to_colours, to_tensor
 from stainshift.histaugan.styles import Style
+from stainshift.parallel.devices import using
 from stainshift.slides.colours import White
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, assemble
@@ -25,6 +26,7 @@ from stainshift.stains.glass import sparing_glass, tissue_share
 from stainshift.stains.maps import Colours, table_nodes
 from stainshift.stains.matching import Dose, dosed_table
 from stainshift.stains.restainer import Restainer, with_gaps_of
+from stainshift.stains.vectors import Floats
 
 TILE = 512
 _DECODER_REACH = 2 * STRIDE
@@ -52,7 +54,7 @@ class FittedPaper(Fitted):
         super().__init__(config, translator)
         self.white, self.zoom, self._network = white, zoom, translator
         self._device = translator.paint.weight.device
-        self._statistics, self._turn = Statistics(), threading.RLock()
+        self._statistics, self._lock = Statistics(), threading.RLock()
         self.trunk = lru_cache(_CACHED_TRUNKS)(self._trunk_of_tile)
         self.working_level = lru_cache(4)(self._at_working_scale)
         self.decoder_statistics = lru_cache(8)(self._decode_probe)
@@ -66,19 +68,21 @@ class FittedPaper(Fitted):
                 self._probe_trunk[..., cells, cells],
                 patches[:, pixels, pixels],
             )
-        self._probe_rgb, self.probe = patches, to_tensor(patches).to(self._device)
+        with using(self._device):
+            self._probe_rgb, self.probe = patches, to_tensor(patches).to(self._device)
 
     @torch.inference_mode()
     def trunk_of(self, rgb: RGB) -> Tensor:
         fixed = self._statistics.again()
-        return self._network.trunk(
-            self._network.content(to_tensor(rgb).to(self._device), fixed), fixed
-        )
+        with using(self._device):
+            content = self._network.content(to_tensor(rgb).to(self._device), fixed)
+            return self._network.trunk(content, fixed)
 
     @torch.inference_mode()
     def decode(self, trunk: Tensor, style: Style, fixed: Statistics | None = None) -> Colours:
         fixed = fixed or self.decoder_statistics(style)[0].again()
-        return to_colours(self._network.decode(trunk, *self.conditions(style), fixed))
+        with using(self._device):
+            return to_colours(self._network.decode(trunk, *self.conditions(style), fixed))
 
     def restainer(self, style: Style, dose: Dose) -> Restainer:
         return NetworkRestainer(self, style, dose)
@@ -88,7 +92,7 @@ class FittedPaper(Fitted):
         rgb = level.read(tile).rgb
         if not tissue_share(np.log(np.max(self.white / rgb.min(axis=(0, 1)).clip(1)))):
             return Pixels(rgb)
-        with self._turn:
+        with self._lock:
             area, trunk = self.trunk(level, tile)
             colours = self.decode(trunk, style)[0]
         return Pixels(np.rint(colours[tile.within(area)]).astype(np.uint8))
@@ -102,20 +106,21 @@ class FittedPaper(Fitted):
         seen, kept = (tile.grown(by).overlap(level.extent) for by in (REACH, _DECODER_REACH))
         trunk = self.trunk_of(padded(level.read(seen).rgb[None]))
         rows, columns = (slice(s.start // STRIDE, -(-s.stop // STRIDE)) for s in kept.within(seen))
-        return kept, trunk[..., rows, columns].clone()
+        with using(self._device):
+            return kept, trunk[..., rows, columns].clone()
 
     def _decode_probe(self, style: Style) -> tuple[Statistics, Colours]:
         fixed = Statistics()
         return fixed, self.decode(self._probe_trunk, style, fixed)
 
     @cached_property
-    def _regression(self) -> tuple[Any, Any]:
+    def _regression(self) -> tuple[Floats, Floats]:
         """Least squares from a change at each probe pixel to a smooth change at each table node.
         Beyond the colours seen, the change stays what it is at their edge."""
         seen = self._probe_rgb.reshape(-1, 3).astype(np.float32)
         mean, (variances, axes) = seen.mean(axis=0), np.linalg.eigh(np.cov(seen.T) + np.eye(3))
 
-        def terms(colours: Any) -> Any:
+        def terms(colours: Colours) -> Floats:
             standard = np.tanh((colours - mean) @ axes / np.sqrt(variances) / 3).T
             factors = itertools.combinations_with_replacement([np.ones(len(colours)), *standard], 2)
             return np.stack([*(a * b for a, b in factors), standard[-1] ** 3], axis=1).astype(
@@ -146,7 +151,7 @@ class NetworkRestainer(Restainer):
         self.preview = fitted.colour_map(style, dose)
         self._rendered = lru_cache(4)(self._rendered_level)
 
-    def __call__(self, rgb: Any) -> RGB:
+    def __call__(self, rgb: ArrayLike) -> RGB:
         """Images at the fitted slide's scale."""
         images = as_rgb(rgb)
         levels: Sequence[Level] = [
@@ -177,12 +182,12 @@ class _RenderedLevel(Level):
     def __init__(self, fitted: FittedPaper, source: Level, style: Style) -> None:
         super().__init__(source.width, source.height, source.downsample)
         self._tile = lru_cache(128)(lambda tile: fitted.render_tile(source, tile, style))
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def _read_inside(self, box: Box) -> Pixels:
         return assemble(box, list(box.split(TILE, TILE)), self._cut)
 
     def _cut(self, part: Box) -> Pixels:
         tile = Box(part.x // TILE * TILE, part.y // TILE * TILE, TILE, TILE).overlap(self.extent)
-        with self._turn:
+        with self._lock:
             return self._tile(tile)[part.within(tile)]

@@ -1,7 +1,6 @@
 """A HistAuGAN fitted to one slide, ready to give it any style."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,17 +10,20 @@ from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.fast import FastTranslator
 from stainshift.histaugan.networks import Translator
 from stainshift.histaugan.styles import Style, attribute_spread
+from stainshift.parallel.devices import using
 from stainshift.slides.colours import PURE_WHITE, White
+from stainshift.slides.pixels import RGB
 from stainshift.stains.glass import relit
 from stainshift.stains.maps import Colours, StainMap, table_nodes
 from stainshift.stains.matching import Dose, dosed_table
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.sample import StainSample
+from stainshift.stains.vectors import Floats
 
 _CONTEXT = 8192
 
 
-def to_tensor(rgb: Any, white: White = PURE_WHITE) -> Tensor:
+def to_tensor(rgb: RGB | Floats, white: White = PURE_WHITE) -> Tensor:
     """(N, H, W, 3) colours as (N, 3, H, W), from -1 for black to 1 for `white`."""
     return torch.from_numpy(rgb / np.array(white, np.float32) * 2 - 1).permute(0, 3, 1, 2)
 
@@ -58,17 +60,19 @@ class Fitted(ABC):
     @torch.inference_mode()
     def own_style(self, weights: tuple[float, ...] | None = None) -> Style:
         """The slide's attribute in the given mix, or else in the domain that rebuilds it best."""
-        count, translator = len(self.config.domains), self._translator
-        content, found = translator.content(self.probe), []
-        for mix in [weights] if weights else map(tuple, np.eye(count).tolist()):
-            domain = self.probe.new_tensor([mix])
-            attribute = translator.attribute(self.probe, domain)[0].mean(0, keepdim=True)
-            error = (translator.generate(content, attribute, domain) - self.probe).abs().mean()
-            mean, deviation = attribute_spread(self.config, domain)
-            found.append(
-                (float(error), Style(mix, tuple(((attribute - mean) / deviation)[0].tolist())))
-            )
+        mixes = [weights] if weights else map(tuple, np.eye(len(self.config.domains)).tolist())
+        with using(self.probe.device):
+            content = self._translator.content(self.probe)
+            found = [self._rebuilt(content, mix) for mix in mixes]
         return min(found, key=lambda each: each[0])[1]
+
+    def _rebuilt(self, content: Tensor, weights: tuple[float, ...]) -> tuple[float, Style]:
+        """The probe's style in this mix, after the error with which that rebuilds it."""
+        domain, translator = self.probe.new_tensor([weights]), self._translator
+        attribute = translator.attribute(self.probe, domain)[0].mean(0, keepdim=True)
+        error = (translator.generate(content, attribute, domain) - self.probe).abs().mean()
+        mean, deviation = attribute_spread(self.config, domain)
+        return float(error), Style(weights, tuple(((attribute - mean) / deviation)[0].tolist()))
 
 
 class FittedFast(Fitted):

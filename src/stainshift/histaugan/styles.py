@@ -3,13 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.data.label_rules import name_key
 from stainshift.histaugan.config import ATTRIBUTES, GanConfig
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Domain = str | Mapping[str, float]
 TYPICAL = (0.0,) * ATTRIBUTES
@@ -58,7 +61,7 @@ def random_attribute(seed: int) -> tuple[float, ...]:
     return tuple(np.random.default_rng(abs(seed)).standard_normal(ATTRIBUTES).tolist())
 
 
-def attribute_spread(config: GanConfig, weights: Any) -> tuple[Any, Any]:
-    """The mean and deviation of the attribute for each row of domain weights, a torch tensor."""
+def attribute_spread(config: GanConfig, weights: "Tensor") -> "tuple[Tensor, Tensor]":
+    """The mean and deviation of the attribute for each row of domain weights."""
     mean, deviation = weights.new_tensor([config.attribute_mean, config.attribute_deviation])
     return weights @ mean, weights @ deviation

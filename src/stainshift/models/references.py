@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Protocol, cast
 
 from stainshift.core.bundled import bundled_classifiers, bundled_profiles
 from stainshift.core.documents import read_document, write_document
@@ -17,7 +17,7 @@ from stainshift.models.config import ModelConfig
 from stainshift.models.folders import CONFIG
 from stainshift.slides.colours import White
 from stainshift.stains.profile import StainProfile
-from stainshift.stains.references import Between, Reference, as_sample
+from stainshift.stains.references import Between, Reference, StainSource, as_sample
 from stainshift.stains.sampling import sample_items
 
 if TYPE_CHECKING:
@@ -26,7 +26,15 @@ if TYPE_CHECKING:
 MAX_REFERENCES = 20
 
 
-def as_reference(reference: Any, white: White | None = None) -> Reference:
+class Model(Protocol):
+    @property
+    def config(self) -> ModelConfig: ...
+
+
+ReferenceLike = StainSource | Reference | Model
+
+
+def as_reference(reference: ReferenceLike, white: White | None = None) -> Reference:
     """Also from a saved or bundled profile, or from a model, for its training data's profile."""
     if isinstance(reference, StainProfile | Between):
         return reference
@@ -44,10 +52,10 @@ def as_reference(reference: Any, white: White | None = None) -> Reference:
             )
         if path.suffix.lower() == ".json":
             return read_document(path, StainProfile, StainError)
-    return as_sample(reference, white)
+    return as_sample(cast(StainSource, reference), white)
 
 
-def reference_paths(reference: Any) -> list[Path]:
+def reference_paths(reference: object) -> list[Path]:
     """The files that a reference is read from, which no result may replace."""
     if not isinstance(reference, str | PathLike) or not Path(reference).exists():
         return []
@@ -64,14 +72,14 @@ def model_profile(config: ModelConfig, name: object) -> StainProfile:
     return config.context.stain_profile
 
 
-def source_references(reference: Any) -> list[StainProfile]:
+def source_references(reference: ReferenceLike) -> list[StainProfile]:
     """One profile for each slide of a folder or table, or of a model's training data."""
     if config := _model_config(reference):
         model_profile(config, getattr(reference, "name", reference))
         return config.context.stain_references
-    is_data = isinstance(reference, str | PathLike) and Path(reference).exists()
-    if is_data and Path(reference).suffix.lower() != ".json":
-        return profiles_by_slide(load_data(reference))
+    path = Path(reference) if isinstance(reference, str | PathLike) else None
+    if path and path.exists() and path.suffix.lower() != ".json":
+        return profiles_by_slide(load_data(path))
     return [stain_profile(reference)]
 
 
@@ -89,9 +97,11 @@ def profiles_by_slide(items: Sequence[Item]) -> list[StainProfile]:
     return profiles
 
 
-def stain_profile(source: Any, area: "Geometry | None" = None) -> StainProfile:
+def stain_profile(source: ReferenceLike, area: "Geometry | None" = None) -> StainProfile:
     """Fit every method once. The result can be saved, and is the quickest kind of reference."""
-    found = as_reference(source) if area is None else as_sample(source, area=area)
+    found = (
+        as_reference(source) if area is None else as_sample(cast(StainSource, source), area=area)
+    )
     return StainProfile(macenko=found.stains("macenko"), spcn=found.stains("spcn"), lab=found.lab)
 
 
@@ -101,7 +111,7 @@ def save_profile(profile: StainProfile, path: str | PathLike[str], overwrite: bo
     write_document(Path(path), profile, overwrite)
 
 
-def _model_config(reference: Any) -> ModelConfig | None:
+def _model_config(reference: object) -> ModelConfig | None:
     if isinstance(config := getattr(reference, "config", None), ModelConfig):
         return config
     if not isinstance(reference, str | PathLike):

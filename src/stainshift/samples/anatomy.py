@@ -114,7 +114,7 @@ def _draw_epithelium(
     """Returns the truth as drawn: each gland with a collar of stroma, as one would outline it."""
     drawn = np.minimum(truth, STROMA)
     y, x = (np.indices(truth.shape) + 0.5) * MAP_MPP
-    places = x + 1j * y
+    positions = x + 1j * y
     room = ndimage.distance_transform_edt(truth > STROMA) * MAP_MPP
     points, cells = _scatter(truth > STROMA, 2500, rng)
     centres, radii = np.empty(0, complex), np.empty(0)
@@ -126,5 +126,5 @@ def _draw_epithelium(
             continue
         centres, radii = np.append(centres, point), np.append(radii, wish)
         (section.low_grade_gland if kind == LOW_GRADE else section.high_grade_nest)(point, wish)
-        drawn[(abs(places - point) < wish + _COLLAR) & (truth != GLASS)] = kind
+        drawn[(abs(positions - point) < wish + _COLLAR) & (truth != GLASS)] = kind
     return drawn

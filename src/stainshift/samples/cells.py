@@ -82,8 +82,8 @@ class Section:
         if rng.random() < 0.3:
             self.fill(self._outline(centre, abs(apex - centre).min() * 0.6, 0.5, 24), 8, 42)
         for foot, heading in zip(base, inward, strict=True):
-            place = foot + heading * rng.uniform(5, 8)
-            self.nucleus(place, rng.uniform(7.5, 10), rng.uniform(3.8, 5), heading)
+            position = foot + heading * rng.uniform(5, 8)
+            self.nucleus(position, rng.uniform(7.5, 10), rng.uniform(3.8, 5), heading)
 
     def high_grade_nest(self, centre: complex, radius: float) -> None:
         """A crowded sheet of large, uneven nuclei with nucleoli, and a few punched-out lumens."""
@@ -93,12 +93,14 @@ class Section:
         count = round(radius**2 / 42)
         # A sunflower's spiral spaces the cells evenly without any pattern of rows.
         spiral = (np.arange(count) * 0.381966 * len(edge)).astype(int) % len(edge)
-        places = centre + (edge[spiral] - centre) * np.sqrt((np.arange(count) + 0.5) / count) * 0.93
-        for place in places + rng.normal(0, 1.6, count) + 1j * rng.normal(0, 1.6, count):
+        positions = (
+            centre + (edge[spiral] - centre) * np.sqrt((np.arange(count) + 0.5) / count) * 0.93
+        )
+        for position in positions + rng.normal(0, 1.6, count) + 1j * rng.normal(0, 1.6, count):
             size, heading = rng.lognormal(2.12, 0.2), np.exp(1j * rng.uniform(0, np.pi))
-            self.nucleus(place, size * 1.2, size * 0.85, heading, 170)
+            self.nucleus(position, size * 1.2, size * 0.85, heading, 170)
             if rng.random() < 0.65:
-                self.nucleus(place, size * 0.9, size * 0.6, heading, 100)
-                self.nucleus(place + rng.normal(0, 1), 2.6, 2.4, 1, 205)
-        for place in rng.choice(places[: count // 2 + 1], rng.poisson(radius / 40)):
-            self.fill(self._outline(place, rng.uniform(4, 11), 0.2, 16), 3, 8)
+                self.nucleus(position, size * 0.9, size * 0.6, heading, 100)
+                self.nucleus(position + rng.normal(0, 1), 2.6, 2.4, 1, 205)
+        for position in rng.choice(positions[: count // 2 + 1], rng.poisson(radius / 40)):
+            self.fill(self._outline(position, rng.uniform(4, 11), 0.2, 16), 3, 8)

@@ -1,14 +1,13 @@
 """A caller's array as 8-bit RGB, or a refusal that says what it is."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainshift.core.errors import StainError
 from stainshift.slides.pixels import RGB, from_samples
 
 
-def as_rgb(image: Any) -> RGB:
+def as_rgb(image: ArrayLike) -> RGB:
     """Takes (..., 3) or (..., 4) of uint8, uint16, or floats from 0 to 1. Never writes to it."""
     array = np.asarray(image)
     if array.ndim < 3 or array.shape[-1] not in (3, 4):

@@ -1,9 +1,12 @@
 """The compiled loops that restain pixels. Both take flat runs of RGB bytes."""
 
-from typing import Any
-
 import numba
 import numpy as np
+from numpy.typing import NDArray
+
+from stainshift.stains.vectors import Floats
+
+Bytes = NDArray[np.uint8]
 
 STEPS_PER_DENSITY = 512
 DENSITY_STEPS = 7 * STEPS_PER_DENSITY
@@ -15,7 +18,9 @@ _ZERO, _LAST_STEP = np.float32(0), np.float32(DENSITY_STEPS - 1)
 
 
 @_kernel
-def two_stains(source: Any, target: Any, density: Any, numbers: Any, light: Any) -> None:
+def two_stains(
+    source: Bytes, target: Bytes, density: Floats, numbers: tuple[np.float32, ...], light: Bytes
+) -> None:
     """`numbers` is the 2 x 4 unmixing, the 2 x 3 remixing, the stains' overlap and the kept share.
 
     Look-ups and arithmetic are separate loops over a short run, so that the arithmetic vectorises.
@@ -55,12 +60,12 @@ def two_stains(source: Any, target: Any, density: Any, numbers: Any, light: Any)
             out[m] = light[2, np.uint32(b_step[i])] + max(pixels[m], b_white) - b_white
 
 
-def _tetrahedra() -> Any:
-    """For each place in a cell of 8 x 8 x 8: the offsets of two corners, and all four weights."""
-    places = np.indices((8, 8, 8)).reshape(3, -1).T
-    order = np.argsort(-places, axis=1, kind="stable")
+def _tetrahedra() -> NDArray[np.uint16]:
+    """For each position in an 8 x 8 x 8 cell: the offsets of two corners, and all four weights."""
+    positions = np.indices((8, 8, 8)).reshape(3, -1).T
+    order = np.argsort(-positions, axis=1, kind="stable")
     offsets = np.array([TABLE_SIDE**2, TABLE_SIDE, 1])[order].cumsum(axis=1)
-    weights = -np.diff(np.take_along_axis(places, order, 1), axis=1, prepend=8, append=0)
+    weights = -np.diff(np.take_along_axis(positions, order, 1), axis=1, prepend=8, append=0)
     return np.ascontiguousarray(np.hstack([offsets[:, :2], weights]), np.uint16)
 
 
@@ -68,26 +73,28 @@ TETRAHEDRA = _tetrahedra()
 _FAR_CORNER = TABLE_SIDE**2 + TABLE_SIDE + 1
 
 
-def packed(colours: Any) -> Any:
+def packed(colours: Floats) -> NDArray[np.int64]:
     """(33, 33, 33, 3) colours, each in one integer as sixteenths: one product weighs all three."""
     fixed = np.rint(colours.reshape(-1, 3).clip(0, 256) * 16).astype(np.int64)
     return fixed[:, 0] | fixed[:, 1] << 20 | fixed[:, 2] << 40
 
 
 @_kernel
-def colour_table(source: Any, target: Any, table: Any, tetrahedra: Any) -> None:
+def colour_table(
+    source: Bytes, target: Bytes, table: NDArray[np.int64], tetrahedra: NDArray[np.uint16]
+) -> None:
     half = 64 | 64 << 20 | 64 << 40
     for i in range(len(source) // 3):
         j, k, m = np.uintp(3 * i), np.uintp(3 * i + 1), np.uintp(3 * i + 2)
         r, g, b = np.int64(source[j]), np.int64(source[k]), np.int64(source[m])
         cell = ((r >> 3) * TABLE_SIDE + (g >> 3)) * TABLE_SIDE + (b >> 3)
-        place = np.uintp((r & 7) << 6 | (g & 7) << 3 | b & 7)
+        position = np.uintp((r & 7) << 6 | (g & 7) << 3 | b & 7)
         mixed = (
             half
-            + table[np.uintp(cell)] * tetrahedra[place, 2]
-            + table[np.uintp(cell + tetrahedra[place, 0])] * tetrahedra[place, 3]
-            + table[np.uintp(cell + tetrahedra[place, 1])] * tetrahedra[place, 4]
-            + table[np.uintp(cell + _FAR_CORNER)] * tetrahedra[place, 5]
+            + table[np.uintp(cell)] * tetrahedra[position, 2]
+            + table[np.uintp(cell + tetrahedra[position, 0])] * tetrahedra[position, 3]
+            + table[np.uintp(cell + tetrahedra[position, 1])] * tetrahedra[position, 4]
+            + table[np.uintp(cell + _FAR_CORNER)] * tetrahedra[position, 5]
         )
         target[j] = min(mixed >> 7 & 511, 255)
         target[k] = min(mixed >> 27 & 511, 255)

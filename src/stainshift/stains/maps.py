@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stainshift.parallel.threads import run_all
 from stainshift.slides.colours import White, density_table
@@ -24,7 +23,7 @@ _TRANSMISSION = np.exp(-_STEP_DENSITIES).astype(np.float32)
 
 
 class StainMap(Restainer):
-    def __call__(self, rgb: Any) -> RGB:
+    def __call__(self, rgb: ArrayLike) -> RGB:
         source = np.ascontiguousarray(as_rgb(rgb))
         result = np.empty_like(source)
         # One signature for the kernels, whether or not the caller's array is writable.
@@ -55,7 +54,7 @@ class TwoStainMap(StainMap):
     kept: float = 0.0
 
     @cached_property
-    def _tables(self) -> tuple[Any, ...]:
+    def _tables(self) -> tuple[NDArray[np.float32], tuple[np.float32, ...], NDArray[np.uint8]]:
         matrix, overlap = unmixing(self.source)
         steps = kernels.STEPS_PER_DENSITY
         numbers = [*matrix.ravel(), *(steps * self.target).ravel(), overlap, steps * self.kept]

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainshift.core.errors import OptionError, require_choice
 from stainshift.slides.colours import White
@@ -15,10 +16,17 @@ from stainshift.stains.maps import Colours, StainMap, TableMap, TwoStainMap, Unc
 from stainshift.stains.references import Reference
 from stainshift.stains.sample import StainSample
 from stainshift.stains.unmixing import amounts
-from stainshift.stains.vectors import HED
+from stainshift.stains.vectors import HED, Floats
 
 STAIN_NAMES = ("haematoxylin", "eosin")
 _MAX_AMOUNT = 4
+
+
+class DoseOptions(TypedDict, total=False):
+    strength: float
+    haematoxylin: float
+    eosin: float
+    only: str | None
 
 
 @dataclass(frozen=True)
@@ -29,23 +37,23 @@ class Dose:
     strength: float = 1.0
     haematoxylin: float = 1.0
     eosin: float = 1.0
-    only: Literal["haematoxylin", "eosin"] | None = None
+    only: str | None = None
 
     def __post_init__(self) -> None:
-        for name, most in (("strength", 1), *((name, _MAX_AMOUNT) for name in STAIN_NAMES)):
-            if not 0 <= getattr(self, name) <= most:
+        for name, maximum in (("strength", 1), *((name, _MAX_AMOUNT) for name in STAIN_NAMES)):
+            if not 0 <= getattr(self, name) <= maximum:
                 raise OptionError(
-                    f"The {name} must be from 0 to {most}, not {getattr(self, name)}."
+                    f"The {name} must be from 0 to {maximum}, not {getattr(self, name)}."
                 )
         if self.only is not None:
             require_choice("stain", self.only, STAIN_NAMES)
 
     @property
-    def amounts(self) -> Any:
+    def amounts(self) -> Floats:
         return np.array([[self.haematoxylin], [self.eosin]])
 
     @property
-    def shown(self) -> Any:
+    def shown(self) -> NDArray[np.bool_]:
         return np.array([[self.only in (None, name)] for name in STAIN_NAMES])
 
 
@@ -66,7 +74,7 @@ def match(source: StainSample, reference: Reference, method: str, dose: Dose) ->
 
 
 @lru_cache(4)
-def _nodes_in_lab(white: White) -> Any:
+def _nodes_in_lab(white: White) -> Floats:
     return to_lab(table_nodes().reshape(-1, 3).T / np.array(white, np.float32)[:, None])
 
 
@@ -79,7 +87,9 @@ def dosed_table(colours: Colours, white: White, dose: Dose) -> TableMap:
     return TableMap(_reweighed(colours, white, dose.shown, kept=0) if dose.only else colours)
 
 
-def _reweighed(colours: Colours, white: White, factors: Any, kept: float) -> Colours:
+def _reweighed(
+    colours: Colours, white: White, factors: Floats | NDArray[np.bool_], kept: float
+) -> Colours:
     light = np.array(white, np.float32)[:, None]
     density = np.log(light / colours.reshape(-1, 3).T.clip(0.25))
     stained = (factors * HED[:2]).T.astype(np.float32) @ amounts(density.clip(0), HED[:2])

@@ -1,10 +1,12 @@
 """What stains are fitted on, and what they are matched to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from stainshift.data.items import Item
 from stainshift.data.loading import load_data
@@ -16,7 +18,7 @@ from stainshift.stains.arrays import as_rgb
 from stainshift.stains.profile import LabColours, StainProfile, Stains
 from stainshift.stains.sample import StainSample
 from stainshift.stains.sampling import sample_items, sample_pixels, sample_slide
-from stainshift.stains.vectors import unit_rows
+from stainshift.stains.vectors import Floats, unit_rows
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -30,7 +32,7 @@ class Between:
     second: "Reference"
     position: float
 
-    def _mixed(self, first: Any, second: Any) -> Any:
+    def _mixed(self, first: ArrayLike, second: ArrayLike) -> Floats:
         return (1 - self.position) * np.array(first) + self.position * np.array(second)
 
     def stains(self, method: str) -> Stains:
@@ -46,12 +48,13 @@ class Between:
 
 
 Reference = StainSample | StainProfile | Between
+# A path is that of a slide, an image, a folder or a table.
+StainSource = StainSample | Slide | str | PathLike[str] | Sequence[Item] | NDArray[np.generic]
 
 
 def as_sample(
-    source: Any, white: White | None = None, area: "Geometry | None" = None
+    source: StainSource, white: White | None = None, area: "Geometry | None" = None
 ) -> StainSample:
-    """From a Slide, an array, or the path of an image, a folder or a table."""
     if isinstance(source, StainSample):
         return source
     if isinstance(source, list) and source and isinstance(source[0], Item):
@@ -63,5 +66,5 @@ def as_sample(
         source = open_slide(source)
     if isinstance(source, Slide):
         return sample_slide(source, area, white)
-    rgb = as_rgb(source)
+    rgb = as_rgb(np.asarray(source))
     return sample_pixels("The image", Pixels(rgb.reshape(-1, max(1, rgb.shape[-2]), 3)), white)

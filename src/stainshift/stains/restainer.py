@@ -1,14 +1,15 @@
 """What viewing, export and inference need from anything that restains."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level
 from stainshift.slides.pixels import RGB, Pixels
-from stainshift.slides.slide import Scan, Slide
+from stainshift.slides.slide import Slide
 
 
 class Restainer(ABC):
@@ -18,7 +19,7 @@ class Restainer(ABC):
     mpp: float | None = None
 
     @abstractmethod
-    def __call__(self, rgb: Any) -> RGB:
+    def __call__(self, rgb: ArrayLike) -> RGB:
         """A new uint8 image of the same size."""
 
     @property
@@ -46,10 +47,10 @@ class RestainedSlide(Slide):
     def __init__(self, source: Slide, restainer: Restainer) -> None:
         self.source, self.restainer = source, restainer
         levels = [_RestainedLevel(self, level) for level in source.levels]
-        super().__init__(source.path, Scan(levels, source.vendor, source.mpp, source.bounds))
+        super().__init__(source.path, replace(source.scan, levels=levels, mpp=source.mpp))
         self.pyramid = [_RestainedLevel(self, level) for level in source.pyramid]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Slide], tuple[Slide, Restainer]]:
         return RestainedSlide, (self.source, self.restainer)
 
     def at_mpp(self, mpp: float | None) -> Slide:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from stainshift.stains import macenko, reinhard, spcn, staintools
 from stainshift.stains.cielab import TO_RELATIVE_XYZ, linear_light
 from stainshift.stains.profile import LabColours, StainProfile, Stains
 from stainshift.stains.unmixing import amounts, degrees_apart, haematoxylin_first, percentiles
+from stainshift.stains.vectors import Floats
 
 MAX_PIXELS = 2**16
 MIN_PIXELS = 64
@@ -85,7 +85,7 @@ class StainSample:
         found = haematoxylin_first(_ESTIMATORS[method](density))
         return found if degrees_apart(*found) >= _MIN_DEGREES / 2 else extremes
 
-    def _looked_up(self, tables: Any) -> Any:
+    def _looked_up(self, tables: Floats) -> NDArray[np.float32]:
         return np.stack([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])
 
     def _well_stained(self) -> NDArray[np.float32]:
@@ -94,6 +94,6 @@ class StainSample:
         to keep a fifth."""
         light = linear_light(np.exp(-density_table(self.white).clip(0)))
         density, luminance = self.density, TO_RELATIVE_XYZ[1] @ self._looked_up(light)
-        fifth, most = percentiles(luminance, (0.2, 0.75))
-        limit = max(fifth, np.clip(most, _LUMINANCE_AT_L80, _LUMINANCE_AT_L90))
+        fifth, upper_quartile = percentiles(luminance, (0.2, 0.75))
+        limit = max(fifth, np.clip(upper_quartile, _LUMINANCE_AT_L80, _LUMINANCE_AT_L90))
         return np.compress(luminance <= limit, density, axis=1)

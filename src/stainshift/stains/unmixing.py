@@ -1,31 +1,34 @@
 """Optical density as amounts of two stains. Arrays of pixels have their colour axis first."""
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.stains.vectors import unit_rows
+from stainshift.stains.vectors import Floats, unit_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", Floats, "Tensor")
 
 SPARSITY = 0.01
 
 
-def unmixing(
-    vectors: NDArray[Any], sparsity: float = SPARSITY
-) -> tuple[NDArray[np.float64], float]:
+def unmixing(vectors: Floats, sparsity: float = SPARSITY) -> tuple[NDArray[np.float64], float]:
     """The 2 x 4 affine map from density to unconstrained amounts, and the stains' cosine."""
     overlap = min(float(vectors[0] @ vectors[1]), 0.9999)
     inverse = np.array([[1, -overlap], [-overlap, 1]]) / (1 - overlap**2)
     return inverse @ np.column_stack([vectors, [-sparsity] * 2]), overlap
 
 
-def constrained(free: Any, other: Any, overlap: Any) -> Any:
+def constrained(free: Array, other: Array, overlap: Array | float) -> Array:
     """The exact non-negative lasso for two stains: where one would be negative, it is 0 and the
     other takes up its part. Works on numpy arrays and torch tensors alike."""
     return (free + overlap * other.clip(None, 0)).clip(0, None)
 
 
-def amounts(density: NDArray[np.float32], vectors: NDArray[Any], sparsity: float = SPARSITY) -> Any:
+def amounts(density: NDArray[np.float32], vectors: Floats, sparsity: float = SPARSITY) -> Floats:
     """(3, N) densities to (2, N) amounts."""
     matrix, overlap = unmixing(vectors, sparsity)
     matrix32 = matrix.astype(np.float32)
@@ -33,17 +36,17 @@ def amounts(density: NDArray[np.float32], vectors: NDArray[Any], sparsity: float
     return constrained(free, free[::-1], overlap)
 
 
-def haematoxylin_first(vectors: NDArray[Any]) -> NDArray[np.float64]:
+def haematoxylin_first(vectors: Floats) -> NDArray[np.float64]:
     """Haematoxylin absorbs more red and less blue. Red alone swaps them where they are alike."""
     unit = unit_rows(vectors.clip(0) + 1e-12)
     return unit[np.argsort(unit[:, 2] / 2 - unit[:, 0], kind="stable")]
 
 
-def degrees_apart(first: NDArray[Any], second: NDArray[Any]) -> Any:
+def degrees_apart(first: Floats, second: Floats) -> Floats:
     return np.degrees(np.arccos((first * second).sum(axis=-1).clip(-1, 1)))
 
 
-def percentiles(values: NDArray[Any], shares: tuple[float, ...]) -> NDArray[Any]:
+def percentiles(values: Floats, shares: tuple[float, ...]) -> Floats:
     """Along the last axis, by nearest rank. Several times faster than numpy's on small arrays."""
     ranks = [round(share * (values.shape[-1] - 1)) for share in shares]
     return np.sort(values)[..., ranks]

@@ -3,8 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.floating]
 
-def unit_rows(rows: NDArray[np.floating]) -> NDArray[np.float64]:
+
+def unit_rows(rows: Floats) -> NDArray[np.float64]:
     return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True), np.float64)
 
 

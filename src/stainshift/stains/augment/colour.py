@@ -14,8 +14,8 @@ def _shift_hue_and_saturation(images: Tensor, turns: Tensor, factor: Tensor) -> 
     chroma = value - images.amin(1, keepdim=True)
     by_green = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = torch.where(value == red, green - blue, by_green) / chroma.clamp_min(1e-9) + 6 * turns
-    place = (sixths + images.new_tensor([5, 3, 1]).view(3, 1, 1)) % 6
-    return value - torch.minimum(chroma * factor, value) * torch.minimum(place, 4 - place).clamp(
+    sector = (sixths + images.new_tensor([5, 3, 1]).view(3, 1, 1)) % 6
+    return value - torch.minimum(chroma * factor, value) * torch.minimum(sector, 4 - sector).clamp(
         0, 1
     )
 

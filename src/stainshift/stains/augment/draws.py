@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
+
+from stainshift.slides.pixels import RGB
 
 
 class Draws:
@@ -49,6 +50,6 @@ def _sometimes(probability: float, step: Step, images: Tensor, draws: Draws) -> 
     return torch.where(draws.chance(probability), step(images, draws), images)
 
 
-def as_pictures(images: Tensor) -> Any:
+def as_pictures(images: Tensor) -> RGB:
     """(N, 3, H, W) from 0 to 1, as a uint8 array of shape (N, H, W, 3)."""
     return (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

@@ -33,9 +33,9 @@ def erase(images: Tensor, draws: Draws) -> Tensor:
     is_inside = []
     for count, extent in zip(images.shape[2:], (area * aspect, area / aspect), strict=True):
         side = extent.sqrt().clamp(max=1)
-        places = (torch.arange(count, device=images.device) + 0.5) / count
-        places = places - draws.uniform(0, 1) * (1 - side)
-        is_inside.append((places >= 0) & (places < side))
+        positions = (torch.arange(count, device=images.device) + 0.5) / count
+        positions = positions - draws.uniform(0, 1) * (1 - side)
+        is_inside.append((positions >= 0) & (positions < side))
     return images.masked_fill(is_inside[0].mT & is_inside[1], 0.5)
 
 
