@@ -2,12 +2,19 @@ import numpy as np
 import openslide
 import pytest
 import yaozarrs
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import ExifTags, Image, ImageOps
 from support import noise, write_tiff
 
 from stainshift import open_slide
 from stainshift.core.progress import finish
-from stainshift.slides.pixels import Pixels
+from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import DAMAGED, Pixels
+from stainshift.slides.resampling import ArrayLevel
+from stainshift.slides.restain_record import damaged_boxes
 from stainshift.slides.write import write_pyramid
+from stainshift.slides.write_picture import UprightLevel
 
 RGB = noise(2051, 4099) // 32 + 100
 
@@ -45,3 +52,23 @@ def test_stopping_halfway_leaves_nothing(tmp_path, source):
     next(work)
     work.close()
     assert not any(tmp_path.iterdir())
+
+
+@given(st.integers(0, 2**16))
+@settings(max_examples=30, derandomize=True, deadline=None)
+def test_the_damaged_boxes_cover_the_damage_exactly_once(seed):
+    gaps = np.random.default_rng(seed).integers(0, 3, (5, 6), np.uint8).repeat(3, 0).repeat(2, 1)
+    area, covered = Box(40, 70, 12, 15), np.zeros(gaps.shape, int)
+    for box in damaged_boxes(Pixels(noise(15, 12), gaps), area):
+        covered[box.within(area)] += 1
+    assert np.array_equal(covered, gaps == DAMAGED)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_any_part_of_a_picture_is_turned_as_pillow_turns_it(orientation):
+    image = Image.fromarray(noise(20, 30))
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    upright = UprightLevel(ArrayLevel(noise(20, 30)), orientation)
+    expected, part = np.asarray(ImageOps.exif_transpose(image)), Box(2, 5, 11, 7)
+    assert (upright.height, upright.width) == expected.shape[:2]
+    assert np.array_equal(upright.read(part).rgb, expected[part.within(upright.extent)])

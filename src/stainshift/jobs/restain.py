@@ -2,35 +2,47 @@
 
 import itertools
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from stainshift.core.errors import OptionError, StainError, require_choice
+from stainshift.core.errors import OptionError, StainError, StainShiftError, require_choice
 from stainshift.core.identity import digest_of
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item, distinct, tags
+from stainshift.data.items import Item, tags
 from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.jobs.cohort_run import CohortRun, Job
-from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Ledger, NoLedger, Row, errors_of, new_row
+from stainshift.jobs.ledger import (
+    DONE,
+    FAILED,
+    INCOMPLETE,
+    SUMMARY,
+    Ledger,
+    NoLedger,
+    Row,
+    errors_of,
+    new_row,
+)
 from stainshift.jobs.restain_tasks import RestainTasks
-from stainshift.methods import fitter
+from stainshift.methods import MethodOptions, fitter
 from stainshift.models.references import reference_paths
-from stainshift.parallel.threads import check_stop
-from stainshift.parallel.workers import Cluster, Workers
+from stainshift.parallel.workers import Cluster, Steps, Workers
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import slide_stem
-from stainshift.slides.write import PYRAMID_SUFFIXES, Block, Spread
+from stainshift.slides.write import PYRAMID_SUFFIXES, Block, BlockWork, Spread
+from stainshift.stains.fitter import Fitter
 from stainshift.stains.restainer import Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")
 _BLOCKS_PER_TASK = 16
+_MAX_DAMAGED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class RestainOutput:
     format: str = "tiff"
     quality: int | None = 95
     overwrite: bool = False
-    reference: Any = None  # only so that it is never replaced
+    reference: object = None  # only so that it is never replaced
 
 
 class _RestainRun(CohortRun):
@@ -51,7 +63,7 @@ class _RestainRun(CohortRun):
         super().__init__(ledger)
         self._tasks, self._is_alone = tasks, is_alone
 
-    def make(self, workers: Workers, job: Job) -> list[Row]:
+    def make(self, workers: Workers, job: Job) -> Steps[list[Row]]:
         """A worker takes a whole slide, unless there are more workers than slides."""
         self.ledger.claim(job.items, job.rows)
         is_spread = (
@@ -59,20 +71,32 @@ class _RestainRun(CohortRun):
         )
         if is_spread or self._is_alone:
             spread = partial(_spread, workers) if is_spread else None
-            for step in self._tasks.steps(job.items, job.outputs, spread):
-                check_stop()
-                job.share_done = step.done / step.total
-            errors = step.result
+            with closing(self._tasks.steps(job.items, job.outputs, spread)) as steps:
+                for step in steps:
+                    yield step.done / step.total
+            outcomes = step.result
         else:
-            errors = workers.call(RestainTasks.write, job.items, job.outputs)
+            outcomes = yield from workers.run(RestainTasks.write, job.items, job.outputs)
         return [
-            new_row(item, stem, FAILED if error else DONE, error) | {"fitted_with": len(job.items)}
-            for item, stem, error in zip(job.items, job.stems, errors, strict=True)
+            _row(item, stem, outcome) | {"fitted_with": len(job.items)}
+            for item, stem, outcome in zip(job.items, job.stems, outcomes, strict=True)
         ]
 
 
+def _row(item: Item, stem: str, outcome: float | StainShiftError) -> Row:
+    if isinstance(outcome, StainShiftError):
+        return new_row(item, stem, FAILED, outcome)
+    row = new_row(item, stem, DONE)
+    if outcome > _MAX_DAMAGED_SHARE:
+        cause = (
+            f"{outcome:.0%} of it could not be read, and is a gap in {stem}. Copy or scan it again."
+        )
+        row = new_row(item, stem, INCOMPLETE, cause)
+    return row | {"damaged_share": round(outcome, 6)}
+
+
 def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:
-    def blocks(work: Any, boxes: Iterator[Box]) -> Generator[Block, None, None]:
+    def blocks(work: BlockWork, boxes: Iterator[Box]) -> Generator[Block, None, None]:
         runs = iter(lambda: list(itertools.islice(boxes, _BLOCKS_PER_TASK)), [])
         for some in workers.map(RestainTasks.blocks, ((item, restainer, work, r) for r in runs)):
             yield from some
@@ -83,7 +107,7 @@ def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:
 def iter_restain(
     data: Data,
     items: Sequence[Item],
-    fit: Callable[[Any], Restainer],
+    fit: Fitter,
     output: RestainOutput,
     fit_per: str = "slide",
     cluster: Cluster | None = None,
@@ -95,12 +119,14 @@ def iter_restain(
         ledger: Ledger = NoLedger(out.parent, output.overwrite)
     else:
         require_not_input([out / SUMMARY], input_paths(data, items))
-        settings = digest_of("restain", tasks.identity(), output.quality)
+        # The OME files of 0.1.0 do not show right in QuPath, so they must not pass for finished.
+        revision = [2] * output.format.startswith("ome.")
+        settings = digest_of("restain", tasks.identity(), output.quality, *revision)
         ledger = Ledger(out, settings, output.overwrite)
-    # A folder inside the input may hold an earlier run's results, which are not input.
+    # Earlier results in this folder are not input, even those that carry no record.
     earlier = ledger.stems()
     made = {(out / stem).resolve() for stem in earlier.values()}
-    items = distinct([item for item in items if item.path.resolve() not in made] or items)
+    items = [item for item in items if item.path.resolve() not in made] or items
     own = {item.path.resolve() for item in items}
     taken = [stem for path, stem in earlier.items() if path not in own]
     targets = dict(zip(items, _targets(items, out, output, taken), strict=True))
@@ -111,7 +137,9 @@ def iter_restain(
         paths = [targets[item] for item in group]
         jobs.append(Job(group, [p.relative_to(ledger.folder).as_posix() for p in paths], paths))
     is_alone = len(jobs) == 1 and cluster in (None, Cluster())
-    yield from _RestainRun(ledger, tasks, is_alone).of(jobs, tasks, cluster)
+    yield from _RestainRun(ledger, tasks, is_alone).of(
+        jobs, tasks, cluster, min(fit.gpu_count(), len(jobs))
+    )
 
 
 def restain(
@@ -126,10 +154,10 @@ def restain(
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[MethodOptions],
 ) -> list[Path]:
     """Write `data` restained, and return the files. `options` are those of `fit_stain` or,
-    for histaugan, `gan` and those of its `fit`.
+    for histaugan, `gan`, `device` and those of its `fit`.
 
     If some files fail, the others are written before the error is raised.
     """

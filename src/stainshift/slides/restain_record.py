@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from PIL import Image
 
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, TiledLevel
-from stainshift.slides.pixels import DAMAGED, Pixels
+from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
 
 KEY = "stainshift"  # of a zarr's attribute, and of a PNG's text
 TIFF_TAG = 37395  # ImageHistory
@@ -48,6 +49,29 @@ def fingerprint(path: Path) -> str:
     except OSError:
         content = os.fsencode(path.name)
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def damaged_boxes(pixels: Pixels, box: Box) -> list[Box]:
+    """Rectangles that cover exactly the damaged part of `pixels`, which lie at `box`."""
+    if pixels.gaps is None or not pixels.is_damaged:
+        return []
+    mask = pixels.gaps == DAMAGED
+    tops = [0, *(np.flatnonzero((mask[1:] != mask[:-1]).any(axis=1)) + 1).tolist()]
+    boxes = []
+    for top, bottom in pairwise([*tops, box.height]):
+        runs = np.flatnonzero(np.diff(mask[top], prepend=False, append=False)).reshape(-1, 2)
+        boxes += [Box(box.x + x, box.y + top, end - x, bottom - top) for x, end in runs.tolist()]
+    return boxes
+
+
+def scanned(pixels: Pixels) -> int:
+    """How many pixels the scanner delivered, damaged or not."""
+    unscanned = 0 if pixels.gaps is None else np.count_nonzero(pixels.gaps == UNSCANNED)
+    return pixels.rgb.size // 3 - int(unscanned)
+
+
+def damaged_share(damaged: Sequence[Box], scanned_pixels: int) -> float:
+    return sum(box.width * box.height for box in damaged) / max(1, scanned_pixels)
 
 
 def read_record(path: Path) -> RestainRecord | None:

@@ -1,11 +1,12 @@
 """The files that take a pyramid's tiles, in any order. Any thread or worker may `encode`."""
 
+import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import imagecodecs
 import numpy as np
@@ -15,6 +16,12 @@ import tifffile
 from stainshift.core.provenance import software
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import RGB
+from stainshift.slides.restain_record import KEY, TIFF_TAG, RestainRecord
+
+if TYPE_CHECKING:
+    from zarr.types import AnyArray
+
+_MIN_FULL_COLOUR_QUALITY = 90
 
 
 @dataclass(frozen=True)
@@ -45,12 +52,25 @@ class TiffEncoder:
         rgb = np.ascontiguousarray(rgb)
         if self.quality is None:
             return bytes(imagecodecs.deflate_encode(imagecodecs.delta_encode(rgb, axis=1), level=3))
-        return simplejpeg.encode_jpeg(rgb, self.quality, colorsubsampling=self.chroma[0])
+        if self._is_ycbcr:
+            return simplejpeg.encode_jpeg(rgb, self.quality, colorsubsampling="420")
+        return bytes(
+            imagecodecs.jpeg8_encode(rgb, self.quality, colorspace="rgb", outcolorspace="rgb")
+        )
 
     @property
-    def chroma(self) -> tuple[str, tuple[int, int]]:
-        """At high quality, colour keeps its full resolution."""
-        return ("444", (1, 1)) if (self.quality or 100) >= 90 else ("420", (2, 2))
+    def _is_ycbcr(self) -> bool:
+        """Colour at full resolution must be RGB: Bio-Formats shows YCbCr 4:4:4 in magenta."""
+        return self.quality is not None and self.quality < _MIN_FULL_COLOUR_QUALITY
+
+    @property
+    def tags(self) -> dict[str, object]:
+        if self.quality is None:
+            return {"compression": "zlib", "predictor": True, "photometric": "rgb"}
+        if self._is_ycbcr:
+            return {"compression": "jpeg", "photometric": "ycbcr", "subsampling": (2, 2)}
+        as_rgb = {"outcolorspace": "rgb"}
+        return {"compression": "jpeg", "photometric": "rgb", "compressionargs": as_rgb}
 
 
 class TiffStore:
@@ -59,31 +79,40 @@ class TiffStore:
     def __init__(self, path: Path, layout: Layout, quality: int | None) -> None:
         self._path, self._layout, self.encode = path, layout, TiffEncoder(layout.tile, quality)
         self._spool = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
-        self._places = [
+        self._spans = [
             np.zeros((-(-box.height // layout.tile), -(-box.width // layout.tile), 2), np.int64)
             for box in layout.extents
         ]
 
     def keep(self, level: int, box: Box, data: bytes) -> None:
         side = self._layout.tile
-        self._places[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
+        self._spans[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
         self._spool.write(data)
 
     def _encoded(self, level: int) -> Iterator[bytes]:
-        for offset, length in self._places[level].reshape(-1, 2):
+        for offset, length in self._spans[level].reshape(-1, 2):
             self._spool.seek(offset)
             yield self._spool.read(length)
 
-    def commit(self) -> None:
+    def _fill_empty_sides(self) -> None:
+        """OpenSlide takes the box around the stored tiles for the bounds, and QuPath then
+        measures from its corner. One white tile keeps each side where it is."""
+        side, lengths = self._layout.tile, self._spans[0][..., 1]
+        for end in (0, -1):
+            if not (lengths[end].any() and lengths[:, end].any()):
+                row, column = (end % count * side for count in lengths.shape)
+                tile, white = Box(column, row, side, side), np.full((side, side, 3), 255, np.uint8)
+                self.keep(0, tile, self.encode(0, tile, white))
+
+    def commit(self, record: RestainRecord | None) -> None:
         layout = self._layout
         is_ome = self._path.stem.lower().endswith(".ome")
-        codec: dict[str, Any] = {"compression": "zlib", "predictor": True, "photometric": "rgb"}
-        if self.encode.quality is not None:
-            codec = {"compression": "jpeg", "photometric": "ycbcr"}
-            codec["subsampling"] = self.encode.chroma[1]
+        self._fill_empty_sides()
         with tifffile.TiffWriter(self._path, bigtiff=True, ome=is_ome) as tiff:
             for level, box in enumerate(layout.extents):
-                options: dict[str, Any] = {"metadata": None, "subfiletype": int(level > 0)}
+                options = self.encode.tags | {"metadata": None, "subfiletype": int(level > 0)}
+                if record and not level:
+                    options["extratags"] = [(TIFF_TAG, "s", 0, record.to_json(), True)]
                 if layout.mpp:
                     per_cm = 1e4 / (layout.mpp * 2**level)
                     options |= {"resolution": (per_cm, per_cm), "resolutionunit": "CENTIMETER"}
@@ -97,7 +126,6 @@ class TiffStore:
                     dtype=np.uint8,
                     tile=(layout.tile, layout.tile),
                     software=software(),
-                    **codec,
                     **options,
                 )
 
@@ -106,47 +134,51 @@ class TiffStore:
 
 
 class ZarrStore:
+    """OME-Zarr 0.4, since QuPath does not read 0.5. A chunk that is left out shows white."""
+
     def __init__(self, path: Path, layout: Layout) -> None:
         import zarr
 
-        group = zarr.create_group(path, attributes={"ome": _ome_metadata(layout)})
+        self._group = zarr.create_group(path, zarr_format=2, attributes=_ome_metadata(layout))
         arrays = [
-            group.create_array(
+            self._group.create_array(
                 str(level),
                 shape=(3, box.height, box.width),
                 chunks=(3, layout.tile, layout.tile),
                 dtype="uint8",
                 fill_value=255,
-                dimension_names=["c", "y", "x"],
+                compressors={"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0},
+                chunk_key_encoding={"name": "v2", "separator": "/"},
             )
             for level, box in enumerate(layout.extents)
         ]
-
         self.encode = partial(_write_chunk, arrays)
 
     def keep(self, level: int, box: Box, data: bytes) -> None:
         """Whoever encodes a tile has written it."""
 
-    def commit(self) -> None:
-        """Every tile is already in place."""
+    def commit(self, record: RestainRecord | None) -> None:
+        if record:
+            self._group.attrs[KEY] = json.loads(record.to_json())
 
     def close(self) -> None:
         """Nothing is held open."""
 
 
-def _write_chunk(arrays: list[Any], level: int, box: Box, rgb: RGB) -> bytes:
+def _write_chunk(arrays: "Sequence[AnyArray]", level: int, box: Box, rgb: RGB) -> bytes:
     arrays[level][:, box.y : box.bottom, box.x : box.right] = np.moveaxis(rgb, -1, 0)
     return b""
 
 
-def _ome_metadata(layout: Layout) -> dict[str, Any]:
-    from yaozarrs import v05
+def _ome_metadata(layout: Layout) -> dict[str, object]:
+    from yaozarrs import v04
 
     unit = {"unit": "micrometer"} if layout.mpp else {}
     steps = [(layout.mpp or 1.0) * 2**level for level in range(len(layout.extents))]
     window = {"min": 0, "max": 255, "start": 0, "end": 255}
     colours = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
     multiscale = {
+        "version": "0.4",
         "axes": [
             {"name": "c", "type": "channel"},
             *({"name": name, "type": "space", **unit} for name in "yx"),
@@ -163,5 +195,7 @@ def _ome_metadata(layout: Layout) -> dict[str, Any]:
         {"label": label, "color": colour, "window": window, "active": True}
         for label, colour in colours.items()
     ]
-    image = v05.Image.model_validate({"multiscales": [multiscale], "omero": {"channels": channels}})
+    image = v04.Image.model_validate(
+        {"multiscales": [multiscale], "omero": {"channels": channels, "rdefs": {"model": "color"}}}
+    )
     return image.model_dump(mode="json", exclude_none=True)

@@ -1,68 +1,49 @@
-"""Streaming a level to a pyramidal TIFF, OME-TIFF or OME-Zarr, in bounded memory."""
+"""Streaming a level to a pyramidal TIFF, OME-TIFF or OME-Zarr, in bounded memory.
+
+A tile with nothing but gaps is left out, and other gaps are written white.
+"""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output
 from stainshift.core.progress import Progress
 from stainshift.parallel.threads import map_ahead
-from stainshift.slides.formats import PICTURE_SUFFIXES
 from stainshift.slides.geometry import Box
-from stainshift.slides.levels import Level
+from stainshift.slides.levels import Level, assemble
 from stainshift.slides.pixels import RGB, Pixels
+from stainshift.slides.restain_record import RestainRecord, damaged_boxes, damaged_share, scanned
 from stainshift.slides.stores import Layout, TiffStore, ZarrStore
 
 PYRAMID_SUFFIXES = (".tif", ".tiff", ".zarr")
-_MAX_PICTURE_PIXELS = 178_000_000
 # Each worker turns one block into the tiles of this many levels above the first.
 _BLOCK_LEVELS = 2
 
-
 Store = TiffStore | ZarrStore
 Encode = Callable[[int, Box, RGB], bytes]
+EncodedTile = tuple[int, Box, bytes]  # with its level
 
 
 class Block(NamedTuple):
-    """The encoded tiles of one block, and the block at its coarsest."""
+    """One block's encoded tiles, the block at its coarsest, and what could be read at level 0."""
 
-    tiles: list[tuple[int, Box, bytes]]
+    tiles: list[EncodedTile]
     box: Box
-    rgb: RGB
+    pixels: Pixels
+    damaged: list[Box]
+    scanned_pixels: int
 
 
+BlockWork = Callable[[Level, Box], Block]
 # Gives `work(source, box)` for each box, in order, by whatever means.
-Spread = Callable[[Callable[[Level, Box], Block], Iterator[Box]], Generator[Block, None, None]]
-
-
-def write_image(
-    source: Level,
-    path: Path,
-    mpp: float | None,
-    quality: int | None = 95,
-    overwrite: bool = False,
-    spread: Spread | None = None,
-) -> Iterator[Progress[Path]]:
-    """As `write_pyramid`, or as one PNG or JPEG picture if the name says so."""
-    if path.suffix.lower() not in PICTURE_SUFFIXES:
-        yield from write_pyramid(
-            source, path, mpp, quality=quality, overwrite=overwrite, spread=spread
-        )
-        return
-    if source.width * source.height > _MAX_PICTURE_PIXELS or max(source.extent) > 65_000:
-        raise OutputError(f"{path}: this is too large for PNG or JPEG. Write it as .tiff.")
-    options: dict[str, Any] = {"quality": quality or 100, "subsampling": 0}
-    if path.suffix.lower() == ".png":
-        options = {"compress_level": 1, "dpi": (25400 / mpp,) * 2 if mpp else None}
-    with atomic_output(path, overwrite) as draft:
-        Image.fromarray(source.read(source.extent).rgb).save(draft, **options)
-    yield Progress("Writing", 1, 1, path)
+Spread = Callable[[BlockWork, Iterator[Box]], Generator[Block, None, None]]
 
 
 def write_pyramid(
@@ -73,14 +54,18 @@ def write_pyramid(
     quality: int | None = 95,
     overwrite: bool = False,
     spread: Spread | None = None,
-) -> Iterator[Progress[Path]]:
-    """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless."""
+    record: RestainRecord | None = None,
+) -> Iterator[Progress[float]]:
+    """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless.
+    The last result is the share of the scanned area that was damaged."""
     is_zarr = path.suffix.lower() == ".zarr"
     if path.suffix.lower() not in PYRAMID_SUFFIXES:
         raise OutputError(f"{path}: a slide is written as .tiff, .ome.tiff or .ome.zarr.")
     layout = Layout(source.width, source.height, mpp, 512 if is_zarr else 256)
     side = layout.tile << _BLOCK_LEVELS
     total = -(-source.width // side) * -(-source.height // side)
+    damaged: list[Box] = []
+    scanned_pixels = 0
     with atomic_output(path, overwrite) as draft:
         store = ZarrStore(draft, layout) if is_zarr else TiffStore(draft, layout, quality)
         builder, boxes = _Builder(layout, store), source.extent.split(side, side)
@@ -90,44 +75,56 @@ def write_pyramid(
             for done, block in enumerate(blocks):
                 for tile in block.tiles:
                     store.keep(*tile)
-                builder.pass_up(_BLOCK_LEVELS, block.box, block.rgb)
-                yield Progress("Writing", done, total, path)
-            store.commit()
-    yield Progress("Writing", total, total, path)
+                builder.pass_up(_BLOCK_LEVELS, block.box, block.pixels)
+                damaged += block.damaged
+                scanned_pixels += block.scanned_pixels
+                yield Progress("Writing", done, total, 0.0)
+            store.commit(record and replace(record, damaged=tuple(damaged)))
+    yield Progress("Writing", total, total, damaged_share(damaged, scanned_pixels))
 
 
 def _encode_block(layout: Layout, encode: Encode, source: Level, box: Box) -> Block:
-    rgb, tiles = source.read(box).rgb, []
+    pixels, tiles = source.read(box), []
+    damaged, scanned_pixels = damaged_boxes(pixels, box), scanned(pixels)
+    if pixels.gaps is not None:
+        pixels.rgb[pixels.gaps > 0] = 255
     for level in range(min(_BLOCK_LEVELS + 1, len(layout.extents))):
         if level:
-            box, rgb = _halve(box, rgb)
+            box, pixels = _halve(box, pixels)
         for tile in box.split(layout.tile, layout.tile):
-            tiles.append((level, tile, encode(level, tile, rgb[tile.within(box)])))
-    return Block(tiles, box, rgb)
+            if not _is_gap(part := pixels[tile.within(box)]):
+                tiles.append((level, tile, encode(level, tile, part.rgb)))
+    return Block(tiles, box, pixels, damaged, scanned_pixels)
 
 
 class _Builder:
     def __init__(self, layout: Layout, store: Store) -> None:
         self._store, self._tile, self._extents = store, layout.tile, layout.extents
-        self._unfinished: dict[tuple[int, Box], RGB] = {}
+        self._quarters: dict[tuple[int, Box], dict[Box, Pixels]] = {}
 
-    def pass_up(self, level: int, box: Box, rgb: RGB) -> None:
+    def pass_up(self, level: int, box: Box, pixels: Pixels) -> None:
         """Add a finished tile to its parent. Tiles come row by row, so the last quarter ends it."""
         if level + 1 >= len(self._extents):
             return
-        box, rgb = _halve(box, rgb)
+        box, pixels = _halve(box, pixels)
         side = self._tile
         parent = Box(box.x // side * side, box.y // side * side, side, side)
         parent = parent.overlap(self._extents[level + 1])
-        key = level + 1, parent
-        empty = np.empty((parent.height, parent.width, 3), np.uint8)
-        self._unfinished.setdefault(key, empty)[box.within(parent)] = rgb
+        self._quarters.setdefault((level + 1, parent), {})[box] = pixels
         if (box.right, box.bottom) == (parent.right, parent.bottom):
-            whole = self._unfinished.pop(key)
-            self._store.keep(level + 1, parent, self._store.encode(level + 1, parent, whole))
+            quarters = self._quarters.pop((level + 1, parent))
+            whole = assemble(parent, list(quarters), quarters.__getitem__)
+            if not _is_gap(whole):
+                encoded = self._store.encode(level + 1, parent, whole.rgb)
+                self._store.keep(level + 1, parent, encoded)
             self.pass_up(level + 1, parent, whole)
 
 
-def _halve(box: Box, rgb: RGB) -> tuple[Box, RGB]:
-    half = Pixels(rgb).reduced(2).rgb
-    return Box(box.x // 2, box.y // 2, half.shape[1], half.shape[0]), half
+def _is_gap(pixels: Pixels) -> bool:
+    """A reduced pixel counts as a gap though only a part of it is, so colour must be gone too."""
+    return pixels.gaps is not None and bool(np.all(pixels.gaps)) and pixels.rgb.min() == 255
+
+
+def _halve(box: Box, pixels: Pixels) -> tuple[Box, Pixels]:
+    half = pixels.reduced(2)
+    return Box(box.x // 2, box.y // 2, half.rgb.shape[1], half.rgb.shape[0]), half
