@@ -1,5 +1,6 @@
 """One resolution of a slide: stored as tiles, or computed from a finer one."""
 
+import math
 import threading
 import warnings
 import weakref
@@ -9,13 +10,15 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainshift.core.errors import DamagedSlideWarning, SlideError, StainShiftError, one_line
-from stainshift.parallel.threads import run_all
+from stainshift.parallel.threads import process_cores, run_all
 from stainshift.slides.geometry import Box
-from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
+from stainshift.slides.pixels import DAMAGED, RGB, UNSCANNED, Pixels
 
 _CACHE_BYTES = 32 * 2**20
+_CACHE_BYTES_PER_CORE = 20 * 2**20
 # Strips are as wide as the slide, so their cache must hold a screen's height of them.
 _CACHED_ROWS = 1280
 _BLOCK_SIDE = 1024
@@ -49,6 +52,12 @@ class Level(ABC):
             gaps[inside.within(box)] = 0 if pixels.gaps is None else pixels.gaps
         return Pixels(rgb, gaps)
 
+    def read_into(self, box: Box, out: RGB) -> NDArray[np.uint8] | None:
+        """As `read`, into an array of the box's size. Returns the gaps, if there are any."""
+        pixels = self.read(box)
+        out[:] = pixels.rgb
+        return pixels.gaps
+
     @abstractmethod
     def _read_inside(self, box: Box) -> Pixels: ...
 
@@ -58,13 +67,13 @@ def assemble(box: Box, parts: list[Box], read_part: Callable[[Box], Pixels]) -> 
     rgb = np.empty((box.height, box.width, 3), np.uint8)
     with_gaps = []
 
-    def place(part: Box) -> None:
+    def paste(part: Box) -> None:
         piece = read_part(part)
         rgb[part.within(box)] = piece.rgb
         if piece.gaps is not None:
             with_gaps.append((part, piece.gaps))
 
-    run_all(place, parts)
+    run_all(paste, parts)
     if not with_gaps:
         return Pixels(rgb)
     gaps = np.zeros(rgb.shape[:2], np.uint8)
@@ -81,6 +90,19 @@ def require_readable(name: object, size: tuple[int, int], tile_size: tuple[int, 
             f"{name} claims {tile_size[0]} x {tile_size[1]} pixels in one block, which is too "
             "large to decode. Save it in tiles."
         )
+
+
+def unpadded(
+    finest: tuple[int, int], size: tuple[int, int], tile_size: tuple[int, int], recorded: float
+) -> tuple[tuple[int, int], float]:
+    """A level's size and downsample. If it is padded to whole tiles, its size says nothing of its
+    scale, and the `recorded` downsample counts."""
+    width, height = (math.ceil(side / max(recorded, 1) - 1e-6) for side in finest)
+    sides = list(zip(size, (width, height), tile_size, strict=True))
+    fits = all(side % tile == 0 and abs(side - true) < tile for side, true, tile in sides)
+    if recorded > 1 and fits and any(side > true + 1 for side, true, _ in sides):
+        return (min(width, size[0]), min(height, size[1])), recorded
+    return size, downsample_between(finest, size)
 
 
 def downsample_between(finest: tuple[int, int], size: tuple[int, int]) -> float:
@@ -102,12 +124,13 @@ class TiledLevel(Level):
         """`decode` is given a tile's box, cut to the level, and returns None if it is unscanned."""
         super().__init__(*size, downsample)
         self.damaged: set[Box] = set()
-        self._name = name
+        self._name, self._has_warned = name, False
         self._tile_width, self._tile_height = tile_size
         self._decode = decode
         self.is_striped = self._tile_width >= self.width
         tile_bytes = 3 * self._tile_width * self._tile_height
-        count = max(2, _CACHE_BYTES // tile_bytes, self.is_striped * _CACHED_ROWS // tile_size[1])
+        room = max(_CACHE_BYTES, _CACHE_BYTES_PER_CORE * process_cores())
+        count = max(2, room // tile_bytes, self.is_striped * _CACHED_ROWS // tile_size[1])
         # A bound method would make a cycle, and keep a closed slide's tiles in memory.
         self._cached_tile = lru_cache(count)(partial(TiledLevel._load_tile, weakref.proxy(self)))
         # Threads must not each decode their own copy of a huge tile.
@@ -115,30 +138,53 @@ class TiledLevel(Level):
             threading.Lock() if tile_bytes > _CACHE_BYTES else nullcontext()
         )
 
+    def read_into(self, box: Box, out: RGB) -> NDArray[np.uint8] | None:
+        """In plain integers and on the caller's thread, since a heatmap does it for each patch."""
+        x, y, width, height = box
+        right, bottom = x + width, y + height
+        if not (0 <= x < right <= self.width and 0 <= y < bottom <= self.height):
+            return super().read_into(box, out)
+        tile_width, tile_height, gaps = self._tile_width, self._tile_height, None
+        for top in range(y - y % tile_height, bottom, tile_height):
+            rows = slice(max(top - y, 0), top + tile_height - y)
+            tile_rows = slice(max(y - top, 0), bottom - top)
+            for left in range(x - x % tile_width, right, tile_width):
+                with self._one_at_a_time:
+                    tile = self._cached_tile(left, top)
+                window = rows, slice(max(left - x, 0), left + tile_width - x)
+                part = tile_rows, slice(max(x - left, 0), right - left)
+                out[window] = tile.rgb[part]
+                if tile.gaps is not None:
+                    gaps = np.zeros((height, width), np.uint8) if gaps is None else gaps
+                    gaps[window] = tile.gaps[part]
+        return gaps
+
     def _read_inside(self, box: Box) -> Pixels:
-        if box == self._tile_at(box):
-            tile = self._load_tile(box)
+        if box == self._tile_at(box.x, box.y):
+            tile = self._load_tile(box.x, box.y)
             if tile.gaps is None and tile.rgb.flags.c_contiguous and tile.rgb.flags.writeable:
                 return tile
             return assemble(box, [box], lambda _: tile)
         return assemble(box, list(box.split(self._tile_width, self._tile_height)), self._cut)
 
-    def _tile_at(self, box: Box) -> Box:
-        x, y = box.x - box.x % self._tile_width, box.y - box.y % self._tile_height
+    def _tile_at(self, x: int, y: int) -> Box:
         width, height = self._tile_width, self._tile_height
+        x, y = x - x % width, y - y % height
         return Box(x, y, min(width, self.width - x), min(height, self.height - y))
 
     def _cut(self, part: Box) -> Pixels:
-        tile = self._tile_at(part)
+        tile = self._tile_at(part.x, part.y)
         with self._one_at_a_time:
-            return self._cached_tile(tile)[part.within(tile)]
+            return self._cached_tile(tile.x, tile.y)[part.within(tile)]
 
-    def _load_tile(self, tile: Box) -> Pixels:
+    def _load_tile(self, x: int, y: int) -> Pixels:
+        tile = self._tile_at(x, y)
         try:
             pixels = self._decode(tile) or Pixels.gap(UNSCANNED, tile.height, tile.width)
-            if pixels.rgb.shape[0] < tile.height or pixels.rgb.shape[1] < tile.width:
+            height, width, _ = pixels.rgb.shape
+            if height < tile.height or width < tile.width:
                 raise ValueError("the tile is too small")
-            return pixels[tile.within(tile)]
+            return pixels if (width, height) == tile[2:] else pixels[tile.within(tile)]
         except (StainShiftError, MemoryError):
             raise
         except Exception as cause:  # Each codec raises its own kind.
@@ -146,9 +192,9 @@ class TiledLevel(Level):
             return Pixels.gap(DAMAGED, tile.height, tile.width)
 
     def _report(self, area: Box, cause: Exception) -> None:
-        is_first = not self.damaged
         self.damaged.add(area)
-        if is_first:
+        if not self._has_warned:
+            self._has_warned = True
             warnings.warn(
                 f"{self._name} is damaged at x={area.x}, y={area.y} ({one_line(cause)}). "
                 "Damaged areas are shown grey and get no prediction.",

@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, RecentLevel, ReducedLevel
 from stainshift.slides.pixels import RGB, Pixels, resized
@@ -43,7 +46,12 @@ class ResampledLevel(Level):
         area = area.grown(math.ceil(across) + 2).overlap(self._source.extent)
         right, bottom = min(right, area.right), min(bottom, area.bottom)
         window = left - area.x, top - area.y, right - area.x, bottom - area.y
-        return Pixels(resized(self._source.read(area).rgb, box.height, box.width, window).copy())
+        pixels = self._source.read(area)
+        gaps = pixels.gaps
+        if gaps is not None:
+            size = box.width, box.height
+            gaps = np.array(Image.fromarray(gaps).resize(size, Image.Resampling.NEAREST, window))
+        return Pixels(resized(pixels.rgb, box.height, box.width, window).copy(), gaps)
 
 
 def pane_pyramid(pyramid: Sequence[Level], coarsest_side: int) -> list[Level]:

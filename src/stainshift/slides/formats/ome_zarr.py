@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import zarr
@@ -14,10 +15,17 @@ from stainshift.core.errors import SlideError
 from stainshift.slides.fluorescence import names_fluorescence
 from stainshift.slides.formats.ome_xml import OmeImage, read_images
 from stainshift.slides.formats.resolution import plausible_mpp
-from stainshift.slides.formats.samples import as_8_bit, require_grey_or_rgb, rgb_order, used_bits
+from stainshift.slides.formats.samples import (
+    as_8_bit,
+    bits_of_maximum,
+    require_grey_or_rgb,
+    rgb_order,
+    spread_samples,
+    used_bits,
+)
 from stainshift.slides.formats.scenes import chosen_scene, is_overview_name
 from stainshift.slides.geometry import Box
-from stainshift.slides.levels import TiledLevel, downsample_between, require_readable
+from stainshift.slides.levels import TiledLevel, require_readable, unpadded
 from stainshift.slides.pixels import Pixels, Samples, from_samples
 from stainshift.slides.slide import Scan
 
@@ -66,9 +74,8 @@ def _scenes(path: Path) -> list[zarr.Group]:
         return [root]
     groups = {int(name): group for name, group in root.groups() if name.isdigit()}
     series = [groups[number] for number in sorted(groups)] or [root]
-    names = [each.name for each in _described_images(path)]
-    if len(names) != len(series):
-        names = [_multiscale(group).get("name", "") for group in series]
+    described = _described_images(path)
+    names = [_description(g, described).name or _multiscale(g).get("name", "") for g in series]
     series = [
         s for s, name in zip(series, names, strict=True) if not is_overview_name(name)
     ] or series
@@ -79,6 +86,11 @@ def _scenes(path: Path) -> list[zarr.Group]:
 def _described_images(path: Path) -> list[OmeImage]:
     xml = path / "OME" / "METADATA.ome.xml"
     return read_images(xml.read_bytes()) if xml.is_file() else []
+
+
+def _description(group: zarr.Group, described: list[OmeImage]) -> OmeImage:
+    number = int(group.basename or 0)
+    return described[number] if number < len(described) else OmeImage(Element("Image"))
 
 
 def _multiscale(group: zarr.Group) -> zarr.core.attributes.Attributes:
@@ -148,22 +160,26 @@ def scan(path: Path, scene: int | None = None) -> Scan:
     arrays = [group[dataset.path] for dataset in image.datasets]
     channels = 1 if channel is None else arrays[0].shape[channel]
     shown = (attributes.get("omero") or {}).get("channels", [])
-    is_fluorescence = names_fluorescence(each.get("label") for each in shown)
+    ome = _description(group, _described_images(path))
+    is_fluorescence = ome.is_fluorescence or names_fluorescence(each.get("label") for each in shown)
     require_grey_or_rgb(path, arrays[0].dtype, channels, is_fluorescence)
     order = rgb_order([str(each.get("color")) for each in shown]) if channels == 3 else [0]
     planes = [_Plane(array, x, y, channel, order) for array in arrays]
     _require_possible(path, planes)
-    top = planes[-1]
-    bits = 8 if arrays[0].dtype.itemsize == 1 else used_bits(top.samples, top.size, top.tile_size)
+    top, bits = planes[-1], 8
+    if arrays[0].dtype.itemsize > 1:
+        maxima = [bits_of_maximum((each.get("window") or {}).get("max")) for each in shown]
+        recorded = ome.bits or max(maxima, default=0)
+        bits = used_bits(spread_samples(top.samples, top.size, top.tile_size), recorded)
+    scales = [dataset.coordinateTransformations[0].scale[x] for dataset in image.datasets]
     levels = [
         TiledLevel(
             path,
-            plane.size,
-            downsample_between(planes[0].size, plane.size),
+            *unpadded(planes[0].size, plane.size, plane.tile_size, scale / (scales[0] or 1)),
             plane.tile_size,
             partial(plane.decode, bits),
         )
-        for plane in planes
+        for plane, scale in zip(planes, scales, strict=True)
     ]
     return Scan(levels, "ome-zarr", _find_mpp(image), None, scene, len(scenes), is_fluorescence)
 

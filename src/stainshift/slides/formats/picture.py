@@ -9,7 +9,7 @@ from PIL import Image
 
 from stainshift.core.errors import SlideError, one_line
 from stainshift.slides.formats.resolution import plausible_mpp
-from stainshift.slides.formats.samples import as_8_bit, used_bits
+from stainshift.slides.formats.samples import as_8_bit, spread_samples, used_bits
 from stainshift.slides.levels import TiledLevel
 from stainshift.slides.pixels import Pixels, from_samples
 from stainshift.slides.slide import Scan
@@ -36,13 +36,15 @@ def scan(path: Path, scene: int | None = None) -> Scan:
 def _decode(path: Path) -> Pixels:
     try:
         with Image.open(path) as image:
-            return from_samples(np.atleast_3d(_samples(image)))
-    except (OSError, SyntaxError) as cause:
+            return from_samples(_samples(path, image))
+    except (OSError, SyntaxError, RuntimeError) as cause:
         raise SlideError(f"{path} cannot be decoded: {one_line(cause)}.") from cause
 
 
-def _samples(image: Image.Image) -> NDArray[np.uint8]:
-    if image.mode.startswith("I"):
-        grey = np.array(image, np.uint16)
-        return as_8_bit(grey, used_bits(lambda _: grey, image.size, image.size))
+def _samples(path: Path, image: Image.Image) -> NDArray[np.uint8]:
+    if image.format == "PNG" and ";16" in str(image.tile[0].args):
+        from imagecodecs import png_decode  # Pillow keeps only the upper 8 bits of a colour.
+
+        deep = np.atleast_3d(png_decode(path.read_bytes()))
+        return as_8_bit(deep, used_bits(spread_samples(lambda _: deep, image.size, image.size)))
     return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))

@@ -11,9 +11,10 @@ from stainshift.core.errors import SlideError
 from stainshift.slides.fluorescence import names_fluorescence
 from stainshift.slides.formats.samples import require_grey_or_rgb
 from stainshift.slides.formats.scenes import chosen_scene
+from stainshift.slides.formats.tiff_levels import scanned_bounds, tiff_levels
 from stainshift.slides.formats.tiff_scenes import TiffImage, find_scenes
 from stainshift.slides.formats.tiff_tiles import TiffTiles
-from stainshift.slides.levels import Level, downsample_between, require_readable
+from stainshift.slides.levels import require_readable
 from stainshift.slides.slide import Scan
 
 # What is wrong with a file reaches the user once, as our error.
@@ -48,14 +49,12 @@ def scan(path: Path, scene: int | None = None) -> Scan:
         page, is_fluorescence = image.page, _is_fluorescence(image)
         _require_grey_or_rgb(path, image, is_fluorescence)
         stored = [TiffTiles(path, pages) for pages in image.levels]
-        bits = stored[-1].find_bits()
-        levels: list[Level] = []
-        for tiles in stored:
-            finer = levels[-1] if page.is_svs and levels else None
-            levels.append(tiles.level(bits, downsample_between(stored[0].size, tiles.size), finer))
+        levels = tiff_levels(stored, image.ome.bits if image.ome else 0)
         kind = "aperio" if page.is_svs else "ome-tiff" if tiff.is_ome else "generic-tiff"
-        profile = page.iccprofile
-        return Scan(levels, kind, image.mpp, None, scene, len(scenes), is_fluorescence, profile)
+        bounds = None if page.is_svs else scanned_bounds(stored[0])
+        return Scan(
+            levels, kind, image.mpp, bounds, scene, len(scenes), is_fluorescence, page.iccprofile
+        )
 
 
 def _is_fluorescence(image: TiffImage) -> bool:

@@ -15,6 +15,7 @@ from stainshift.slides.formats.ome_xml import OmeImage, read_images
 from stainshift.slides.formats.resolution import plausible_mpp
 from stainshift.slides.formats.samples import rgb_order
 from stainshift.slides.formats.scenes import is_overview_name
+from stainshift.slides.formats.tiff_levels import tiff_levels
 from stainshift.slides.formats.tiff_tiles import TiffTiles
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import resized
@@ -145,7 +146,7 @@ def _shows_the_same(path: Path, image: TiffImage, scene: TiffImage) -> bool:
     """Nothing but the pixels tells an unmarked level or focal plane from another scene."""
     try:
         stored = [TiffTiles(path, pages) for pages in (image.levels[0], scene.levels[-1])]
-        coarse, fine = (tiles.level(tiles.find_bits()) for tiles in stored)
+        coarse, fine = (tiff_levels([tiles])[0] for tiles in stored)
     except SlideError:
         return False
     shrink = fine.width / coarse.width

@@ -1,6 +1,7 @@
 """Decoding the tiles and strips of a TIFF file straight from their bytes."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,14 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from stainshift.core.errors import SlideError
-from stainshift.slides.formats.samples import as_8_bit, used_bits
+from stainshift.slides.formats.samples import as_8_bit
 from stainshift.slides.geometry import Box
-from stainshift.slides.levels import Level, TiledLevel, require_readable
+from stainshift.slides.levels import require_readable
 from stainshift.slides.pixels import Pixels, Samples, from_samples
-from stainshift.slides.resampling import ResampledLevel
 
 _RAW_STRIP_ROWS = 32
+_HEADER_BYTES = 2048
+_JFIF = b"\x00\x10JFIF\x00"
 # Tells the decoder that the samples are RGB, not YCbCr. Only the TIFF tags say so.
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
@@ -31,8 +33,8 @@ class TiffTiles:
             raise SlideError(
                 f"{path} is one part of an image in several files. Save it as one file."
             )
-        page = self._page = pages[0].keyframe
-        self._path = path
+        page = self.page = pages[0].keyframe
+        self.path = path
         self.size = int(page.imagewidth), int(page.imagelength)
         is_planar = page.planarconfig == PLANARCONFIG.SEPARATE
         planes = page.samplesperpixel if is_planar else 1
@@ -42,7 +44,7 @@ class TiffTiles:
         self._offsets = self._offsets.reshape(len(pages) * planes, -1)
         self._lengths = self._lengths.reshape(self._offsets.shape)
         self._raw_dtype = None
-        self._is_ycbcr = (
+        self.is_ycbcr = (
             page.photometric == PHOTOMETRIC.YCBCR
             and page.compression not in TIFF.IMAGE_COMPRESSIONS  # These codecs convert it.
         )
@@ -57,6 +59,7 @@ class TiffTiles:
         self._check_layout()
         self._decode = page.decode
         self._jpeg_head = self._find_jpeg_head()
+        self.is_ambiguous = self._may_hold_either()
         self._palette = None
         if page.photometric == PHOTOMETRIC.PALETTE:
             # TIFF asks for 16-bit colours. Some programs write 8, which libtiff accepts too.
@@ -65,11 +68,11 @@ class TiffTiles:
     def _cut_raw_strips(self) -> None:
         """Uncompressed rows can be read from anywhere, even if the file is one huge strip."""
         width, height = self.size
-        self._raw_dtype = self._page.dtype.newbyteorder(self._page.parent.byteorder)
+        self._raw_dtype = self.page.dtype.newbyteorder(self.page.parent.byteorder)
         row_bytes = width * self._samples * self._raw_dtype.itemsize
-        if height * row_bytes > self._page.parent.filehandle.size:
+        if height * row_bytes > self.page.parent.filehandle.size:
             raise SlideError(
-                f"{self._path} claims {width} x {height} pixels, more than the file holds. "
+                f"{self.path} claims {width} x {height} pixels, more than the file holds. "
                 "It may be an incomplete copy."
             )
         tops = np.arange(0, height, _RAW_STRIP_ROWS)
@@ -79,46 +82,66 @@ class TiffTiles:
         self.tile_size = width, _RAW_STRIP_ROWS
 
     def _check_layout(self) -> None:
-        compression = self._page.compression
+        compression = self.page.compression
         if compression not in TIFF.DECOMPRESSORS:
             name = getattr(compression, "name", compression)
-            raise SlideError(f"{self._path} has a compression that cannot be decoded: {name}.")
-        if self._is_ycbcr and self._page.subsampling != (1, 1):
-            raise SlideError(f"{self._path} is subsampled YCbCr, which only JPEG tiles may be.")
+            raise SlideError(f"{self.path} has a compression that cannot be decoded: {name}.")
+        if self.is_ycbcr and self.page.subsampling != (1, 1):
+            raise SlideError(f"{self.path} is subsampled YCbCr, which only JPEG tiles may be.")
         if self._offsets.shape[1] < self._columns * -(-self.size[1] // self.tile_size[1]):
-            raise SlideError(f"{self._path} lists fewer tiles than its size needs.")
-        if self._lengths.max() > self._page.parent.filehandle.size and self._raw_dtype is None:
-            raise SlideError(f"{self._path} lists a tile that is larger than the file.")
+            raise SlideError(f"{self.path} lists fewer tiles than its size needs.")
+        if self._lengths.max() > self.page.parent.filehandle.size and self._raw_dtype is None:
+            raise SlideError(f"{self.path} lists a tile that is larger than the file.")
 
     def _find_jpeg_head(self) -> bytes | None:
-        """What goes before a tile's bytes to make a whole JPEG, if it is a plain colour one."""
-        page = self._page
-        if (page.compression, self._samples, page.bitspersample) != (COMPRESSION.JPEG, 3, 8):
+        """What goes before a tile's bytes to make a whole JPEG, if it is a plain one."""
+        page = self.page
+        if (page.compression, page.bitspersample) != (COMPRESSION.JPEG, 8) or self._samples not in (
+            1,
+            3,
+        ):
             return None
         marker = _ADOBE_RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
         return b"\xff\xd8" + marker + bytes(page.jpegtables or b"")[2:-2]
 
-    def find_bits(self) -> int:
-        return (
-            8
-            if self._page.bitspersample == 8
-            else used_bits(self.samples, self.size, self.tile_size)
-        )
+    def _may_hold_either(self) -> bool:
+        """libvips' JPEG 2000 and Bio-Formats' JPEG planes are RGB or YCbCr under the same tags.
+        A JFIF marker says YCbCr, but OpenSlide goes by the tags, and so do scanners."""
+        page = self.page
+        if (page.samplesperpixel, page.bitspersample) != (3, 8):
+            return False
+        if page.compression != COMPRESSION.JPEG:
+            return bool(page.compression == COMPRESSION.JPEG_2000_LOSSY and not page.is_svs)
+        if self._samples == 1:
+            return bool(page.photometric == PHOTOMETRIC.YCBCR)
+        if page.photometric != PHOTOMETRIC.RGB:
+            return False
+        first = self._lengths[0].astype(bool).argmax()
+        with suppress(ValueError):
+            return _JFIF in bytes(page.jpegtables or b"") + self._read(
+                self._offsets.item(0, first), 64
+            )
+        return False
 
-    def level(self, bits: int, downsample: float = 1, finer: Level | None = None) -> Level:
-        """Aperio scanners can leave a coarse tile empty although the `finer` level has it."""
-
-        def decode(tile: Box) -> Pixels | None:
-            pixels = self.decode(bits, tile)
-            return pixels or (finer and ResampledLevel(finer, *self.size).read(tile))
-
-        return TiledLevel(self._path, self.size, downsample, self.tile_size, decode)
+    def box_of(self, row: int, column: int) -> Box:
+        width, height = self.tile_size
+        return Box(column * width, row * height, width, height).overlap(Box(0, 0, *self.size))
 
     def fullest_tile(self) -> Box:
         """The tile that compressed worst, and so likely holds tissue."""
-        row, column = divmod(int(self._lengths[0].argmax()), self._columns)
-        width, height = self.tile_size
-        return Box(column * width, row * height, width, height).overlap(Box(0, 0, *self.size))
+        return self.box_of(*divmod(int(self._lengths[0].argmax()), self._columns))
+
+    def missing(self) -> NDArray[np.bool_]:
+        """By row and column, the tiles that the scanner left out."""
+        return self._on_grid(self._lengths == 0)
+
+    def cut_off(self) -> NDArray[np.bool_]:
+        ends = self._offsets + self._lengths
+        return self._on_grid((self._lengths > 0) & (ends > self.page.parent.filehandle.size))
+
+    def _on_grid(self, planes: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        rows = -(-self.size[1] // self.tile_size[1])
+        return np.reshape(planes[:, : rows * self._columns].any(axis=0), (rows, self._columns))
 
     def samples(self, tile: Box) -> Samples | None:
         index = tile.y // self.tile_size[1] * self._columns + tile.x // self.tile_size[0]
@@ -137,18 +160,18 @@ class TiffTiles:
         if self._palette is not None:
             return from_samples(self._palette[samples[..., 0]])
         samples = as_8_bit(samples, bits)
-        if self._is_ycbcr:
+        if self.is_ycbcr:
             size, data = samples.shape[1::-1], samples[..., :3].tobytes()
             samples = np.array(Image.frombytes("YCbCr", size, data).convert("RGB"))
-        elif self._page.photometric == PHOTOMETRIC.MINISWHITE:
+        elif self.page.photometric == PHOTOMETRIC.MINISWHITE:
             samples = ~samples
         return from_samples(self._with_plain_alpha(samples))
 
     def _with_plain_alpha(self, samples: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """An extra sample can also be one that colours are multiplied by, or no alpha at all."""
-        if self._page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
+        if self.page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
             return samples[..., :3]
-        if self._page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,):
+        if self.page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,):
             alpha = samples[..., -1:]
             colours = samples[..., :-1].astype(np.uint16) * 255 // np.maximum(alpha, 1)
             return np.dstack([np.minimum(colours, 255).astype(np.uint8), alpha])
@@ -157,11 +180,11 @@ class TiffTiles:
     def _read(self, offset: int, length: int) -> bytes:
         # A file opened for each read has no position to share between threads or forks.
         try:
-            with open(self._path, "rb", buffering=0) as file:
+            with open(self.path, "rb", buffering=0) as file:
                 file.seek(offset)
                 data = file.read(length)
         except OSError as cause:
-            raise SlideError(f"{self._path} can no longer be read: {cause.strerror}.") from cause
+            raise SlideError(f"{self.path} can no longer be read: {cause.strerror}.") from cause
         if len(data) < length:
             raise ValueError("the file is cut short")
         return data
@@ -170,6 +193,13 @@ class TiffTiles:
         if self._raw_dtype is not None:
             return np.frombuffer(data, self._raw_dtype).reshape(-1, self.size[0], self._samples)
         if self._jpeg_head is not None:
+            stream = self._jpeg_head + data[2:]
+            if self.is_ambiguous and self._samples == 3:
+                stream = (
+                    stream[:_HEADER_BYTES].replace(_JFIF, _JFIF.lower()) + stream[_HEADER_BYTES:]
+                )
             # Unlike tifffile's decoder, this one raises on corrupt data and invents no pixels.
-            return np.asarray(simplejpeg.decode_jpeg(self._jpeg_head + data[2:], strict=True))
-        return np.asarray(self._decode(data, index, jpegtables=self._page.jpegtables)[0][0])
+            return simplejpeg.decode_jpeg(
+                stream, "RGB" if self._samples == 3 else "GRAY", strict=True
+            )
+        return np.asarray(self._decode(data, index, jpegtables=self.page.jpegtables)[0][0])
