@@ -4,13 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import stats
 from sklearn import metrics
 from support import PINK, PURPLE, Darkness, darkness_model, filled
 
 import stainshift
 from stainshift.data.items import Item
-from stainshift.evaluation.metrics import Scores, interval_by_patient, mcnemar
+from stainshift.evaluation.metrics import Scores
 from stainshift.evaluation.results import Level
 
 
@@ -46,22 +45,6 @@ def test_scores_are_those_of_scikit_learn(positive):
     )
 
 
-@pytest.mark.parametrize(("wins", "losses"), [(10, 2), (0, 5), (3, 3)])
-def test_mcnemar_is_the_exact_test_on_the_disagreements(wins, losses):
-    first, second = np.repeat([[1, 0], [0, 1], [1, 1], [0, 0]], [wins, losses, 50, 7], 0).T == 1
-    expected = wins, losses, stats.binomtest(wins, wins + losses).pvalue
-    assert tuple(mcnemar(first, second).values()) == pytest.approx(expected)
-    assert mcnemar(first, first)["p_value"] == 1
-
-
-def test_an_interval_counts_patients_not_patches():
-    means = np.array([0.5, 0.6, 0.4, 0.7, 0.55])
-    values, patients = means.repeat(100), np.arange(5).repeat(100)
-    found = interval_by_patient(lambda rows: values[rows].mean(), patients)
-    assert found == pytest.approx(stats.t.interval(0.95, 4, means.mean(), stats.sem(means)))
-    assert interval_by_patient(lambda rows: values[rows].mean(), patients - 1) is None
-
-
 def test_a_tied_vote_is_wrong_and_a_mixed_slide_has_none():
     truth, calls = np.array([[0, 0, 0, 0, 0, 0, 1, 1], [0, 0, 1, 0, 1, 0, 1, 1]])
     slides = np.array([0, 0, 0, 1, 1, 2, 2, -1])
@@ -69,26 +52,47 @@ def test_a_tied_vote_is_wrong_and_a_mixed_slide_has_none():
     assert votes.scores[0].is_right.tolist() == [True, False]
 
 
-def test_patients_that_all_score_alike_give_no_interval():
-    truth = np.array([0, 1, 0, 1])
-    level = Level([Scores("ab", truth, np.eye(2)[truth])], np.arange(4)).to_dict()
-    assert (level["accuracy"], level["intervals"]["accuracy"]) == (1, None)
+def test_two_patients_give_no_number_but_their_slides_keep_the_papers_test(tmp_path, items):
+    items = [replace(i, patient=i.label, slide=str(n)) for n, i in enumerate(items * 3)]
+    contrary = darkness_model(classes=["purple", "pink"])
+    result = stainshift.evaluate(darkness_model(), items, tmp_path / "r.html", against=contrary)
+    for level in (result.summary, result.summary["slides"]):
+        assert not any(level["intervals"].values()) and "too few patients, 2 " in level["note"]
+        assert level["mcnemar"]["p_value_by_patient"] is None
+        assert level["difference"]["accuracy"] == {"value": 0.5, "interval": None}
+    assert result.summary["mcnemar"]["p_value"] is None
+    assert result.summary["slides"]["mcnemar"]["p_value"] == pytest.approx(0.003933, abs=1e-6)
+    for text in ("\n".join(result.lines()), (tmp_path / "r.html").read_text(encoding="utf-8")):
+        assert text.count("too few patients") == 2 and text.count("p = ") == 1
+        assert "by slide: p = 0.0039. This holds only if" in text
+
+
+def test_slides_do_not_stand_in_for_unknown_patients(items):
+    items = [replace(item, patient=None, slide=str(n)) for n, item in enumerate(items)]
+    summary = stainshift.evaluate(darkness_model(), items).summary
+    assert summary["patients"] is None and not any(summary["intervals"].values())
+    assert "patients are unknown" in summary["note"]
 
 
 def test_two_models_by_patch_and_slide_in_a_page_and_json(tmp_path, items):
     names = {"pink": "<script>a()</script>", "purple": "b & <i>c"}
-    items = [replace(item, label=names[item.label]) for item in items]
+    items = [
+        replace(item, label=names[item.label], patient=item.patient + copy)
+        for copy in "ab"
+        for item in items
+    ]
     model = darkness_model(classes=list(names.values()))
     contrary = darkness_model(classes=list(names.values())[::-1])
     contrary.name = "<img src=x>"
     result = stainshift.evaluate(model, items, tmp_path / "r.html", against=contrary)
     saved = json.loads((tmp_path / "r.json").read_text())
-    assert saved["confusion"] == [[5, 1], [2, 4]]
-    assert saved["against"]["confusion"] == [[1, 5], [4, 2]]
-    assert saved["slides"]["confusion"] == [[2, 0], [1, 1]]
-    assert saved["mcnemar"]["p_value"] == pytest.approx(stats.binomtest(9, 12).pvalue)
+    assert saved["confusion"] == [[10, 2], [4, 8]]
+    assert saved["against"]["confusion"] == [[2, 10], [8, 4]]
+    assert saved["slides"]["confusion"] == [[4, 0], [2, 2]]
+    # The patients' gains are 3, 1, 3 and -1, twice: 22 of the 256 swaps are as far from 0.
+    assert saved["mcnemar"]["p_value"] == pytest.approx(22 / 256) and saved["note"] is None
     assert saved["difference"]["accuracy"]["value"] == 0.5
-    assert "On 4 slides:" in result.lines()
+    assert "On 8 slides:" in result.lines()
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;a()" in page and "&lt;img src=x&gt;" in page and "0.750 (" in page
     assert not any(tag in page for tag in ("<script>a", "<i>", "<img src=x"))

@@ -18,5 +18,5 @@ def cohort(tmp_path, labs):
 @pytest.fixture
 def study(tmp_path, cohort):
     """12 test pairs, 3 repeats and 4 controls. Its key is key.json, beside it."""
-    places = tmp_path / "study", tmp_path / "key.json"
-    return stainshift.new_review(cohort, *places, ["macenko", "reinhard"], tiles=6, side=64, seed=1)
+    paths = tmp_path / "study", tmp_path / "key.json"
+    return stainshift.new_review(cohort, *paths, ["macenko", "reinhard"], tiles=6, side=64, seed=1)

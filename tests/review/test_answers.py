@@ -3,19 +3,21 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import stainshift
 from stainshift.core.errors import OptionError, StudyError
+from stainshift.evaluation.by_patient import Patients
 from stainshift.review.agreement import Agreement
 from stainshift.review.answers import ANSWERS, CANNOT_TELL, SKIPPED, Answer, merged
 from stainshift.review.study import Study
 
 RATE_FOR_EVER = """
 import itertools, sys, stainshift
-sitting = stainshift.Sitting(sys.argv[1], "Simulated")
+session = stainshift.RatingSession(sys.argv[1], "Simulated")
 for turn in itertools.count():
-    sitting.record(turn % 19, choice=turn % 3, seconds=turn)
+    session.record(turn % 19, choice=turn % 3, seconds=turn)
     print(turn, flush=True)
 """
 
@@ -26,17 +28,17 @@ def test_a_kill_loses_no_answer(study):
         saved = [int(rater.stdout.readline()) for _ in range(12)]
         rater.kill()
         saved += map(int, rater.stdout.read().split())
-    sitting = stainshift.RatingSession(study, " simulated")
-    assert all(sitting.answer(turn % 19).seconds >= turn for turn in saved)
-    assert all(each.choice == each.seconds % 3 for each in sitting.answers.values())
-    sitting.record(0, choice=2)
+    session = stainshift.RatingSession(study, " simulated")
+    assert all(session.answer(turn % 19).seconds >= turn for turn in saved)
+    assert all(each.choice == each.seconds % 3 for each in session.answers.values())
+    session.record(0, choice=2)
     assert merged([study])["Simulated"][0].choice == 2
 
 
 def test_skipped_cases_come_round_last(study):
-    sitting, shown = stainshift.RatingSession(study, "Simulated"), [-1]
-    while (case := sitting.next_open(shown[-1])) is not None:
-        sitting.record(case, choice=SKIPPED if case in (2, 5) and case not in shown else 0)
+    session, shown = stainshift.RatingSession(study, "Simulated"), [-1]
+    while (case := session.next_open(shown[-1])) is not None:
+        session.record(case, choice=SKIPPED if case in (2, 5) and case not in shown else 0)
         shown.append(case)
     assert shown[1:] == [*range(19), 2, 5]
 
@@ -95,6 +97,10 @@ def test_an_answer_that_the_study_does_not_offer_is_refused(study, case, choice)
         stainshift.RatingSession(study, "Simulated").record(case, choice=choice)
 
 
+def agreement(pairs, weights, patients=1000):
+    return Agreement.of(pairs, Patients(np.arange(len(pairs)) % patients), weights)
+
+
 def answers_of(table):
     cells = ((a, b, count) for a, row in enumerate(table) for b, count in enumerate(row))
     return [(Answer(a), Answer(b)) for a, b, count in cells for _ in range(count)]
@@ -113,11 +119,16 @@ def test_kappa_of_known_tables(table, weights, kappa):
     left_out = [
         (Answer(0), each) for each in (None, Answer(), Answer(SKIPPED), Answer(CANNOT_TELL))
     ]
-    found = Agreement.of([*answers_of(table), *left_out], weights)
+    found = agreement([*answers_of(table), *left_out], weights)
     assert (found.count, found.kappa) == (sum(map(sum, table)), pytest.approx(kappa, abs=1e-4))
     assert found.interval[0] < kappa < found.interval[1]
 
 
 def test_answers_that_hardly_vary_claim_no_certainty():
-    assert Agreement.of(answers_of([[5]]), "linear") == Agreement(5, 1, None, None)
-    assert Agreement.of(answers_of([[2, 0], [0, 2]]), "linear") == Agreement(4, 1, 1, None)
+    assert agreement(answers_of([[8]]), "linear") == Agreement(8, 1, None, None, None)
+    assert agreement(answers_of([[4, 0], [0, 4]]), "linear").interval[0] < 0.3
+
+
+def test_many_cases_of_two_patients_give_kappa_no_interval():
+    found = agreement(answers_of([[20, 5], [10, 15]]), None, patients=2)
+    assert found.interval is None and "too few patients" in found.shortfall

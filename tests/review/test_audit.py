@@ -25,8 +25,8 @@ def audit(tmp_path):
     rgb[96:160] = filled(64, 320, PURPLE, grain=6)
     slide = write_tiff(tmp_path / "slide-alpha.tiff", rgb)
     models = {"model": darkness_model(), "against": darkness_model(AlwaysPink())}
-    places = tmp_path / "study", tmp_path / "key.json"
-    return stainshift.new_audit(slide, *places, **models, patches=20, seed=0)
+    paths = tmp_path / "study", tmp_path / "key.json"
+    return stainshift.new_audit(slide, *paths, **models, patches=20, seed=0)
 
 
 def seen_in(study, case):
@@ -49,9 +49,9 @@ def test_from_slides_to_a_verdict_by_command(tmp_path, command):
     assert status == 0 and "30 cases" in printed
     patches = json.loads(key.read_text())["patches"]
     for winner, verdict in enumerate(("better", "worse")):
-        sitting = stainshift.RatingSession(shutil.copytree(study, tmp_path / verdict), "Simulated")
+        session = stainshift.RatingSession(shutil.copytree(study, tmp_path / verdict), "Simulated")
         for case, patch in enumerate(patches):
-            sitting.record(case, choice=patch["calls"][winner])
+            session.record(case, choice=patch["calls"][winner])
         out = tmp_path / f"{verdict}.html"
         status, printed = command(
             "review", "report", tmp_path / verdict, "--key", key, "--out", out
@@ -63,9 +63,9 @@ def test_from_slides_to_a_verdict_by_command(tmp_path, command):
 
 
 def test_labels_from_the_pictures_give_the_true_accuracies(audit):
-    sitting = stainshift.RatingSession(audit, "Simulated")
+    session = stainshift.RatingSession(audit, "Simulated")
     for case in range(20):
-        sitting.record(case, choice=seen_in(audit, case))
+        session.record(case, choice=seen_in(audit, case))
     found = report_on(audit).findings["Simulated"]
     values = [each.value for each in (found.model, found.other, found.difference)]
     assert values == pytest.approx([1, 0.8, 0.2]) and found.verdict == "better"
@@ -85,10 +85,10 @@ def test_the_folder_has_patches_in_their_surroundings_and_no_prediction(tmp_path
 
 
 def test_cases_that_were_passed_over_widen_the_bounds(audit):
-    sitting = stainshift.RatingSession(audit, "Simulated")
-    sitting.record(0, choice=CANNOT_TELL)
+    session = stainshift.RatingSession(audit, "Simulated")
+    session.record(0, choice=CANNOT_TELL)
     for case in range(6, 12):
-        sitting.record(case, choice=seen_in(audit, case))
+        session.record(case, choice=seen_in(audit, case))
     report = report_on(audit)
     found, lines = report.findings["Simulated"], " ".join(report.lines())
     assert (found.labelled, found.unsure, found.verdict) == (6, 6, "not yet known")
@@ -96,19 +96,19 @@ def test_cases_that_were_passed_over_widen_the_bounds(audit):
 
 
 def test_an_open_verdict_says_what_would_settle_it(audit):
-    sitting = stainshift.RatingSession(audit, "Simulated")
-    sitting.record(0, choice=CANNOT_TELL)
+    session = stainshift.RatingSession(audit, "Simulated")
+    session.record(0, choice=CANNOT_TELL)
     assert not re.search("–|None|nan", " ".join(report_on(audit, "early").lines()))
     for case in range(3):
-        sitting.record(case, choice=seen_in(audit, case))
+        session.record(case, choice=seen_in(audit, case))
     assert re.search(r"A fresh audit of about \d+ patches", " ".join(report_on(audit).lines()))
 
 
 def test_raters_vote_and_a_tie_cannot_be_told(audit):
     for name, wrong in (("Simulated A", ()), ("Simulated B", (0, 1))):
-        sitting = stainshift.RatingSession(audit, name)
+        session = stainshift.RatingSession(audit, name)
         for case in range(20):
-            sitting.record(case, choice=seen_in(audit, case) ^ (case in wrong))
+            session.record(case, choice=seen_in(audit, case) ^ (case in wrong))
     assert [each.unsure for each in report_on(audit, "two").findings.values()] == [2, 0, 0]
     stainshift.RatingSession(audit, "Simulated C").record(0, choice=seen_in(audit, 0))
     together = report_on(audit).findings["All raters, by majority"]

@@ -3,12 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stainshift.evaluation.by_patient import Patients
+from stainshift.review import estimates
 from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED
-from stainshift.review.estimates import finding
 from stainshift.review.keys import Population
 from stainshift.review.sampling import draw_audit
 
 COHORT = Population(agreeing=8000, disagreeing=2000, patients=5)
+
+
+def finding(calls, labels, population):
+    return estimates.finding(calls, labels, population, Patients(np.zeros(len(labels), int)))
 
 
 def found(wins, losses, unsure=0, neither=0, population=COHORT):
@@ -93,3 +98,25 @@ def test_an_audit_of_the_advised_size_probably_settles_it():
     settled = [finding(calls[each], labels[each], COHORT).verdict == "better" for each in draws]
     assert 0.7 < np.mean(settled) < 0.9
     assert found(30, 28, unsure=12).needed is None
+
+
+@pytest.mark.parametrize("count", [2, 8, 30])
+def test_with_clustered_errors_each_interval_covers_what_it_is_about(count, runs=200):
+    """The models are equal over all patients, but each patient favours one of them."""
+    rng, on_cohort, beyond = np.random.default_rng(0), [], []
+    for _ in range(runs):
+        patients = np.arange(count).repeat(np.ceil(200 * rng.lognormal(0, 1, count)).astype(int))
+        disagrees = rng.random(len(patients)) < rng.beta(2, 8, count)[patients]
+        labels = disagrees * (rng.random(len(patients)) < rng.beta(1, 1, count)[patients])
+        calls = np.stack([np.zeros_like(labels), disagrees], axis=1).astype(int)
+        cohort = Population(agreeing=sum(~disagrees), disagreeing=sum(disagrees), patients=count)
+        drawn = draw_audit(disagrees, patients, 100, rng)[0]
+        result = estimates.finding(calls[drawn], labels[drawn], cohort, Patients(patients[drawn]))
+        low, high = result.difference.interval
+        truth = np.mean((calls == labels[:, None]) @ [1, -1])
+        on_cohort.append(low - 1e-9 <= truth <= high + 1e-9)
+        if ends := result.difference.by_patient:
+            beyond.append(ends[0] <= 0 <= ends[1])
+    print(f"\n{count}: cohort {np.mean(on_cohort)}, by patient {sum(beyond)} of {len(beyond)}")
+    assert np.mean(on_cohort) > 0.92
+    assert not beyond if count == 2 else np.mean(beyond) > 0.92 and len(beyond) > 0.8 * runs

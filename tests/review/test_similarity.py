@@ -2,6 +2,8 @@ import csv
 import json
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 from collections import Counter
 
 import numpy as np
@@ -30,21 +32,21 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
-def places(folder):
+def paths(folder):
     return "--out", folder / "study", "--key", folder / "key.json"
 
 
 def test_from_slides_to_the_papers_table_by_command(tmp_path, cohort, command):
     options = "--method", "macenko", "--method", "histaugan", "--tiles", 4, "--side", 64
-    status, printed = command("review", "new", cohort, *options, *places(tmp_path), "--seed", 0)
+    status, printed = command("review", "new", cohort, *options, *paths(tmp_path), "--seed", 0)
     assert (status, "15 cases" in printed) == (0, True)
     shutil.rmtree(cohort.parent)
-    sitting = stainshift.RatingSession(tmp_path / "study", "Simulated")
+    session = stainshift.RatingSession(tmp_path / "study", "Simulated")
     for case, pair in enumerate(pairs_of(tmp_path)):
         is_bad = (pair["method"], pair["tissue"]) == ("histaugan", "breast")
-        sitting.record(case, choice=HIGH if pair["role"] == "damaged" else LOW * is_bad)
+        session.record(case, choice=HIGH if pair["role"] == "damaged" else LOW * is_bad)
     out = tmp_path / "report.html"
-    status, printed = command("review", "report", *places(tmp_path)[1:], "--out", out)
+    status, printed = command("review", "report", *paths(tmp_path)[1:], "--out", out)
     assert status == 0 and "Simulated missed 2 of the controls." in printed
     table = {(r["method"], r["tissue"]): r for r in rows_of(tmp_path / "report-results.csv")}
     assert {name: (row["high"], row["low"]) for name, row in table.items()} == {
@@ -55,9 +57,9 @@ def test_from_slides_to_the_papers_table_by_command(tmp_path, cohort, command):
         ("Macenko", "colon"): ("2", "0"),
         ("Macenko", "all"): ("4", "0"),
     }
-    ends = [float(table["HistAuGAN", "all"][end]) for end in ("low_from", "low_to")]
-    assert ends == pytest.approx([0.15, 0.85], abs=1e-3)  # Wilson's, of 2 in 4
+    assert not any(row["low_from"] for row in table.values()) and "too few patients, 2" in printed
     page = out.read_text(encoding="utf-8")
+    assert "too few patients, 2" in page
     assert re.findall(r"<h3>Case \d+: (\w+)", page)[:2] == ["HistAuGAN"] * 2
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
 
@@ -99,8 +101,8 @@ def test_nothing_in_the_folder_tells_its_cases_apart(study):
 
 def test_order_and_side_are_random_unless_a_seed_repeats_them(tmp_path, cohort):
     def drawn(name, seed):
-        places = tmp_path / name / "study", tmp_path / name / "key.json"
-        stainshift.new_review(cohort, *places, "reinhard", tiles=40, side=32, seed=seed)
+        paths = tmp_path / name / "study", tmp_path / name / "key.json"
+        stainshift.new_review(cohort, *paths, "reinhard", tiles=40, side=32, seed=seed)
         return pairs_of(tmp_path / name)
 
     pairs = drawn("a", 3)
@@ -139,7 +141,7 @@ def test_tiles_come_from_the_chosen_area(tmp_path, cohort, command, option):
     feature = {"type": "Feature", "geometry": outline, "properties": {"name": "here"}}
     slide.with_suffix(".geojson").write_text(json.dumps([feature]))
     options = "--method", "reinhard", "--tiles", 8, "--side", 32, "--seed", 0, *option
-    assert command("review", "new", slide, *options, *places(tmp_path))[0] == 0
+    assert command("review", "new", slide, *options, *paths(tmp_path))[0] == 0
     centres = np.array([pair["box"][:2] for pair in pairs_of(tmp_path)]) + 16
     assert len(centres) == 15 and (centres >= ring[0]).all() and (centres <= ring[2]).all()
 
@@ -155,7 +157,7 @@ def test_tiles_come_from_the_chosen_area(tmp_path, cohort, command, option):
 )
 def test_what_cannot_be_a_study_is_one_line_and_leaves_nothing(tmp_path, command, options, words):
     glass = write_tiff(tmp_path / "glass.tiff", filled(256, 256, GLASS))
-    status, printed = command("review", "new", glass, *options, *places(tmp_path))
+    status, printed = command("review", "new", glass, *options, *paths(tmp_path))
     assert status == 1 and words in printed.splitlines()[-1]
     assert list(tmp_path.iterdir()) == [glass]
 
@@ -166,9 +168,9 @@ def test_what_cannot_be_a_study_is_one_line_and_leaves_nothing(tmp_path, command
 )
 def test_real_tiles_that_are_small_or_have_no_resolution(tmp_path, data, side, mpp):
     items = stainshift.load_data(REAL / data)
-    places = tmp_path / "study", tmp_path / "key.json"
-    stainshift.new_review(items[:: len(items) // 15], *places, "macenko", tiles=2, seed=0)
-    study = Study.open(places[0])
+    paths = tmp_path / "study", tmp_path / "key.json"
+    stainshift.new_review(items[:: len(items) // 15], *paths, "macenko", tiles=2, seed=0)
+    study = Study.open(paths[0])
     assert (study.about.mpp, study.about.count) == (mpp, 8)
     assert {Image.open(path).size for path in study.folder.rglob("*.png")} == {(side, side)}
     assert max(pair["ssim"] for pair in pairs_of(tmp_path) if pair["role"] == "damaged") < 0.7
@@ -184,3 +186,21 @@ def test_comments_and_names_stay_text(tmp_path, study):
     assert page.count("&lt;script&gt;{{ 7 * 7 }}") == 2 and "left: 25.0%; top: 50.0%" in page
     (row,) = rows_of(tmp_path / "r-answers.csv")
     assert (row["rater"], row["comment"], row["answer"]) == (f"'{name}", f"'{comment}", "Low")
+
+
+def test_shares_have_intervals_over_named_patients_and_none_without(tmp_path, cohort):
+    first = stainshift.load_data(cohort)[0]
+    copies = [Path(shutil.copy(first.path, tmp_path / f"{n}.tiff")) for n in range(6)]
+    items = [replace(first, path=path, patient=path.stem) for path in copies]
+    study = stainshift.new_review(items, *paths(tmp_path)[1::2], "reinhard", tiles=18, side=32)
+    session, key = stainshift.RatingSession(study, "Simulated"), tmp_path / "key.json"
+    for case in range(study.about.count):
+        session.record(case, choice=HIGH)
+    report = stainshift.review_report(study.folder, key, tmp_path / "named.html")
+    (row,) = report.table()
+    # The exact interval of 6 in 6, and not that of 18 in 18.
+    assert (row["patients"], row["high_from"]) == (6, pytest.approx(0.5407, abs=1e-4))
+    assert "(High: 54 % to 100 %, the 95 % interval over 6 patients)" in report.lines()[0]
+    key.write_text(key.read_text().replace('"patient": "3"', '"patient": null'))
+    report = stainshift.review_report(study.folder, key, tmp_path / "unknown.html")
+    assert report.table()[0]["high_from"] is None and "patients are unknown" in report.lines()[1]

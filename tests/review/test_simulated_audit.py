@@ -5,8 +5,8 @@ from PIL import Image, ImageFilter
 from support import REAL, needs_real_data
 
 import stainshift
-from stainshift.evaluation.metrics import Z
-from stainshift.review.estimates import finding
+from stainshift.evaluation.by_patient import Patients
+from stainshift.review.estimates import Z, finding
 from stainshift.review.keys import Population
 from stainshift.review.sampling import draw_audit
 
@@ -32,7 +32,8 @@ def simulate(name, calls, labels, patients):
     gains = (calls == labels[:, None]) @ np.array([1, -1])
     cohort = Population(agreeing=(~disagrees).sum(), disagreeing=disagrees.sum(), patients=10)
     draws = (draw_audit(disagrees, patients, PATCHES, rng)[0] for _ in range(DRAWS))
-    ends = [finding(calls[each], labels[each], cohort).difference.interval for each in draws]
+    found = (finding(calls[each], labels[each], cohort, Patients(patients[each])) for each in draws)
+    ends = [each.difference.interval for each in found]
     low, high = np.round(ends, 12).T
     truth, width = gains.mean().round(12), (high - low).mean()
     coverage = np.mean((low <= truth) & (truth <= high))

@@ -15,9 +15,10 @@ from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.data.patch_sets import numbered
+from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
-from stainshift.evaluation.results import Evaluation, Level, with_interval
 from stainshift.inference.cohort import score_patches
+from stainshift.evaluation.results import Evaluation, Level, mcnemar_lines, with_interval
 from stainshift.models.calls import call_indices, call_names
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.reports.pages import require_report_path, write_report
@@ -51,7 +52,7 @@ def iter_evaluate(
     by_model = (scored.probabilities @ joining).swapaxes(0, 1)
     patches = Level(
         [Scores(names, truth, each, positive) for each in by_model],
-        numbered(scored.keys(items, Item.patient_key)),
+        Patients.named(item.patient for item in items).numbers[scored.items],
     )
     slides = patches.voted(numbered(scored.keys(items, Item.slide_key)))
     result = Evaluation([model.description() for model in models], patches, slides)
@@ -73,8 +74,8 @@ def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> 
     """The page, and the same figures as JSON beside it."""
     with atomic_output(out.with_suffix(".json"), overwrite) as draft:
         draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
-        values = {"summary": result.summary, "metrics": METRICS, "shown": with_interval}
-        write_report("evaluation.html", out, overwrite, **values)
+        helpers = {"metrics": METRICS, "shown": with_interval, "mcnemar_lines": mcnemar_lines}
+        write_report("evaluation.html", out, overwrite, summary=result.summary, **helpers)
 
 
 def evaluate(

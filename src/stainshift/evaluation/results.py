@@ -1,14 +1,61 @@
 """One or two models' scores on the same patches, and on the slides that those vote for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.evaluation.metrics import METRICS, Scores, interval_by_patient, mcnemar
+from stainshift.evaluation.by_patient import OUTWEIGHED, Interval, Mask, Patients, sign_flip_test
+from stainshift.evaluation.metrics import METRICS, Scores
+
+
+class ModelSummary(TypedDict):
+    balanced_accuracy: float
+    accuracy: float
+    f1: float | None
+    pr_auc: float | None
+    intervals: dict[str, Interval | None]
+    recall: dict[str, float]
+    class_f1: dict[str, float]
+    class_pr_auc: dict[str, float]
+    confusion: list[list[int]]
+
+
+class Difference(TypedDict):
+    value: float
+    interval: Interval | None
+
+
+class McNemar(TypedDict):
+    """For patches, `p_value` is by patient. For slides it is by slide, as in Ren et al."""
+
+    only_model_right: int
+    only_other_right: int
+    p_value: float | None
+    p_value_by_patient: float | None
+
+
+class LevelSummary(ModelSummary):
+    """`note` says why an interval or a test is missing."""
+
+    count: int
+    patients: int | None
+    note: str | None
+    against: NotRequired[ModelSummary]
+    difference: NotRequired[dict[str, Difference]]
+    mcnemar: NotRequired[McNemar]
+
+
+class Summary(LevelSummary):
+    format: str
+    version: int
+    models: list[Mapping[str, object]]
+    classes: list[str]
+    positive: str | None
+    slides: LevelSummary | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +64,7 @@ class Level:
 
     scores: Sequence[Scores]
     patients: NDArray[np.intp]
+    is_slides: bool = False
 
     def voted(self, slides: NDArray[np.intp]) -> "Level | None":
         """By majority, for the slides whose patches all have one label. A slide's probabilities
@@ -32,36 +80,60 @@ class Level:
             np.add.at(votes, (slide, each.calls), 1)
             shares = votes / votes.sum(axis=1, keepdims=True)
             scores.append(Scores(first.classes, first.truth[firsts], shares, first.positive))
-        return Level([each.subset(kept) for each in scores], self.patients[firsts][kept])
+        return Level([each.subset(kept) for each in scores], self.patients[firsts][kept], True)
 
-    def to_dict(self) -> dict[str, Any]:
-        patients = len(np.unique(self.patients)) if self.patients.min() >= 0 else None
-        found = {"count": len(self.patients), "patients": patients} | self._of(self.scores[0])
-        if len(self.scores) == 1:
-            return found
-        model, other = self.scores
-
-        def gain(name: str, rows: Any) -> float:
-            return float(getattr(model.subset(rows), name) - getattr(other.subset(rows), name))
-
-        gains = {
-            name: {
-                "value": gain(name, slice(None)),
-                "interval": interval_by_patient(partial(gain, name), self.patients, low=-1),
-            }
-            for name in ("balanced_accuracy", "accuracy")
+    def to_dict(self) -> LevelSummary:
+        patients, own = Patients(self.patients), self._summary(self.scores[0])
+        note = None
+        if patients.shortfall:
+            note = f"No interval or test by patient: {patients.shortfall}."
+        elif any(own.get(name) is not None and not own["intervals"][name] for name in METRICS):
+            note = f"Some intervals are missing: {OUTWEIGHED}, overall or in a class."
+        found: LevelSummary = {
+            "count": len(self.patients),
+            "patients": patients.count,
+            "note": note,
+            **own,
         }
-        test = mcnemar(model.is_right, other.is_right)
-        return found | {"against": self._of(other), "difference": gains, "mcnemar": test}
+        if len(self.scores) > 1:
+            found["against"] = self._summary(self.scores[1])
+            found["difference"] = {n: self.difference(n) for n in ("balanced_accuracy", "accuracy")}
+            found["mcnemar"] = self.mcnemar()
+        return found
 
-    def _of(self, scores: Scores) -> dict[str, Any]:
-        def value(name: str, rows: Any) -> float | None:
-            return getattr(scores.subset(rows), name)
+    def interval(self, scores: Scores, metric: str) -> Interval | None:
+        return Patients(self.patients).interval(
+            lambda rows: getattr(scores.subset(rows), metric), classes=self._averaged_over(metric)
+        )
 
-        return {name: getattr(scores, name) for name in METRICS} | {
-            "intervals": {
-                n: interval_by_patient(partial(value, n), self.patients) for n in METRICS
-            },
+    def difference(self, metric: str) -> Difference:
+        def gain(rows: Mask) -> float:
+            model, other = (getattr(each.subset(rows), metric) for each in self.scores)
+            return float(model - other)
+
+        interval = Patients(self.patients).interval(gain, -1, self._averaged_over(metric))
+        return {"value": gain(np.ones(len(self.patients), bool)), "interval": interval}
+
+    def mcnemar(self) -> McNemar:
+        gains = self.scores[0].is_right.astype(np.int64) - self.scores[1].is_right
+        by_patient = Patients(self.patients).p_value(gains)
+        return {
+            "only_model_right": int((gains > 0).sum()),
+            "only_other_right": int((gains < 0).sum()),
+            "p_value": sign_flip_test(gains) if self.is_slides else by_patient,
+            "p_value_by_patient": by_patient,
+        }
+
+    def _averaged_over(self, metric: str) -> NDArray[np.intp] | None:
+        return None if metric == "accuracy" else self.scores[0].truth
+
+    def _summary(self, scores: Scores) -> ModelSummary:
+        return {
+            "balanced_accuracy": scores.balanced_accuracy,
+            "accuracy": scores.accuracy,
+            "f1": scores.f1,
+            "pr_auc": scores.pr_auc,
+            "intervals": {name: self.interval(scores, name) for name in METRICS},
             "recall": scores.recall,
             "class_f1": scores.class_f1,
             "class_pr_auc": scores.class_pr_auc,
@@ -71,7 +143,7 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    models: Sequence[dict[str, Any]]
+    models: Sequence[Mapping[str, object]]
     patches: Level
     slides: Level | None
 
@@ -81,46 +153,61 @@ class Evaluation:
         return self.patches.scores[0]
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """As `--json` prints it. The figures by patch stand at the top."""
-
         return {
             "format": "evaluation",
-            "version": 1,
+            "version": 2,
             "models": list(self.models),
             "classes": list(self.scores.classes),
             "positive": self.scores.positive,
             **self.patches.to_dict(),
-            "slides": self.slides and self.slides.to_dict(),
+            "slides": self.slides.to_dict() if self.slides else None,
         }
 
     def lines(self) -> list[str]:
         """The main figures in words."""
         lines = []
         for unit, level in (("patches", self.summary), ("slides", self.summary["slides"])):
-            if level:
-                lines.append(f"On {level['count']} {unit}:")
-                for model, found in zip(
-                    self.models, (level, level.get("against", {})), strict=False
-                ):
-                    figures = (
-                        f"{title} {with_interval(found[name], found['intervals'][name])}"
-                        for name, title in METRICS.items()
-                    )
-                    lines.append(f"  {model['name']}: {', '.join(figures)}")
-                if "mcnemar" in level:
-                    gain, p_value = (
-                        level["difference"]["balanced_accuracy"],
-                        level["mcnemar"]["p_value"],
-                    )
-                    lines.append(
-                        f"  Difference in balanced accuracy {with_interval(**gain)}; "
-                        f"McNemar p = {p_value:.2g}"
-                    )
+            if not level:
+                continue
+            lines.append(f"On {level['count']} {unit}:")
+            results = [level, level["against"]] if "against" in level else [level]
+            for model, found in zip(self.models, results, strict=True):
+                figures = (
+                    f"{title} {with_interval(found[name], found['intervals'][name])}"  # type: ignore[literal-required]
+                    for name, title in METRICS.items()
+                )
+                lines.append(f"  {model['name']}: {', '.join(figures)}")
+            if "difference" in level:
+                gains = (
+                    f"in {METRICS[name].lower()} {with_interval(**gain)}"
+                    for name, gain in level["difference"].items()
+                )
+                lines.append(f"  Difference {', '.join(gains)}")
+            remarks = *mcnemar_lines(level, unit == "slides"), level["note"]
+            lines += [f"  {remark}" for remark in remarks if remark]
+        if any(self.summary["intervals"].values()):
+            lines.append(f"In brackets: 95 % intervals over {self.summary['patients']} patients.")
         return lines
 
 
-def with_interval(value: float | None, interval: Sequence[float] | None = None) -> str:
+def mcnemar_lines(level: LevelSummary, is_slides: bool) -> list[str]:
+    if "mcnemar" not in level:
+        return []
+    test, lines = level["mcnemar"], []
+    if (p_value := test["p_value_by_patient"]) is not None:
+        lines.append(f"McNemar's test of accuracy, by patient: p = {p_value:.2g}.")
+    if is_slides and not (lines and level["patients"] == level["count"]):
+        caveat = " This holds only if each slide is from another patient."
+        lines.append(
+            f"McNemar's test of accuracy, by slide: p = {test['p_value']:.2g}."
+            + caveat * (level["patients"] != level["count"])
+        )
+    return lines
+
+
+def with_interval(value: float | None, interval: Interval | None = None) -> str:
     if value is None:
         return "–"
     return f"{value:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")

@@ -1,7 +1,5 @@
 """How much of an image's structure a restained copy has kept."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -30,5 +28,5 @@ def structure_scores(original: RGB, restained: RGB) -> dict[str, float]:
     return {"ssim": round(float(similarity), 4), "correlation": round(float(correlation), 4)}
 
 
-def _grey(rgb: RGB) -> Any:
+def _grey(rgb: RGB) -> NDArray[np.uint8]:
     return np.asarray(Image.fromarray(rgb).convert("L"))

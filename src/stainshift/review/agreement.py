@@ -1,13 +1,12 @@
 """How well two sets of answers agree."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from stainshift.evaluation.metrics import Interval, interval_by_patient
+from stainshift.evaluation.by_patient import Interval, Mask, Patients
 from stainshift.review.answers import CANNOT_TELL, Answer, Answers
 from stainshift.review.study import GRADES
 
@@ -20,31 +19,38 @@ class Agreement:
     same: float | None
     kappa: float | None
     interval: Interval | None
+    shortfall: str | None  # why there is no interval
 
     @classmethod
-    def of(cls, pairs: Iterable[Sequence[Answer | None]], weights: str | None) -> "Agreement":
+    def of(
+        cls, pairs: Sequence[Sequence[Answer | None]], patients: Patients, weights: str | None
+    ) -> "Agreement":
         """Cohen's kappa, of the pairs in which both answers are given. `weights` are for grades."""
         from sklearn.metrics import cohen_kappa_score
 
         given = [[a.choice for a in pair if a and a.is_given] for pair in pairs]
-        both = np.array([pair for pair in given if len(pair) == 2 and CANNOT_TELL not in pair])
-        if not len(both):
-            return cls(0, None, None, None)
+        kept = [n for n, pair in enumerate(given) if len(pair) == 2 and CANNOT_TELL not in pair]
+        if not kept:
+            return cls(0, None, None, None, None)
+        both, patients = np.array([given[n] for n in kept]), patients.subset(kept)
 
-        def kappa(rows: Any) -> float | None:
+        def kappa(rows: Mask | slice) -> float | None:
             if len(np.unique(both[rows])) < 2:
                 return None
             labels = range(len(GRADES)) if weights else None
             return float(cohen_kappa_score(*both[rows].T, labels=labels, weights=weights))
 
-        interval = interval_by_patient(kappa, np.arange(len(both)), low=-1)
-        return cls(len(both), float(np.equal(*both.T).mean()), kappa(slice(None)), interval)
+        same, interval = float(np.equal(*both.T).mean()), patients.interval(kappa, -1)
+        return cls(len(both), same, kappa(slice(None)), interval, patients.shortfall)
 
 
 def between_raters(
-    raters: Mapping[str, Answers], cases: Sequence[int], weights: str | None
+    raters: Mapping[str, Answers], cases: list[int], patients: Patients, weights: str | None
 ) -> dict[str, Agreement]:
+    """`patients` are those of all the study's cases."""
     return {
-        f"{a} and {b}": Agreement.of(((first.get(c), second.get(c)) for c in cases), weights)
+        f"{a} and {b}": Agreement.of(
+            [(first.get(case), second.get(case)) for case in cases], patients.subset(cases), weights
+        )
         for (a, first), (b, second) in itertools.combinations(raters.items(), 2)
     }

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 from uuid import uuid4
 
 from stainshift.core.errors import OptionError, StudyError, one_line
@@ -44,6 +44,14 @@ class Answer(NamedTuple):
         return self.choice not in (None, SKIPPED)
 
 
+class AnswerFields(TypedDict, total=False):
+    choice: int | None
+    comment: str
+    x: float | None
+    y: float | None
+    seconds: float
+
+
 Answers = dict[int, Answer]
 
 
@@ -76,7 +84,7 @@ class RatingSession:
     def answer(self, case: int) -> Answer:
         return self.answers.get(case, Answer())
 
-    def record(self, case: int, **changes: Any) -> None:
+    def record(self, case: int, **changes: Unpack[AnswerFields]) -> None:
         """Changes fields of a case's `Answer`. It is on the disk when this returns."""
         answer = self.answer(case)._replace(**changes)
         if not _fits(self.study, case, answer):
@@ -113,8 +121,8 @@ def merged(copies: Sequence[Study]) -> dict[str, Answers]:
 
 
 def _fits(study: Study, case: int, answer: Answer) -> bool:
-    least = OTHER if study.about.kind == "audit" else SKIPPED
-    is_choice = answer.choice in (None, *range(least, len(study.about.choices)))
+    minimum = OTHER if study.about.kind == "audit" else SKIPPED
+    is_choice = answer.choice in (None, *range(minimum, len(study.about.choices)))
     return is_choice and case in range(study.about.count)
 
 

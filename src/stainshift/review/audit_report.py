@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -33,7 +33,12 @@ class AuditReport:
             labels = {TOGETHER: _majority(list(labels.values()))} | labels
         calls = np.array([patch.calls for patch in self.key.patches])
         return {
-            name: finding(calls[list(given)], np.array(list(given.values())), self.key.population)
+            name: finding(
+                calls[list(given)],
+                np.array(list(given.values())),
+                self.key.population,
+                self.key.patients.subset(list(given)),
+            )
             for name, given in labels.items()
         }
 
@@ -49,8 +54,8 @@ class AuditReport:
         if gain.value is not None:
             lines.append(
                 f"The accuracy of {model} minus that of {other} is {percent(gain.value)} "
-                f"percentage points (95 % interval {percent(gain.interval)}), going by "
-                f"{found.labelled} labelled patches."
+                f"percentage points (95 % interval for this cohort {percent(gain.interval)}), "
+                f"going by {found.labelled} labelled patches."
             )
         if found.unsure:
             lines.append(
@@ -61,34 +66,50 @@ class AuditReport:
             lines.append(f"The audit is unfinished: it stops at case {reached} of {count}.")
         if found.verdict == "not yet known":
             lines.append(_advice(found))
-        return [*lines, "This says nothing about other patients."]
+        return [*lines, _other_patients(found)]
 
-    def table(self) -> list[dict[str, Any]]:
+    def table(self) -> list[dict[str, object]]:
         rows = []
         for rater, found in self.findings.items():
             titles = *(f"Accuracy of {name}" for name in self._names), "Difference"
             for title, each in zip(
                 titles, (found.model, found.other, found.difference), strict=True
             ):
-                row = {"rater": rater, "figure": title, "value": each.value}
+                row: dict[str, object] = {"rater": rater, "figure": title, "value": each.value}
                 for name in ("interval", "bounds", "widest"):
                     row[f"{name}_low"], row[f"{name}_high"] = getattr(each, name)
-                rows.append(row | {"labelled": found.labelled, "verdict": found.verdict})
+                row |= {"labelled": found.labelled, "verdict": found.verdict}
+                row["by_patient_low"], row["by_patient_high"] = each.by_patient or (None, None)
+                patients = found.patients
+                rows.append(row | {"patients": patients.count, "note": patients.shortfall})
         return rows
 
-    def facts(self, case: int) -> dict[str, Any]:
+    def facts(self, case: int) -> dict[str, object]:
         patch, names = self.key.patches[case], self.study.about.choices
         model, other = (names[call] for call in patch.calls)
         return patch.model_dump(exclude={"calls"}) | {"model_call": model, "other_call": other}
 
-    def page(self) -> dict[str, Any]:
-        agreement = between_raters(self.raters, range(self.study.about.count), None)
+    def page(self) -> dict[str, object]:
+        cases = list(range(self.study.about.count))
+        agreement = between_raters(self.raters, cases, self.key.patients, None)
         return {"findings": self.findings, "names": self._names, "agreement": agreement}
 
     @property
     def _names(self) -> list[str]:
-        model, other = (each["name"] for each in self.key.provenance["models"])
+        models = cast(list[dict[str, str]], self.key.provenance["models"])
+        model, other = (each["name"] for each in models)
         return [model, other + " (the other)" * (model == other)]
+
+
+def _other_patients(found: Finding) -> str:
+    if not (interval := found.difference.by_patient):
+        reason = found.patients.shortfall or "too few of them have enough labelled patches"
+        return f"This says nothing about other patients: {reason}."
+    is_open = interval[0] <= 0 <= interval[1]
+    return (
+        f"For other patients like these {found.patients.count}, the 95 % interval by patient is "
+        f"{percent(interval)}" + ", so either model may be the better one" * is_open + "."
+    )
 
 
 def _advice(found: Finding) -> str:

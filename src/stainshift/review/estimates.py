@@ -1,19 +1,23 @@
-"""From an audit's labels to each model's accuracy over all patches of the cohort."""
+"""From an audit's labels to each model's accuracy over all patches of the cohort.
+
+The patches were drawn at random from that cohort, each patient in proportion, so the draw is the
+only chance in what is said about it. A claim about other patients takes the patient as the unit.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.evaluation.metrics import Interval, Z, wilson
+from stainshift.evaluation.by_patient import Interval, Mask, Patients
 from stainshift.review.answers import CANNOT_TELL, SKIPPED
 from stainshift.review.keys import Population
 from stainshift.review.sampling import DISAGREEING_SHARE
 
+Z = 1.96
 _POWER = 0.84  # the normal quantile of 80 %
 
 Values = NDArray[np.float64]
@@ -22,12 +26,14 @@ Values = NDArray[np.float64]
 @dataclass(frozen=True)
 class Estimate:
     """`value` and `interval` take unlabelled patches to be like the others of their kind.
-    `bounds` take them all to go one way or the other, and `widest` adds chance to that."""
+    `bounds` take them all to go one way or the other, and `widest` adds chance to that.
+    All three are about this cohort. `by_patient` is the interval for other patients like these."""
 
     value: float | None
     interval: Interval
     bounds: Interval
     widest: Interval
+    by_patient: Interval | None
 
 
 @dataclass(frozen=True)
@@ -42,36 +48,68 @@ class Finding:
     needed: int | None
     labelled: int
     unsure: int
+    patients: Patients  # of the labelled patches
 
 
-def finding(calls: NDArray[np.intp], labels: NDArray[np.intp], population: Population) -> Finding:
+def finding(
+    calls: NDArray[np.intp], labels: NDArray[np.intp], population: Population, patients: Patients
+) -> Finding:
     """`calls` is (patches, 2). A skipped patch counts as one that the rater cannot tell."""
     is_unsure, disagrees = np.isin(labels, (SKIPPED, CANNOT_TELL)), calls[:, 0] != calls[:, 1]
     is_right = np.where(is_unsure[:, None], np.nan, calls == labels[:, None])
     sizes = population.disagreeing, population.agreeing
+    patients = patients.subset(~is_unsure)
+    by_patient = partial(_by_patient, patients, disagrees[~is_unsure], sizes)
     model, other = (
-        _estimate(partial(_accuracy, sizes), [each[disagrees], each[~disagrees]], least=0)
+        _estimate(
+            partial(_accuracy, sizes),
+            [each[disagrees], each[~disagrees]],
+            by_patient(each[~is_unsure], minimum=0),
+            minimum=0,
+        )
         for each in is_right.T
     )
-    gains = (is_right[:, 0] - is_right[:, 1])[disagrees]
-    difference = _estimate(partial(_difference, population), [gains], least=-1)
+    all_gains = is_right[:, 0] - is_right[:, 1]
+    gains, beyond = all_gains[disagrees], by_patient(all_gains[~is_unsure], minimum=-1)
+    difference = _estimate(partial(_difference, population), [gains], beyond, minimum=-1)
     low, high = difference.widest
     verdict = "better" if low > 0 else "worse" if high < 0 else "not yet known"
     verdict = "the same" if low == high == 0 else verdict
     needed = _needed(gains, population) if verdict == "not yet known" else None
-    unsure = int(is_unsure.sum())
-    return Finding(model, other, difference, verdict, needed, len(labels) - unsure, unsure)
+    labelled, unsure = int((~is_unsure).sum()), int(is_unsure.sum())
+    return Finding(model, other, difference, verdict, needed, labelled, unsure, patients)
 
 
 def _estimate(
-    measure: Callable[..., tuple[float | None, Interval]], strata: list[Values], least: int
+    measure: Callable[..., tuple[float | None, Interval]],
+    strata: list[Values],
+    by_patient: Interval | None,
+    minimum: int,
 ) -> Estimate:
     value, interval = measure(*(each[~np.isnan(each)] for each in strata))
     (low, worst), (high, best) = (
-        measure(*(np.nan_to_num(each, nan=filler) for each in strata)) for filler in (least, 1)
+        measure(*(np.nan_to_num(each, nan=filler) for each in strata)) for filler in (minimum, 1)
     )
     bounds = (worst[0], best[1]) if low is None or high is None else (low, high)
-    return Estimate(value, interval, bounds, (worst[0], best[1]))
+    return Estimate(value, interval, bounds, (worst[0], best[1]), by_patient)
+
+
+def _by_patient(
+    patients: Patients, disagrees: Mask, sizes: tuple[int, int], values: Values, minimum: int
+) -> Interval | None:
+    """Each labelled patch stands for its share of the cohort's patches of its kind."""
+    weights = np.zeros(len(values))
+    for size, is_kind in zip(sizes, (disagrees, ~disagrees), strict=True):
+        if size and not is_kind.any():
+            return None
+        weights[is_kind] = size / max(1, is_kind.sum())
+    return patients.interval(lambda rows: np.average(values[rows], weights=weights[rows]), minimum)
+
+
+def _wilson(share: float, count: float) -> Interval:
+    spread = Z**2 / count
+    centre, margin = share + spread / 2, math.sqrt(spread * (share * (1 - share) + spread / 4))
+    return max(0, (centre - margin) / (1 + spread)), min(1, (centre + margin) / (1 + spread))
 
 
 def _accuracy(sizes: tuple[int, int], *strata: Values) -> tuple[float | None, Interval]:
@@ -84,7 +122,7 @@ def _accuracy(sizes: tuple[int, int], *strata: Values) -> tuple[float | None, In
             continue
         total += weight * (share := float(values.mean()))
         if count < size:
-            ends = wilson(share, count * (size - 1) / (size - count))
+            ends = _wilson(share, count * (size - 1) / (size - count))
             reach += (weight * (np.array(ends) - share)) ** 2
     below, above = np.sqrt(reach).tolist()
     return None if unknown else total, (max(0, total - below), min(1, total + above + unknown))
@@ -102,7 +140,7 @@ def _difference(population: Population, gains: Values) -> tuple[float | None, In
     return weight * mean, (weight * max(-1, centre - margin), weight * min(1, centre + margin))
 
 
-def _adjusted(gains: Any) -> tuple[float, float]:
+def _adjusted(gains: Values) -> tuple[float, float]:
     """The mean and variance with one more win for each model."""
     padded = np.append(gains, (1, -1))
     return float(padded.mean()), float(padded.var())

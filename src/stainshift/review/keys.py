@@ -1,10 +1,13 @@
 """A study's key: what each case really is."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
 from stainshift.core.documents import Version
+from stainshift.evaluation.by_patient import Patients
+
+Role = Literal["test", "repeat", "identical", "damaged"]
 
 
 class Case(BaseModel):
@@ -18,7 +21,7 @@ class Case(BaseModel):
 class Pair(Case):
     """`original` is 0 on the left and 1 on the right. A repeat names the case that it repeats."""
 
-    role: Literal["test", "repeat", "identical", "damaged"]
+    role: Role
     method: str
     tissue: str
     original: int
@@ -46,7 +49,11 @@ class Key(BaseModel):
     format: Literal["study-key"] = "study-key"
     version: Version = 1
     study: str
-    provenance: dict[str, Any]
+    provenance: dict[str, object]
     pairs: list[Pair] = []
     patches: list[Patch] = []
     population: Population | None = None
+
+    @property
+    def patients(self) -> Patients:
+        return Patients.named(case.patient for case in (*self.pairs, *self.patches))

@@ -1,7 +1,5 @@
 """Which patches an audit asks about."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +26,9 @@ def draw_audit(
     return np.concatenate(drawn)[order], np.concatenate(chances)[order]
 
 
-def _systematic(patients: NDArray[np.intp], size: int, rng: np.random.Generator) -> Any:
+def _systematic(
+    patients: NDArray[np.intp], size: int, rng: np.random.Generator
+) -> NDArray[np.intp]:
     numbers = np.unique(patients, return_inverse=True)[1]
     line = np.lexsort((rng.random(len(numbers)), rng.permutation(numbers.max() + 1)[numbers]))
     return line[(rng.integers(len(line)) + np.arange(size) * len(line)) // size]

@@ -19,7 +19,7 @@ from stainshift.data.loading import Data, load_data
 from stainshift.evaluation.ssim import MIN_SIDE, structure_scores
 from stainshift.methods import RESTAINERS, fitter
 from stainshift.review.damage import damaged
-from stainshift.review.keys import Key, Pair
+from stainshift.review.keys import Key, Pair, Role
 from stainshift.review.study import (
     GRADES,
     MAX_CASES,
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from shapely import Geometry
 
 _LARGEST_SIDE = 1024
-# Each control's share of the test pairs, and its least number.
+# Each control's share of the test pairs, and its minimum number.
 _CONTROLS = {"repeat": (0.15, 3), "identical": (0.05, 2), "damaged": (0.05, 2)}
 
 Fit = Callable[[tuple[Item, ...]], Restainer]
@@ -65,15 +65,15 @@ class ReviewSettings:
         object.__setattr__(self, "methods", list(dict.fromkeys(methods)))
         for method in self.methods:
             require_choice("method", method, RESTAINERS)
-        most = MAX_CASES * 3 // 4  # The rest is for controls.
-        if not 1 <= self.tiles * len(self.methods) <= most:
-            raise OptionError(f"A study needs a method, and from 1 to {most} pairs in all.")
+        maximum = MAX_CASES * 3 // 4  # The rest is for controls.
+        if not 1 <= self.tiles * len(self.methods) <= maximum:
+            raise OptionError(f"A study needs a method, and from 1 to {maximum} pairs in all.")
         if not MIN_SIDE <= self.side <= _LARGEST_SIDE:
             raise OptionError(f"A tile's side is from {MIN_SIDE} to {_LARGEST_SIDE} pixels.")
 
 
 @dataclass(frozen=True)
-class _Made:
+class _EncodedPair:
     pair: Pair
     original: bytes
     changed: bytes
@@ -86,10 +86,12 @@ def iter_new_review(
     rng = np.random.default_rng(seed := seed_or_fresh(settings.seed))
     fits = {method: _fit(method, settings, rng) for method in settings.methods}
     source = TileSource.of(distinct(items), settings.side, settings.area, settings.outlined)
-    waiting, tests = source.in_turn(rng), list[_Made]()
+    waiting, tests = source.in_turn(rng), list[_EncodedPair]()
     tiles: list[Tile] = []
     for tile in waiting:
-        if made := [_made(tile, "test", *each) for each in _versions(tile, fits, source.side)]:
+        if made := [
+            _encoded_pair(tile, "test", *each) for each in _versions(tile, fits, source.side)
+        ]:
             tests += made
             tiles.append(tile)
         yield Progress("Restaining tiles", len(tiles), settings.tiles, None)
@@ -129,7 +131,7 @@ def new_review(
     return study
 
 
-def _named(settings: ReviewSettings) -> dict[str, Any]:
+def _named(settings: ReviewSettings) -> dict[str, str | None]:
     given = {"reference": settings.reference, "gan": settings.gan}
     return {n: str(v) if isinstance(v, str | PathLike) else None for n, v in given.items()}
 
@@ -159,7 +161,7 @@ def _versions(tile: Tile, fits: dict[str, Fit], side: int) -> Iterator[tuple[str
             yield method, resized(pixels.rgb, side, side), resized(copy, side, side)
 
 
-def _made(tile: Tile, role: Any, method: str, original: RGB, changed: RGB) -> _Made:
+def _encoded_pair(tile: Tile, role: Role, method: str, original: RGB, changed: RGB) -> _EncodedPair:
     pair = Pair(
         slide=str(tile.item.path),
         patient=tile.item.patient,
@@ -170,27 +172,27 @@ def _made(tile: Tile, role: Any, method: str, original: RGB, changed: RGB) -> _M
         original=0,
         **structure_scores(original, changed),  # type: ignore[arg-type]
     )
-    return _Made(pair, encoded(original), encoded(changed))
+    return _EncodedPair(pair, encoded(original), encoded(changed))
 
 
-def _count(role: str, tests: int) -> int:
-    share, least = _CONTROLS[role]
-    return max(least, round(share * tests))
+def _count(role: Role, tests: int) -> int:
+    share, minimum = _CONTROLS[role]
+    return max(minimum, round(share * tests))
 
 
 def _controls(
     tiles: Iterator[Tile], fits: dict[str, Fit], side: int, tests: int, rng: np.random.Generator
-) -> Iterator[_Made]:
+) -> Iterator[_EncodedPair]:
     methods = itertools.cycle(fits.items())
     versions = ((t, v) for t in tiles for v in _versions(t, dict([next(methods)]), side))
     for tile, (_, original, _) in itertools.islice(versions, _count("identical", tests)):
-        yield _made(tile, "identical", "", original, original)
+        yield _encoded_pair(tile, "identical", "", original, original)
     for tile, (method, original, copy) in itertools.islice(versions, _count("damaged", tests)):
-        yield _made(tile, "damaged", method, original, damaged(copy, rng))
+        yield _encoded_pair(tile, "damaged", method, original, damaged(copy, rng))
 
 
 def _arranged(
-    made: list[_Made], repeats: int, rng: np.random.Generator
+    made: list[_EncodedPair], repeats: int, rng: np.random.Generator
 ) -> tuple[list[Pair], list[list[bytes]]]:
     """A repeat is of a pair in the first half, and falls anywhere in the last third."""
     order = [made[index] for index in rng.permutation(len(made))]
@@ -199,8 +201,8 @@ def _arranged(
     for case in rng.permutation(early)[:repeats].tolist():
         first = order[case]
         again = first.pair.model_copy(update={"role": "repeat", "repeats": case})
-        place = rng.integers(max(early[-1] + 1, 2 * len(made) // 3), len(order) + 1)
-        order.insert(place, _Made(again, first.original, first.changed))
+        position = rng.integers(max(early[-1] + 1, 2 * len(made) // 3), len(order) + 1)
+        order.insert(position, _EncodedPair(again, first.original, first.changed))
     sides = rng.integers(2, size=len(order)).tolist()
     pairs = [e.pair.model_copy(update={"original": s}) for e, s in zip(order, sides, strict=True)]
     return pairs, [[e.original, e.changed][:: 1 - 2 * s] for e, s in zip(order, sides, strict=True)]
