@@ -2,9 +2,9 @@ import csv
 import json
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from collections import Counter
 
 import numpy as np
 import pytest

@@ -17,8 +17,8 @@ from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
-from stainshift.inference.cohort import score_patches
 from stainshift.evaluation.results import Evaluation, Level, mcnemar_lines, with_interval
+from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.reports.pages import require_report_path, write_report

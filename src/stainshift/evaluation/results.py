@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,12 +89,8 @@ class Level:
             note = f"No interval or test by patient: {patients.shortfall}."
         elif any(own.get(name) is not None and not own["intervals"][name] for name in METRICS):
             note = f"Some intervals are missing: {OUTWEIGHED}, overall or in a class."
-        found: LevelSummary = {
-            "count": len(self.patients),
-            "patients": patients.count,
-            "note": note,
-            **own,
-        }
+        counts = {"count": len(self.patients), "patients": patients.count, "note": note}
+        found = cast(LevelSummary, counts | own)
         if len(self.scores) > 1:
             found["against"] = self._summary(self.scores[1])
             found["difference"] = {n: self.difference(n) for n in ("balanced_accuracy", "accuracy")}

@@ -87,7 +87,8 @@ class AuditReport:
     def facts(self, case: int) -> dict[str, object]:
         patch, names = self.key.patches[case], self.study.about.choices
         model, other = (names[call] for call in patch.calls)
-        return patch.model_dump(exclude={"calls"}) | {"model_call": model, "other_call": other}
+        facts = patch.model_dump(exclude={"box", "calls"})
+        return facts | {"model_call": model, "other_call": other}
 
     def page(self) -> dict[str, object]:
         cases = list(range(self.study.about.count))

@@ -1,10 +1,8 @@
 """Unblinding: the copies of a study and its key become a page and two tables."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from stainshift.core.documents import read_document
 from stainshift.core.errors import StudyError
@@ -13,6 +11,7 @@ from stainshift.reports.pages import require_report_path, write_report
 from stainshift.review.answers import WORDS, merged
 from stainshift.review.audit_report import AuditReport
 from stainshift.review.keys import Key
+from stainshift.review.private_files import private_output
 from stainshift.review.similarity_report import SimilarityReport
 from stainshift.review.study import Study, require_outside
 
@@ -31,9 +30,10 @@ def review_report(
     out: PathName,
     overwrite: bool = False,
 ) -> Report:
-    """Merge the raters' copies of one study, and write its report."""
-    places = [studies] if isinstance(studies, str | PathLike) else studies
-    copies, out = [Study.open(each) for each in places], Path(out)
+    """Merge the raters' copies of one study, and write its report. Only its main table, which
+    names no case and no patient, is left readable by other users."""
+    folders = [studies] if isinstance(studies, str | PathLike) else studies
+    copies, out = [Study.open(each) for each in folders], Path(out)
     require_report_path(out, overwrite)
     require_not_input(report_paths(out), [Path(key)])
     truth = read_document(Path(key), Key, StudyError)
@@ -46,25 +46,35 @@ def review_report(
         raise StudyError(f"{copies[0].folder} has no answer yet. Give the copy that was rated.")
     report = (AuditReport if truth.patches else SimilarityReport)(copies[0], truth, raters)
     table, answers = report.table(), _answers(report)
-    with ExitStack() as outputs:
-        page, *tables = (
-            outputs.enter_context(atomic_output(path, overwrite)) for path in report_paths(out)
-        )
-        values = {"report": report, "table": table, "answers": answers} | report.page()
-        write_report(report.template, page, False, **values)
-        for path, rows in zip(tables, (table, answers), strict=True):
-            write_table(path, rows)
+    page_path, table_path, answers_path = report_paths(out)
+    with (
+        private_output(page_path, overwrite) as page_draft,
+        atomic_output(table_path, overwrite) as table_draft,
+        private_output(answers_path, overwrite) as answers_draft,
+    ):
+        values = report.page() | {"report": report, "table": table, "answers": answers}
+        write_report(report.template, page_draft, False, **values)
+        write_table(table_draft, table)
+        write_table(answers_draft, answers)
     return report
 
 
-def _answers(report: Report) -> list[dict[str, Any]]:
-    words: dict[Any, str] = WORDS | dict(enumerate(report.study.about.choices))
-    rows = []
+def _answers(report: Report) -> list[dict[str, object]]:
+    words = WORDS | dict(enumerate(report.study.about.choices))
+    cases, rows = report.key.pairs or report.key.patches, list[dict[str, object]]()
     for name, answers in report.raters.items():
         for case, answer in sorted(answers.items()):
-            facts = report.facts(case)
-            facts |= zip(("minx", "miny", "width", "height"), facts.pop("box"), strict=True)
-            given = {"answer": words.get(answer.choice), "comment": answer.comment}
-            marks = {"mark_x": answer.x, "mark_y": answer.y, "seconds": round(answer.seconds, 1)}
-            rows.append({"rater": name, "case": case + 1} | given | marks | facts)
+            rows.append(
+                {
+                    "rater": name,
+                    "case": case + 1,
+                    "answer": None if answer.choice is None else words[answer.choice],
+                    "comment": answer.comment,
+                    "mark_x": answer.x,
+                    "mark_y": answer.y,
+                    "seconds": round(answer.seconds, 1),
+                    **report.facts(case),
+                    **dict(zip(("minx", "miny", "width", "height"), cases[case].box, strict=True)),
+                }
+            )
     return rows

@@ -58,7 +58,8 @@ class SimilarityReport:
     def facts(self, case: int) -> dict[str, object]:
         pair = self.key.pairs[case]
         first = None if pair.repeats is None else pair.repeats + 1
-        return pair.model_dump() | {"original": ("left", "right")[pair.original], "repeats": first}
+        facts = pair.model_dump(exclude={"box"})
+        return facts | {"original": ("left", "right")[pair.original], "repeats": first}
 
     def page(self) -> dict[str, object]:
         repeats, patients = self._cases("repeat"), self.key.patients

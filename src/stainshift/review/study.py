@@ -15,6 +15,7 @@ from stainshift.core.documents import Version, read_document, write_document
 from stainshift.core.errors import OutputError, StudyError
 from stainshift.core.output import atomic_output
 from stainshift.review.keys import Key
+from stainshift.review.private_files import private_output
 from stainshift.slides.pixels import RGB
 
 DESCRIPTION = "study.json"
@@ -94,4 +95,5 @@ def write_study(
             for path, data in zip(Study(draft, study.about).pictures(case), sides, strict=True):
                 path.write_bytes(data)
         write_document(draft / DESCRIPTION, study.about)
-        write_document(key_path, key)
+        with private_output(key_path) as key_draft:
+            write_document(key_draft, key)
