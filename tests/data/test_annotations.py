@@ -1,14 +1,17 @@
+import gzip
 import json
+import zipfile
 from types import SimpleNamespace
 
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from support import REAL, needs_real_data
+from support import REAL, darkness_model, needs_real_data
 
+import stainshift
 from stainshift import StainShiftError, load_data, open_slide, read_annotations
-from stainshift.data.annotations import geojson
+from stainshift.data.annotations import annotations_beside, files, geojson
 from stainshift.data.drawn import add_outlines
 from stainshift.slides.geometry import Box
 
@@ -176,3 +179,103 @@ def test_annotations_nested_in_a_core_are_read_and_the_core_is_not(tmp_path):
     (tmp_path / "a.geojson").write_text(json.dumps([core]))
     areas = read_annotations(tmp_path / "a.geojson", slide())
     assert {name: area.area for name, area in areas.items()} == {"tumour": 100}
+
+
+TUMOUR = qupath(feature("tumour", square(0, 0, 10)))
+
+
+def save(path, text=TUMOUR, member="export/a.GeoJSON"):
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(member, text)
+            archive.writestr(f"__MACOSX/._{len(member)}.geojson", "\0")
+    else:
+        path.write_bytes((gzip.compress if path.suffix.lower() == ".gz" else bytes)(text.encode()))
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.geojson.zip", "a.geojson.gz", "A.JSON.GZ", "a.gz"])
+def test_a_compressed_file_gives_the_same_areas_or_says_that_it_is_cut_off(tmp_path, name):
+    path = save(tmp_path / name)
+    assert sizes(read_annotations(path, slide())) == {"tumour": 100}
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(StainShiftError, match=f"{name} cannot be read: [A-Z]"):
+        read_annotations(path, slide())
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.xml.gz"])
+def test_xml_may_be_compressed_too(tmp_path, name):
+    path = save(tmp_path / name, asap(("tumour", square(0, 0, 10))), "a.xml")
+    assert sizes(read_annotations(path, slide())) == {"tumour": 100}
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.geojson.gz", "a.geojson"])
+def test_the_size_limit_holds_for_what_is_unpacked(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    with pytest.raises(StainShiftError, match="limit of 1 MB"):
+        read_annotations(save(tmp_path / name, TUMOUR + " " * 2**20), slide())
+
+
+def test_a_zip_of_several_slides_outlines_is_not_guessed_at(tmp_path):
+    path = save(save(tmp_path / "a.zip"), member="b.geojson")
+    with pytest.raises(StainShiftError, match="but holds 2"):
+        read_annotations(path, slide())
+
+
+@pytest.mark.parametrize(
+    ("image", "name", "is_found"),
+    [
+        ("a.ome.tiff", "a.geojson", True),
+        ("a.OME.TIF", "A.ome.GeoJSON", True),
+        ("a.ome.zarr", "a.zip", True),
+        ("a.svs", "a.svs.geojson.gz", True),
+        ("a [1].2.svs", "a [1].2.json", True),
+        ("a.2.svs", "a.geojson", False),
+        ("a.ome.tiff#2", "a-scene-2.geojson", True),
+        ("a.ome.tiff#2", "a.ome.tiff#2.geojson", True),
+        ("a.ome.tiff#2", "a.ome.geojson", False),
+        ("a.ome.tiff#2", "a-scene-1.geojson", False),
+    ],
+)
+def test_the_file_beside_a_slide(tmp_path, image, name, is_found):
+    path = save(tmp_path / name)
+    assert annotations_beside(tmp_path / image) == (path if is_found else None)
+
+
+def test_heatmaps_and_a_scanners_files_beside_a_slide_are_not_annotations(tmp_path, spotted):
+    stainshift.export_heatmap(stainshift.heatmap(spotted, darkness_model()), tmp_path)
+    save(tmp_path / "spotted.xml", "<Scan/>")
+    save(tmp_path / "spotted.zip", member="spotted.tiff")
+    assert (tmp_path / "spotted.geojson").exists() and annotations_beside(spotted) is None
+    path = save(tmp_path / "spotted.json")
+    assert annotations_beside(spotted) == path
+
+
+def test_qupaths_ignored_classes_are_no_classes(tmp_path):
+    def around(tumour):
+        others = ("Region*", 0, 500), ("Region*", 50, 9), ("Other*", 0, 300), ("Fold*", 0, 10)
+        return qupath(tumour, *(feature(name, square(x, 0, side)) for name, x, side in others))
+
+    ring = square(0, 0, 100)
+    for tumour in (feature("tumour", ring), feature(None, ring, name="tumour")):
+        assert sizes(read(tmp_path, around(tumour))) == {"tumour": 9900}
+    assert sizes(read(tmp_path, around(feature(None, ring)))) == {"annotated": 9900}
+    with pytest.raises(StainShiftError, match="class to ignore"):
+        add_outlines(tmp_path, slide(), {"p53*": [shapely.box(0, 0, 5, 5)]})
+
+
+@pytest.mark.parametrize(
+    ("name", "of_layer", "of_region", "expected"),
+    [
+        ("", 'Name="Description" Value="tumour"', 'Name="0" Value=""', "tumour"),
+        ("Layer 1", 'Name="Description" Value="by me"', 'Name="0" Value="tumour"', "tumour"),
+        ("", 'Name="tumour" Value=""', "", "tumour"),
+        ("tumour", 'Name="Description" Value="by me"', 'Value="3"', "tumour"),
+        ("", 'Name="Description" Value=""', "", "layer 1"),
+    ],
+)
+def test_imagescopes_class_may_be_in_an_attribute(tmp_path, name, of_layer, of_region, expected):
+    text = imagescope(name, ("", square(0, 0, 10)))
+    for tag, attribute in (("<Regions>", of_layer), ("<Vertices>", of_region)):
+        text = text.replace(tag, f"<Attributes><Attribute {attribute}/></Attributes>{tag}")
+    assert sizes(read(tmp_path, text)) == {expected: 100}

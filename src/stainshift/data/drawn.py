@@ -17,6 +17,8 @@ def add_outlines(folder: Path, slide: Slide, drawn: Mapping[str, Sequence[Geomet
     """Adds to what the folder already holds of that slide. Returns the table."""
     if not drawn:
         raise OptionError("Nothing is drawn yet. Outline an area on the slide first.")
+    if ignored := next(filter(geojson.is_ignored, drawn), None):
+        raise OptionError(f"'{ignored}' ends in *, which marks a class to ignore. Rename it.")
     table = folder / "slides.csv"
     items = load_data(table) if table.exists() else []
     rows = {i.path: (i.annotations, i.mpp) for i in items if i.annotations}

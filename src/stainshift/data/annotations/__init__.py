@@ -9,12 +9,13 @@ from shapely import Geometry
 
 from stainshift.core.errors import DataError, one_line
 from stainshift.data.annotations import geojson, xml
+from stainshift.data.annotations.files import annotations_beside, read_bytes
 from stainshift.data.annotations.outlines import Outline
 from stainshift.data.label_rules import name_key
 from stainshift.slides.slide import Slide
 
-MAX_BYTES = 256 * 2**20
-SUFFIXES = (".geojson", ".json", ".xml")
+__all__ = ["annotations_beside", "areas_by_class", "read_annotations"]
+
 UNNAMED = "annotated"
 # The names under which CAMELYON16 and QuPath mark what is to be cut out of another outline.
 _HOLES = {"_2", "exclusion", "ignore*"}
@@ -30,15 +31,10 @@ _FAULTS = (
 
 def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
     """In level-0 pixels. Areas do not overlap: of two outlines, the smaller wins."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise DataError(f"{path} is not an annotation file, which ends in {', '.join(SUFFIXES)}.")
+    suffix, data = read_bytes(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
-        is_xml = path.suffix.lower() == ".xml"
-        outlines = xml.read(path) if is_xml else geojson.read(path, slide.bounds)
-    except OSError as cause:
-        raise DataError(f"{path} cannot be read: {cause.strerror}.") from cause
+        is_xml = suffix == ".xml"
+        outlines = xml.read(path, data) if is_xml else geojson.read(path, data, slide.bounds)
     except _FAULTS as cause:
         raise DataError(f"{path} is not a valid annotation file: {one_line(cause)}.") from cause
     extent = slide.levels[0].extent.polygon()
@@ -47,24 +43,24 @@ def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
     return areas_by_class(outlines)
 
 
-def annotations_beside(slide: Path) -> Path | None:
-    """The file of the slide's name, as QuPath, ASAP and ImageScope save it."""
-    candidates = (slide.with_suffix(suffix) for suffix in (".geojson", ".xml"))
-    return next((path for path in candidates if path.is_file()), None)
-
-
 def areas_by_class(outlines: Sequence[Outline]) -> dict[str, Geometry]:
     """An outline without a class counts only if none has one: it usually marks where to look."""
-    outlines = [each for each in outlines if each.name] or outlines
+    if any(each.name and _is_class(each) for each in outlines):
+        outlines = [each for each in outlines if each.name]
     outlines = sorted(outlines, key=lambda each: each.area.area)
     keys = [name_key(each.name or UNNAMED) for each in outlines]
     tree = shapely.STRtree([each.area for each in outlines])
     spellings: dict[str, str] = {}
     parts = defaultdict(list)
-    for index, (key, (name, area)) in enumerate(zip(keys, outlines, strict=True)):
-        if key not in _HOLES:
+    for index, (key, outline) in enumerate(zip(keys, outlines, strict=True)):
+        if _is_class(outline):
+            name, area, _ = outline
             near = tree.query(area, "intersects")
             cuts = [i for i in near if keys[i] != key and (i < index or keys[i] in _HOLES)]
             hole = shapely.union_all([outlines[i].area for i in cuts])
             parts[spellings.setdefault(key, (name or UNNAMED).strip())].append(area - hole)
     return {name: shapely.union_all(areas) for name, areas in sorted(parts.items())}
+
+
+def _is_class(outline: Outline) -> bool:
+    return not outline.is_ignored and name_key(outline.name or UNNAMED) not in _HOLES

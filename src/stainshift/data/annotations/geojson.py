@@ -12,8 +12,12 @@ from shapely.geometry import mapping, shape
 from stainshift.core.errors import DataError
 from stainshift.core.output import atomic_output
 from stainshift.data.annotations.outlines import Outline, enclosed
+from stainshift.data.label_rules import name_key
 from stainshift.slides.geometry import Box
 
+JsonObject = Mapping[str, Any]  # as `json` gives it
+
+_REGION = "region*"  # QuPath's class for where to look, which says nothing about the tissue
 # QuPath 0.2 has an object's kind in its id.
 _OLD_KINDS = {
     "PathDetectionObject": "detection",
@@ -24,17 +28,17 @@ _OLD_KINDS = {
 }
 
 
-def read(path: Path, bounds: Box) -> list[Outline]:
+def read(path: Path, data: bytes, bounds: Box) -> list[Outline]:
     try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
+        document = json.loads(data.decode("utf-8-sig"))
         features = document if isinstance(document, list) else document.get("features", [document])
         for feature in features:  # The list grows, so children's children are reached too.
             properties = _properties(feature)
             features += properties.get("childObjects") or properties.get("children") or []
         drawn = [feature for feature in features if _is_annotation(feature)]
         # People who never set a class in QuPath name their outlines instead.
-        name = _class if any(map(_class, drawn)) else _name
-        outlines = [Outline(name(feature) or None, _area(feature, bounds)) for feature in drawn]
+        has_classes = any(_class(each) and not is_ignored(_class(each)) for each in drawn)
+        outlines = [_outline(feature, has_classes, bounds) for feature in drawn]
     except UnicodeDecodeError as cause:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
     except RecursionError as cause:
@@ -43,7 +47,12 @@ def read(path: Path, bounds: Box) -> list[Outline]:
         raise DataError(f"{path} does not hold GeoJSON features.") from cause
     if features and not outlines:
         raise DataError(f"{path} holds only detections or tiles, and no annotation.")
-    return [outline for outline in outlines if outline.area.area]
+    return [each for each in outlines if each.area.area and name_key(each.name or "") != _REGION]
+
+
+def is_ignored(name: str) -> bool:
+    """QuPath leaves a class that ends in * out of its measurements."""
+    return name.rstrip().endswith("*")
 
 
 def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: bool = False) -> None:
@@ -61,26 +70,24 @@ def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: boo
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def _properties(feature: Any) -> Any:
+def _properties(feature: JsonObject) -> JsonObject:
     return feature.get("properties") or {}
 
 
-def _is_annotation(feature: Any) -> bool:
+def _is_annotation(feature: JsonObject) -> bool:
     properties = _properties(feature)
     kind = properties.get("objectType") or properties.get("object_type")
     kind = kind or _OLD_KINDS.get(str(feature.get("id")), "annotation")
     return kind.strip().lower() == "annotation" and feature["geometry"] is not None
 
 
-def _class(feature: Any) -> str:
+def _class(feature: JsonObject) -> str:
     kind = _properties(feature).get("classification") or {}
     name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", ()))
     return str(name).strip()
 
 
-def _name(feature: Any) -> str:
-    return str(_properties(feature).get("name") or "").strip()
-
-
-def _area(feature: Any, bounds: Box) -> Geometry:
-    return shapely.transform(enclosed(shape(feature["geometry"])), lambda p: p + bounds[:2])
+def _outline(feature: JsonObject, has_classes: bool, bounds: Box) -> Outline:
+    kind, name = _class(feature), str(_properties(feature).get("name") or "").strip()
+    area = shapely.transform(enclosed(shape(feature["geometry"])), lambda p: p + bounds[:2])
+    return Outline(kind or (None if has_classes else name or None), area, is_ignored(kind))

@@ -1,17 +1,23 @@
 """What every annotation format is read into."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely import Geometry
 
 from stainshift.slides.slide import MAX_SIDE
 
+Points = NDArray[np.float64]
+
 
 class Outline(NamedTuple):
+    """An ignored outline is of no class, but still takes its area from a larger one."""
+
     name: str | None
     area: Geometry
+    is_ignored: bool = False
 
 
 def enclosed(shape: Geometry) -> Geometry:
@@ -21,11 +27,11 @@ def enclosed(shape: Geometry) -> Geometry:
     return shapely.make_valid(shape, method="structure", keep_collapsed=False)
 
 
-def polygon(points: Any) -> Geometry:
+def polygon(points: Points) -> Geometry:
     return enclosed(shapely.Polygon(points if len(points) > 2 else None))
 
 
-def ellipse_in(corners: Any) -> Any:
+def ellipse_in(corners: Points) -> Points:
     """Points on the ellipse that touches the sides of a rectangle, which may be turned."""
     angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
     across, down = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
