@@ -61,16 +61,16 @@ def slide(width, height, lab="lab-a"):
     return path
 
 
-def resnet18():
+def resnet18(pretrained=True):
     """In WSInfer's format, with both kinds of weights. Its ImageNet features give real work."""
-    folder = WORK / "resnet18"
+    folder = WORK / ("resnet18" if pretrained else "resnet18-random")
     if not (folder / "config.json").exists():
         import timm
         import torch
         from safetensors.torch import save_file
 
         torch.manual_seed(0)
-        network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=2).eval()
+        network = timm.create_model("resnet18.a1_in1k", pretrained, num_classes=2).eval()
         folder.mkdir(parents=True, exist_ok=True)
         save_file(network.state_dict(), folder / "model.safetensors")
         with warnings.catch_warnings(action="ignore"):

@@ -26,7 +26,11 @@ def reading():
 def heatmap():
     slide, model = inputs.slide(6144, 6144), inputs.resnet18()
     settings = [(8, 0), (8, 1), (32, 0)]
-    rates = {each: probe("wsinfer", "heatmap_wsinfer.py", slide, model, *each) for each in settings}
+    on_cpu = {"WSINFER_FORCE_CPU": "1"}
+    rates = {
+        each: probe("wsinfer", "heatmap_wsinfer.py", slide, model, *each, variables=on_cpu)
+        for each in settings
+    }
     batch, workers = best = max(rates, key=rates.get)
     peer = f"wsinfer --speedup, batch {batch}, {workers} workers: {rates[best]:.0f}/s"
     for precision in ("float32", "auto"):

@@ -1,7 +1,6 @@
 """heatmap_wsinfer.py SLIDE MODEL BATCH WORKERS: patches per second, with --speedup."""
 
 import json
-import os
 import sys
 import tempfile
 import time
@@ -13,7 +12,6 @@ from wsinfer.modellib.run_inference import run_inference
 from wsinfer.patchlib import segment_and_patch_one_slide
 from wsinfer_zoo.client import ModelConfiguration
 
-os.environ["WSINFER_FORCE_CPU"] = "1"
 slide, folder = map(Path, sys.argv[1:3])
 marks = []
 

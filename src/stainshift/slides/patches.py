@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import MIN_TISSUE
 from stainshift.slides.levels import Level
-from stainshift.slides.pixels import RGB, resized
+from stainshift.slides.pixels import DAMAGED, RGB, resized
 from stainshift.slides.pyramid import best_level
 from stainshift.slides.quality import Status
 from stainshift.slides.slide import Slide
@@ -64,10 +64,11 @@ def read_patches(
     level, boxes = best_level(slide.levels, side / detail), corners.tolist()
     if level.downsample == 1:
         rgb = np.empty((len(boxes), side, side, 3), np.uint8)
-        is_damaged = []
-        for (x, y), patch in zip(boxes, rgb, strict=True):
-            patch[:] = (pixels := level.read(Box(x, y, side, side))).rgb
-            is_damaged.append(pixels.is_damaged)
+        gaps = [
+            level.read_into(Box(x, y, side, side), patch)
+            for (x, y), patch in zip(boxes, rgb, strict=True)
+        ]
+        is_damaged = [each is not None and bool((each == DAMAGED).any()) for each in gaps]
         rgb = resized_patches(rgb, size)
     else:
         rgb, is_damaged = np.empty((len(boxes), *size, 3), np.uint8), [False] * len(boxes)
