@@ -126,12 +126,13 @@ def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple
     predictor = model.predictor(settings.device, settings.precision, restainers, sample)
     shift = None
     if settings.measures_shift:
-        seen = sample(domain_distance.sample_size(len(patches)))
+        known = model.config.context.appearance
+        seen = sample(domain_distance.sample_size(len(patches) if known else 0))
         seen = restainers[0](seen) if restainers else seen
         traits = domain_distance.Traits.of(
             seen, slide.mpp, model, replace(predictor, restainers=())
         )
-        shift = traits.distances(model.config.context.appearance)
+        shift = traits.distances(known)
     facts = provenance(
         slide=slide.path.name,
         model=model.description(),
