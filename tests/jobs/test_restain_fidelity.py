@@ -55,6 +55,13 @@ def test_damage_stays_damage_at_every_level(tmp_path, name, quality):
         expected = expected.reduced(2)
 
 
+def test_workers_that_share_a_slide_keep_its_damage(tmp_path):
+    source = slide_with(tmp_path / "in.tiff", damaged=[(4, 1), (5, 4)])
+    [result] = stainshift.restain(source, tmp_path / "a.ome.zarr", workers=2, **UNCHANGED)
+    [before], after = levels_of(source), levels_of(result)[0]
+    assert np.array_equal(after.gaps, before.gaps) and np.array_equal(after.rgb, before.rgb)
+
+
 def test_damage_gets_no_prediction_after_restaining(tmp_path):
     source = slide_with(tmp_path / "in.tiff", damaged=[(3, 2)])
     [result] = stainshift.restain(source, tmp_path / "a.tiff", **UNCHANGED)
@@ -81,6 +88,9 @@ def test_unscanned_areas_stay_unscanned(tmp_path, name):
     pixels = levels_of(tmp_path / name)[0]
     assert (pixels.gaps[512:1024, 512:1024] == UNSCANNED).all()
     assert np.array_equal(pixels.rgb, levels_of(source)[0].rgb)
+    if name == "a.ome.tiff":  # Bio-Formats would show a missing tile black.
+        with tifffile.TiffFile(tmp_path / name) as tiff:
+            assert all(all(level.keyframe.databytecounts) for level in tiff.series[0].levels)
 
 
 def test_a_slide_that_is_largely_unreadable_is_incomplete(tmp_path, command):

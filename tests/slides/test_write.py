@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import openslide
 import pytest
@@ -12,7 +14,8 @@ from stainshift.core.progress import finish
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import DAMAGED, Pixels
 from stainshift.slides.resampling import ArrayLevel
-from stainshift.slides.restain_record import damaged_boxes
+from stainshift.slides.restain_record import RestainRecord, damaged_boxes, read_record
+from stainshift.slides.stores import Layout, TiffStore
 from stainshift.slides.write import write_pyramid
 from stainshift.slides.write_picture import UprightLevel
 
@@ -72,3 +75,11 @@ def test_any_part_of_a_picture_is_turned_as_pillow_turns_it(orientation):
     expected, part = np.asarray(ImageOps.exif_transpose(image)), Box(2, 5, 11, 7)
     assert (upright.height, upright.width) == expected.shape[:2]
     assert np.array_equal(upright.read(part).rgb, expected[part.within(upright.extent)])
+
+
+@pytest.mark.parametrize("name", ["b.tiff", "b.ome.tiff"])
+def test_a_long_record_is_found_in_a_large_slide(tmp_path, name):
+    damaged = tuple(Box(8 * at, at, 4, 1) for at in range(1000))
+    with closing(TiffStore(tmp_path / name, Layout(10_000, 10_000, 0.25, 256), None)) as store:
+        store.commit(RestainRecord("original", damaged))
+    assert read_record(tmp_path / name).damaged == damaged

@@ -29,10 +29,12 @@ _TILE_SIZE = 256, 256
 
 @dataclass(frozen=True)
 class RestainRecord:
-    """`source` is the original's `fingerprint`. `damaged` is in the result's level-0 pixels."""
+    """`source` is the original's `fingerprint`. The boxes are in the result's level-0 pixels.
+    `unscanned` lists only the areas whose tiles could not simply be left out."""
 
     source: str
     damaged: tuple[Box, ...] = ()
+    unscanned: tuple[Box, ...] = ()
 
     def to_json(self) -> str:
         fields = {"format": "restained", "version": 1, **vars(self)}
@@ -55,12 +57,15 @@ def damaged_boxes(pixels: Pixels, box: Box) -> list[Box]:
     """Rectangles that cover exactly the damaged part of `pixels`, which lie at `box`."""
     if pixels.gaps is None or not pixels.is_damaged:
         return []
-    mask = pixels.gaps == DAMAGED
+    return covering_boxes(pixels.gaps == DAMAGED, box.x, box.y)
+
+
+def covering_boxes(mask: NDArray[np.bool_], left: int = 0, top: int = 0) -> list[Box]:
     tops = [0, *(np.flatnonzero((mask[1:] != mask[:-1]).any(axis=1)) + 1).tolist()]
     boxes = []
-    for top, bottom in pairwise([*tops, box.height]):
-        runs = np.flatnonzero(np.diff(mask[top], prepend=False, append=False)).reshape(-1, 2)
-        boxes += [Box(box.x + x, box.y + top, end - x, bottom - top) for x, end in runs.tolist()]
+    for y, bottom in pairwise([*tops, len(mask)]):
+        runs = np.flatnonzero(np.diff(mask[y], prepend=False, append=False)).reshape(-1, 2)
+        boxes += [Box(left + x, top + y, right - x, bottom - y) for x, right in runs.tolist()]
     return boxes
 
 
@@ -79,8 +84,11 @@ def read_record(path: Path) -> RestainRecord | None:
     with suppress(Exception):  # Each parser raises its own kind. Opening the slide reports it.
         fields = json.loads(_stored_text(path))
         if fields["format"] == "restained":
-            damaged = tuple(Box(*map(int, box)) for box in fields["damaged"])
-            return RestainRecord(str(fields["source"]), damaged)
+            damaged, unscanned = (
+                tuple(Box(*map(int, box)) for box in fields[kind])
+                for kind in ("damaged", "unscanned")
+            )
+            return RestainRecord(str(fields["source"]), damaged, unscanned)
     return None
 
 
@@ -110,29 +118,32 @@ def restained_copies(paths: Sequence[Path]) -> set[Path]:
 
 
 def with_recorded_damage(path: Path, levels: Sequence[Level]) -> Sequence[Level]:
-    """The levels of the file at `path`, damaged wherever its original was."""
+    """The levels of the file at `path`, with the gaps that it records."""
     record = read_record(path)
-    if record is None or not record.damaged:
+    if record is None or not (boxes := record.unscanned + record.damaged):
         return levels
-    edges = np.array([(box.x, box.y, box.right, box.bottom) for box in record.damaged])
+    edges = np.array([(box.x, box.y, box.right, box.bottom) for box in boxes])
+    kinds = np.repeat([UNSCANNED, DAMAGED], [len(record.unscanned), len(record.damaged)])
     marked = []
     for level in levels:
         factor = 2 ** round(np.log2(level.downsample))
         scaled = np.hstack([edges[:, :2] // factor, -(-edges[:, 2:] // factor)])
-        size, decode = (level.width, level.height), partial(_read_marked, level, scaled)
+        size, decode = (level.width, level.height), partial(_read_marked, level, scaled, kinds)
         marked.append(TiledLevel(path, size, level.downsample, _TILE_SIZE, decode))
         marked[-1].damaged.update(record.damaged)
     return marked
 
 
-def _read_marked(level: Level, edges: NDArray[np.int64], tile: Box) -> Pixels:
+def _read_marked(
+    level: Level, edges: NDArray[np.int64], kinds: NDArray[np.int64], tile: Box
+) -> Pixels:
     pixels = level.read(tile)
     inside = (edges - (tile.x, tile.y) * 2).clip(0, (tile.width, tile.height) * 2)
-    inside = inside[(inside[:, :2] < inside[:, 2:]).all(axis=1)]
-    if not len(inside):
+    touches = (inside[:, :2] < inside[:, 2:]).all(axis=1)
+    if not touches.any():
         return pixels
     gaps = np.zeros(pixels.rgb.shape[:2], np.uint8) if pixels.gaps is None else pixels.gaps
-    for left, top, right, bottom in inside:
-        gaps[top:bottom, left:right] = DAMAGED
+    for (left, top, right, bottom), kind in zip(inside[touches], kinds[touches], strict=True):
+        gaps[top:bottom, left:right] = kind
     pixels.rgb[gaps == DAMAGED] = Pixels.gap(DAMAGED, 1, 1).rgb[0, 0]
     return replace(pixels, gaps=gaps)

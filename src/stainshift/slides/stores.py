@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ import tifffile
 from stainshift.core.provenance import software
 from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import RGB
-from stainshift.slides.restain_record import KEY, TIFF_TAG, RestainRecord
+from stainshift.slides.restain_record import KEY, TIFF_TAG, RestainRecord, covering_boxes
 
 if TYPE_CHECKING:
     from zarr.types import AnyArray
@@ -83,11 +83,16 @@ class TiffStore:
             np.zeros((-(-box.height // layout.tile), -(-box.width // layout.tile), 2), np.int64)
             for box in layout.extents
         ]
+        white = np.full((layout.tile, layout.tile, 3), 255, np.uint8)
+        self._white = self._spooled(self.encode(0, Box(0, 0, layout.tile, layout.tile), white))
 
     def keep(self, level: int, box: Box, data: bytes) -> None:
         side = self._layout.tile
-        self._spans[level][box.y // side, box.x // side] = self._spool.tell(), len(data)
-        self._spool.write(data)
+        self._spans[level][box.y // side, box.x // side] = self._spooled(data)
+
+    def _spooled(self, data: bytes) -> tuple[int, int]:
+        """Its offset and length."""
+        return self._spool.tell(), self._spool.write(data)
 
     def _encoded(self, level: int) -> Iterator[bytes]:
         for offset, length in self._spans[level].reshape(-1, 2):
@@ -97,16 +102,28 @@ class TiffStore:
     def _fill_empty_sides(self) -> None:
         """OpenSlide takes the box around the stored tiles for the bounds, and QuPath then
         measures from its corner. One white tile keeps each side where it is."""
-        side, lengths = self._layout.tile, self._spans[0][..., 1]
+        spans = self._spans[0]
         for end in (0, -1):
-            if not (lengths[end].any() and lengths[:, end].any()):
-                row, column = (end % count * side for count in lengths.shape)
-                tile, white = Box(column, row, side, side), np.full((side, side, 3), 255, np.uint8)
-                self.keep(0, tile, self.encode(0, tile, white))
+            if not (spans[end, :, 1].any() and spans[:, end, 1].any()):
+                spans[end, end] = self._white
+
+    def _fill_unscanned(self, record: RestainRecord) -> RestainRecord:
+        """Bio-Formats shows a missing tile black. Unscanned ones are stored white, and recorded."""
+        side = self._layout.tile
+        unscanned = covering_boxes(self._spans[0][..., 1] == 0)
+        for level, spans in enumerate(self._spans):
+            is_unscanned, step = spans[..., 1] == 0, side << level
+            for box in record.damaged:
+                rows = slice(box.y // step, -(-box.bottom // step))
+                is_unscanned[rows, box.x // step : -(-box.right // step)] = False
+            spans[is_unscanned] = self._white
+        return replace(record, unscanned=tuple(box.scaled(side) for box in unscanned))
 
     def commit(self, record: RestainRecord | None) -> None:
         layout = self._layout
         is_ome = self._path.stem.lower().endswith(".ome")
+        if is_ome and record:
+            record = self._fill_unscanned(record)
         self._fill_empty_sides()
         with tifffile.TiffWriter(self._path, bigtiff=True, ome=is_ome) as tiff:
             for level, box in enumerate(layout.extents):
