@@ -17,6 +17,8 @@ REQUIREMENTS = {
         *("openslide-python", "openslide-bin"),
     ],
     "napari-wsi": ["napari-wsi==1.3.0", "napari", "openslide-python", "openslide-bin"],
+    # Its dependencies include a package that reports on its use.
+    "openvino": ["--no-deps", "openvino"],
     "stains": [
         *("staintools==2.1.2", "spams-bin", "torchstain==1.4.1", "macenko-pca==1.0.4"),
         *("torch", "torchvision", "matplotlib"),
