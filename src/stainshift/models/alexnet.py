@@ -3,26 +3,16 @@
 The paper gives the order of the layers but no sizes. These follow TensorFlow-Slim's AlexNet.
 """
 
-from typing import Any
-
 from torch import Tensor, nn
 
-from stainshift.models.backbones import timm
+from stainshift.models.backbones import register_untrained
 
 _WIDTH = 1024
-default_cfgs = timm.models.generate_default_cfgs(
-    {
-        "ren_alexnet.untrained": {
-            "input_size": (3, 224, 224),
-            "fixed_input_size": True,
-            "mean": (0.5, 0.5, 0.5),
-            "std": (0.5, 0.5, 0.5),
-        }
-    }
-)
 
 
-def _block(inputs: int, outputs: int, size: int, stride: int = 1, padding: int = 0) -> list[Any]:
+def _block(
+    inputs: int, outputs: int, size: int, stride: int = 1, padding: int = 0
+) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
@@ -30,7 +20,6 @@ def _block(inputs: int, outputs: int, size: int, stride: int = 1, padding: int =
 class RenAlexNet(nn.Module):
     def __init__(self, num_classes: int) -> None:
         super().__init__()
-        self.pretrained_cfg = default_cfgs["ren_alexnet"].default.to_dict()
         self.features = nn.Sequential(
             *(*_block(3, 64, 11, stride=4), nn.MaxPool2d(3, 2)),
             *(*_block(64, 192, 5, padding=2), nn.MaxPool2d(3, 2)),
@@ -48,8 +37,4 @@ class RenAlexNet(nn.Module):
         return self.classifier(self.features(images)).mean((2, 3))
 
 
-@timm.models.register_model
-def ren_alexnet(pretrained: bool = False, num_classes: int = 2, **_: Any) -> nn.Module:
-    if pretrained:
-        raise ValueError("it has no pretrained weights; use --no-pretrained")
-    return RenAlexNet(num_classes)
+register_untrained("ren_alexnet", RenAlexNet, 224, is_side_fixed=True)
