@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
+from stainshift.core.errors import OptionError
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -44,7 +46,9 @@ def core_count() -> int:
 
 
 def process_cores() -> int:
-    if limit := os.environ.get("STAINSHIFT_THREADS"):
+    if limit := os.environ.get("STAINSHIFT_THREADS", "").strip():
+        if not limit.removeprefix("-").isdecimal():
+            raise OptionError(f"STAINSHIFT_THREADS must be a whole number, not '{limit}'.")
         return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
