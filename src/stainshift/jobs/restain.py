@@ -35,6 +35,7 @@ from stainshift.models.references import reference_paths
 from stainshift.parallel.workers import Cluster, Steps, Workers
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
 from stainshift.slides.geometry import Box
+from stainshift.slides.restain_record import Damage
 from stainshift.slides.slide import slide_stem
 from stainshift.slides.write import PYRAMID_SUFFIXES, Block, BlockWork, Spread
 from stainshift.stains.fitter import Fitter
@@ -42,7 +43,8 @@ from stainshift.stains.restainer import Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")
 _BLOCKS_PER_TASK = 16
-_MAX_DAMAGED_SHARE = 0.1
+# Shares of the scanned area. Most of that is glass, so 2 % can be a tenth of the tissue.
+_MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.02, 0.3, 512
 
 
 @dataclass(frozen=True)
@@ -83,16 +85,18 @@ class _RestainRun(CohortRun):
         ]
 
 
-def _row(item: Item, stem: str, outcome: float | StainShiftError) -> Row:
+def _row(item: Item, stem: str, outcome: Damage | StainShiftError) -> Row:
     if isinstance(outcome, StainShiftError):
         return new_row(item, stem, FAILED, outcome)
     row = new_row(item, stem, DONE)
-    if outcome > _MAX_DAMAGED_SHARE:
+    is_one_tile = outcome.pixels <= _LARGEST_TILE**2
+    if outcome.share > (_MAX_DAMAGE_IN_ONE_TILE if is_one_tile else _MAX_DAMAGE):
         cause = (
-            f"{outcome:.0%} of it could not be read, and is a gap in {stem}. Copy or scan it again."
+            f"{outcome.share:.0%} of it could not be read, and is a gap in {stem}. "
+            "Copy or scan it again."
         )
         row = new_row(item, stem, INCOMPLETE, cause)
-    return row | {"damaged_share": round(outcome, 6)}
+    return row | {"damaged_share": round(outcome.share, 6)}
 
 
 def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:

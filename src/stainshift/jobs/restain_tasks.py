@@ -17,15 +17,15 @@ from stainshift.slides.formats import PICTURE_SUFFIXES, open_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level
 from stainshift.slides.pixels import RGB, Pixels
-from stainshift.slides.restain_record import RestainRecord, fingerprint
+from stainshift.slides.restain_record import Damage, RestainRecord, fingerprint
 from stainshift.slides.slide import Slide
 from stainshift.slides.write import Block, BlockWork, Spread, write_pyramid
 from stainshift.slides.write_picture import UPRIGHT, UprightLevel, exif_orientation, write_picture
 from stainshift.stains.fitter import Fitter
 from stainshift.stains.restainer import Restainer
 
-# For each item, the share of its scanned area that was damaged, or why it has no result.
-Outcomes = list[float | StainShiftError]
+# For each item, what could not be read, or why it has no result.
+Outcomes = list[Damage | StainShiftError]
 SpreadOf = Callable[[Item, Restainer], Spread]
 
 
@@ -54,7 +54,7 @@ class RestainTasks:
     ) -> Generator[Progress[Outcomes], None, None]:
         restainer, outcomes = self.fit(items), Outcomes()
 
-        def write_tile(job: tuple[Item, Path]) -> float | StainShiftError:
+        def write_tile(job: tuple[Item, Path]) -> Damage | StainShiftError:
             try:
                 return finish(self._write(*job, restainer))
             except (SlideError, OutputError) as error:
@@ -82,13 +82,13 @@ class RestainTasks:
 
     def _write(
         self, item: Item, target: Path, restainer: Restainer, spread: Spread | None = None
-    ) -> Iterator[Progress[float]]:
+    ) -> Iterator[Progress[Damage]]:
         """No ICC profile is kept: it describes the scanner's colours, which are now another's."""
         slide, record = item.open(), RestainRecord(fingerprint(file_of(item.path)))
         if target.suffix.lower() in PICTURE_SUFFIXES:
             level, orientation = _ScannedPart(slide, restainer), exif_orientation(slide.path)
-            damaged = write_picture(level, target, slide.mpp, self.quality, record, orientation)
-            yield Progress("Writing", 1, 1, damaged)
+            damage = write_picture(level, target, slide.mpp, self.quality, record, orientation)
+            yield Progress("Writing", 1, 1, damage)
         else:
             yield from write_pyramid(
                 _pyramid_base(slide, restainer),

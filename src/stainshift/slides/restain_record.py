@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,21 @@ class RestainRecord:
     def to_json(self) -> str:
         fields = {"format": "restained", "version": 1, **vars(self)}
         return json.dumps(fields, separators=(",", ":"))
+
+
+class Damage(NamedTuple):
+    """How much of a slide could not be read. Both are in level-0 pixels."""
+
+    boxes: Sequence[Box] = ()
+    scanned_pixels: int = 0
+
+    @property
+    def pixels(self) -> int:
+        return sum(box.width * box.height for box in self.boxes)
+
+    @property
+    def share(self) -> float:
+        return self.pixels / max(1, self.scanned_pixels)
 
 
 def fingerprint(path: Path) -> str:
@@ -73,10 +89,6 @@ def scanned(pixels: Pixels) -> int:
     """How many pixels the scanner delivered, damaged or not."""
     unscanned = 0 if pixels.gaps is None else np.count_nonzero(pixels.gaps == UNSCANNED)
     return pixels.rgb.size // 3 - int(unscanned)
-
-
-def damaged_share(damaged: Sequence[Box], scanned_pixels: int) -> float:
-    return sum(box.width * box.height for box in damaged) / max(1, scanned_pixels)
 
 
 def read_record(path: Path) -> RestainRecord | None:

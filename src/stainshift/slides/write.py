@@ -19,7 +19,7 @@ from stainshift.parallel.threads import map_ahead
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, assemble
 from stainshift.slides.pixels import RGB, Pixels
-from stainshift.slides.restain_record import RestainRecord, damaged_boxes, damaged_share, scanned
+from stainshift.slides.restain_record import Damage, RestainRecord, damaged_boxes, scanned
 from stainshift.slides.stores import Layout, TiffStore, ZarrStore
 
 PYRAMID_SUFFIXES = (".tif", ".tiff", ".zarr")
@@ -55,9 +55,8 @@ def write_pyramid(
     overwrite: bool = False,
     spread: Spread | None = None,
     record: RestainRecord | None = None,
-) -> Iterator[Progress[float]]:
-    """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless.
-    The last result is the share of the scanned area that was damaged."""
+) -> Iterator[Progress[Damage]]:
+    """The name's ending picks the format. `quality` is JPEG's; None, and zarr, are lossless."""
     is_zarr = path.suffix.lower() == ".zarr"
     if path.suffix.lower() not in PYRAMID_SUFFIXES:
         raise OutputError(f"{path}: a slide is written as .tiff, .ome.tiff or .ome.zarr.")
@@ -78,9 +77,9 @@ def write_pyramid(
                 builder.pass_up(_BLOCK_LEVELS, block.box, block.pixels)
                 damaged += block.damaged
                 scanned_pixels += block.scanned_pixels
-                yield Progress("Writing", done, total, 0.0)
+                yield Progress("Writing", done, total, Damage())
             store.commit(record and replace(record, damaged=tuple(damaged)))
-    yield Progress("Writing", total, total, damaged_share(damaged, scanned_pixels))
+    yield Progress("Writing", total, total, Damage(damaged, scanned_pixels))
 
 
 def _encode_block(layout: Layout, encode: Encode, source: Level, box: Box) -> Block:

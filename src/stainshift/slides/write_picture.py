@@ -17,9 +17,9 @@ from stainshift.slides.levels import Level, assemble
 from stainshift.slides.pixels import Pixels
 from stainshift.slides.restain_record import (
     KEY,
+    Damage,
     RestainRecord,
     damaged_boxes,
-    damaged_share,
     scanned,
 )
 
@@ -35,8 +35,8 @@ def write_picture(
     quality: int | None,
     record: RestainRecord,
     orientation: int = UPRIGHT,
-) -> float:
-    """Replaces `path`, and returns the share of the scanned area that was damaged."""
+) -> Damage:
+    """Replaces `path`."""
     if source.width * source.height > _MAX_PIXELS or max(source.extent) > _MAX_SIDE:
         raise OutputError(f"{path}: this is too large for PNG or JPEG. Write it as .tiff.")
     pixels, is_png = source.read(source.extent), path.suffix.lower() == ".png"
@@ -54,7 +54,7 @@ def write_picture(
             _save_png(draft, pixels, mpp, record, tags)
         else:
             draft.write_bytes(_jpeg(pixels, mpp, quality or 100, record, tags))
-    return damaged_share(record.damaged, scanned(pixels))
+    return Damage(record.damaged, scanned(pixels))
 
 
 def _save_png(
