@@ -1,251 +1,184 @@
-"""Ren et al.'s Table 4 and Wagner et al.'s Figure 4 on Kather et al.'s colon tiles.
+"""How much of the gap between two labs `adapt` closes, at any share of tumour.
 
-    python benchmarks/adaptation.py KATHER2016/tiles.csv [--tables]
+    python benchmarks/adaptation.py DATA [--device cuda] [--workers 16] [--only far] [--tables]
 
-Each core runs one experiment at a time. Finished ones are kept, so it can be stopped and run again.
-`--tables` only prints what is there. docs/benchmarks.md says how the recipes are scaled down.
+DATA holds `pcam/` and `kather2016/`; `adaptation_data.py` says how they are split. Finished runs
+are kept, so it can be stopped and run again. `--tune` tries the baseline's settings instead, on the
+seed that `auto` was developed on.
 """
 
+import argparse
+import itertools
+import json
 import multiprocessing
 import os
 import shutil
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import replace
-from functools import cache
-from pathlib import Path
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from adaptation_data import HOSPITALS, NO_SHIFTS, RECIPE, SEEDS, SHARES, SHIFTS, items, split_of
+from adaptation_tables import print_tables
+from filelock import FileLock
 from peers import WORK
 
 FOLDER = WORK / "adaptation"
-SEEDS = (0, 1, 2)
-FOUR = ["lymphocytes", "mucosa", "stroma", "tumour"]
-SIX = ["complex", "debris", *FOUR]
-RED, REST = ["s01", "s03", "s07", "s08", "s10"], ["s02", "s05", "s06", "s09"]
-SHIFTS = {
-    "far": (FOUR, ["s02", "s06"], ["s01", "s07", "s08", "s10"]),
-    "red-to-rest": (SIX, RED, REST),
-    "rest-to-red": (SIX, REST, RED),
+METHODS = {
+    "with source": {},
+    "weights alone": {},
+    "siamese": {"method": "siamese", "steps": 100, "learning_rate": 1e-5},
 }
-SOURCE = {
-    "arch": "mobilenetv3_small_100.lamb_in1k",
-    "input_size": 96,
-    "steps": 300,
-    "augment": "geometric",
+TUNING = {
+    f"siamese, {steps} steps at {rate:g}": {
+        "method": "siamese",
+        "steps": steps,
+        "learning_rate": rate,
+    }
+    for steps in (10, 30, 100)
+    for rate in (1e-6, 1e-5, 1e-4, 3e-4)
 }
-ADAPTATIONS = {
-    "auto": {},
-    "auto, no source": {},
-    "siamese": {"method": "siamese", "steps": 100},
-    "adversarial": {"method": "adversarial", "steps": 100},
-    "batch-norm": {"method": "batch-norm"},
-    "colour-augmentation": {"method": "colour-augmentation", "steps": 160},
-    "generate-to-adapt": {"method": "generate-to-adapt", "steps": 60, "batch_size": 16},
-    "self-training": {
-        "method": "self-training",
-    },
-    "siamese, concatenated": {"method": "siamese", "steps": 100, "pair_head": "concatenated"},
-    "siamese, regions as slides": {"method": "siamese", "steps": 100},
-}
-FIRST_SEED_ONLY = ("siamese, concatenated", "siamese, regions as slides")
-REFERENCE_POOL, DRAWS, ENSEMBLES = 16, 10, (1, 2, 5, 10)
-CASES = ("no shift", "90 % one class", "lacks a class")
-ODD_CLASSES = ("tumour", "stroma", "lymphocytes")
-SITES, AUGMENTATIONS = ("red", "purple", "blue"), ("geometric", "hsv-strong", "histaugan")
-WAGNER = {"input_size": 64, "steps": 120, "batch_size": 32, "learning_rate": 1e-3, "validation": 0}
+DEVELOPMENT_SEED = 10
+_HINT_TILES = 512
 
 
-@cache
-def tiles():
-    """In the order of their patients, which is the order in which an ensemble scores them."""
+class Run(NamedTuple):
+    """`by_slide` adapts on half of PCam's test slides, since the Siamese loss needs slide ids."""
+
+    method: str
+    shift: str
+    seed: int
+    share: float | None = None
+    by_slide: bool = False
+
+    @property
+    def name(self):
+        return " ".join(map(str, self))
+
+    @property
+    def path(self):
+        return FOLDER / "results" / f"{self.name}.json"
+
+
+def runs(options):
+    if options.tune:
+        grid = itertools.product(TUNING, ("radboud-to-utrecht", "far"), (0.5, 0.1))
+        return [Run(m, shift, DEVELOPMENT_SEED, s, shift in HOSPITALS) for m, shift, s in grid]
+    found = [Run("target's labels", shift, seed) for seed in options.seeds for shift in SHIFTS]
+    for seed, share, shift in itertools.product(options.seeds, SHARES, (*SHIFTS, *NO_SHIFTS)):
+        found += [Run(method, shift, seed, share) for method in ("with source", "weights alone")]
+        if shift in SHIFTS:
+            found.append(Run("siamese", shift, seed, share, shift in HOSPITALS))
+        if shift in HOSPITALS:
+            found.append(Run("with source", shift, seed, share, by_slide=True))
+    return [run for run in found if all(word in run.name for word in options.only)]
+
+
+def trained(name, table, seed, device):
+    """Once, by whichever process needs it first."""
     import stainshift
 
-    table = pd.read_csv(sys.argv[1]).assign(item=stainshift.load_data(sys.argv[1]))
-    return table.sort_values("patient", kind="stable")
-
-
-def of(classes, patients):
-    return tiles()[tiles().label.isin(classes) & tiles().patient.isin(patients)]
-
-
-def chosen(table, share, seed):
-    return np.random.default_rng(seed).permutation(len(table)) < share * len(table)
-
-
-def trained(name, table, **settings):
-    import stainshift
-
-    if not (folder := FOLDER / "models" / name).exists():
-        stainshift.train(list(table.item), folder, **settings)
+    folder = FOLDER / "models" / f"{name} {seed}"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            stainshift.train(items(table), folder, seed=seed, device=device, **RECIPE)
     return stainshift.load_classifier(folder)
 
 
-def adapted(name, model, target, source, seed, **settings):
+def probabilities(model, table, device, turns=0):
+    """For each tile, and the index of its true class."""
+    from stainshift.core.progress import returned
+    from stainshift.data.label_rules import LabelRules
+    from stainshift.data.patch_sets import cut_patches
+    from stainshift.inference.cached import cached_features
+
+    patches = returned(cut_patches(items(table), model.patch_shape, LabelRules(), len(table)))
+    found = model.head(cached_features(model.predictor(device), patches, turns))
+    return found, np.array([model.classes.index(label) for label in patches.labels])
+
+
+def recalls(model, table, device):
+    found, truth = probabilities(model, table, device)
+    return {model.classes[c]: np.mean(found[truth == c].argmax(1) == c) for c in np.unique(truth)}
+
+
+def hints(original, adapted, table, device):
+    """What can be said without labels, each signed so that more would be taken for better."""
+    calls, confidence, flip_rate, evenness = [], [], [], []
+    for model in (original, adapted):
+        plain, turned = (probabilities(model, table, device, turns)[0] for turns in (0, 1))
+        calls.append(plain.argmax(1))
+        confidence.append(plain.max(1).mean())
+        flip_rate.append(np.mean(plain.argmax(1) != turned.argmax(1)))
+        evenness.append(1 - np.bincount(calls[-1]).max() / len(plain))
+    return {
+        "changed calls": np.mean(calls[0] != calls[1]),
+        "higher confidence": float(confidence[1] - confidence[0]),
+        "lower flip rate": flip_rate[0] - flip_rate[1],
+        "more even shares": evenness[1] - evenness[0],
+    }
+
+
+def measure(run, data, device):
     import stainshift
 
-    out = FOLDER / "models" / name
-    source = None if "no source" in name else list(source.item)
-    result = stainshift.adapt(
-        model, target, out, source=source, seed=seed, overwrite=True, **settings
+    split = split_of(run.shift, data, run.seed)
+    split = split.within(split.test) if run.by_slide else split
+    original = trained(NO_SHIFTS.get(run.shift, run.shift), split.source, run.seed, device)
+    found = {"home": recalls(original, split.home, device)}
+    found["before"] = recalls(original, split.test, device)
+    if run.share is None:
+        model = trained(f"{run.shift} target", split.target, run.seed, device)
+        return found | {"after": recalls(model, split.test, device)}
+    target, out = split.unlabelled(run.share), FOLDER / "models" / run.name
+    settings = (METHODS | TUNING)[run.method] | {"seed": run.seed, "device": device}
+    source = None if run.method == "weights alone" else items(split.source)
+    start = time.process_time()
+    model = stainshift.adapt(
+        original, items(target), out, source=source, overwrite=True, **settings
     )
-    shutil.rmtree(out)
-    return result
+    found |= {"seconds": time.process_time() - start, "tiles": len(target)}
+    for folder in (out, f"{out}.run"):
+        shutil.rmtree(folder)
+    some = target.sample(frac=1, random_state=0).head(_HINT_TILES)
+    return found | {
+        "after": recalls(model, split.test, device),
+        "hints": hints(original, model, some, device),
+        "remark": model.config.context.adaptation["remark"],
+    }
 
 
-def probabilities(model, table):
-    import stainshift
+def record(run, data, device):
+    from stainshift.core.output import atomic_output
 
-    return stainshift.evaluate(model, list(table.item)).scores.probabilities
-
-
-def scored(table, classes, found, parts):
-    """Balanced accuracy by patch, and of the regions' votes, on each part of the table."""
-    from stainshift.evaluation.metrics import Scores
-    from stainshift.evaluation.results import Level
-
-    truth, regions = table.label.map(classes.index).to_numpy(), pd.factorize(table.region)[0]
-    for part, rows in parts.items():
-        scores = Scores(classes, truth, found).subset(rows)
-        votes = Level([scores], regions[rows]).voted(regions[rows]).scores[0]
-        figures = {"patches": scores.balanced_accuracy, "regions": votes.balanced_accuracy}
-        yield {"part": part, "accuracy": scores.accuracy, **figures}
-
-
-def setting(shift, seed):
-    classes, source, target = SHIFTS[shift]
-    source, target = of(classes, source), of(classes, target)
-    is_held_out = chosen(target, 0.2, seed)
-    parts = {"adapted on": ~is_held_out, "held out": is_held_out}
-    return trained(f"{shift} {seed}", source, seed=seed, **SOURCE), source, target, parts
-
-
-def ren(row, shift, seed):
-    model, source, target, parts = setting(shift, seed)
-    seen = target[parts["adapted on"]]
-    items = list(seen.item)
-    if "regions" in row:
-        items = [replace(item, slide=name) for item, name in zip(items, seen.region, strict=True)]
-    if row != "unadapted":
-        model = adapted(f"{row} {shift} {seed}", model, items, source, seed, **ADAPTATIONS[row])
-    about = {"row": row, "remark": model.config.context.adaptation.get("remark")}
-    found = probabilities(model, target)
-    return [about | each for each in scored(target, model.classes, found, parts)]
-
-
-def ensembles(method, shift, seed):
-    """Each reference's logits are computed once, and every draw averages some of them."""
-    from scipy.special import softmax
-
-    model, source, target, parts = setting(shift, seed)
-    seen, settings = list(target.item[parts["adapted on"]]), {"references": REFERENCE_POOL}
-    model = adapted(
-        f"{method} {shift} {seed}", model, seen, source, seed, method=method, **settings
-    )
-    logits = np.concatenate(
-        [_logits_by_reference(model, list(slide.item)) for _, slide in target.groupby("patient")], 1
-    )
-    rng = np.random.default_rng(seed)
-    return [
-        {"row": f"{method}, {size}", "draw": draw} | each
-        for size in ENSEMBLES
-        for draw in range(DRAWS)
-        for each in scored(
-            target,
-            model.classes,
-            softmax(logits[rng.permutation(REFERENCE_POOL)[:size]].mean(axis=0), axis=1),
-            parts,
-        )
-    ]
-
-
-def _logits_by_reference(model, items):
-    from stainshift.data.tiles import read_tile
-    from stainshift.models.normalisation import fit_restainers
-
-    size, engine = model.config.input_size, model.predictor().engine
-    patches = np.stack([read_tile(item.open(), model.patch_microns, size) for item in items])
-    return [engine.logits(restain(patches)) for restain in fit_restainers(None, items, model)]
-
-
-def safety(case, row, seed):
-    """Each seed has another shift, and another class that fills the target or is missing."""
-    model, source, target, _ = setting(list(SHIFTS)[seed], seed)
-    is_odd = (target.label == ODD_CLASSES[seed]).to_numpy()
-    is_seen = ~is_odd
-    if case == "no shift":
-        half = chosen(source, 0.5, seed)
-        source, target, is_seen = source[half], source[~half], np.ones((~half).sum(), bool)
-        model = trained(f"half {seed}", source, seed=seed, **SOURCE)
-    elif case == "90 % one class":
-        is_seen = is_odd.copy()
-        is_seen[~is_odd] = chosen(target[~is_odd], is_odd.sum() / 9 / (~is_odd).sum(), seed)
-    if row != "unadapted":
-        model = adapted(f"{case} {row} {seed}", model, list(target.item[is_seen]), source, seed)
-    parts = {"adapted on": is_seen, "all classes": np.ones(len(target), bool)}
-    about = {"row": row, "remark": model.config.context.adaptation.get("remark")}
-    found = probabilities(model, target)
-    return [about | each for each in scored(target, model.classes, found, parts)]
-
-
-def wagner(augment, site, seed):
-    """One of the site's patients is held out, for the in-domain bar."""
-    import stainshift
-
-    own = tiles()[tiles().site == site]
-    is_held_out = own.patient == own.patient.unique()[seed % own.patient.nunique()]
-    labels, name = stainshift.LabelRules(positive="tumour"), f"{augment} {site} {seed}"
-    settings = {"recipe": "wagner", "augment": augment, "labels": labels, "seed": seed} | WAGNER
-    model = trained(name, own[~is_held_out], **settings)
-    tests = {other: tiles()[tiles().site == other] for other in SITES if other != site}
-    tests |= {"in-domain": own[is_held_out]} if augment == "geometric" else {}
-    found = {name: stainshift.evaluate(model, list(t.item)).scores for name, t in tests.items()}
-    shutil.rmtree(model.folder)
-    return [{"test": name, "PR-AUC": s.pr_auc, "F1": s.f1} for name, s in found.items()]
-
-
-def experiments():
-    """In waves, since later ones need the source models of earlier ones."""
-    runs = [(shift, seed) for seed in SEEDS for shift in SHIFTS]
-    yield [(ren, "unadapted", *run) for run in runs]
-    yield [
-        *((safety, case, "unadapted", seed) for case in CASES for seed in SEEDS),
-        *((ren, row, *run) for row in list(ADAPTATIONS)[:3] for run in runs),
-    ]
-    rows = [row for row in list(ADAPTATIONS)[3:] if row not in FIRST_SEED_ONLY]
-    yield [
-        *((safety, c, row, s) for c in CASES for row in list(ADAPTATIONS)[:2] for s in SEEDS),
-        *((ren, row, *run) for row in rows for run in runs),
-        *((ensembles, method, *run) for method in ("macenko", "spcn") for run in runs),
-        *((wagner, name, site, seed) for seed in SEEDS for name in AUGMENTATIONS for site in SITES),
-        *((ren, row, shift, 0) for row in FIRST_SEED_ONLY for shift in SHIFTS),
-    ]
-
-
-def result_path(experiment, first, second, seed):
-    return FOLDER / "results" / f"{experiment.__name__} {first} {second} {seed}.csv"
-
-
-def run(experiment, first, second, seed):
-    from stainshift.core.output import write_table
-
-    about = {"experiment": experiment.__name__, "first": first, "second": second, "seed": seed}
-    rows = [about | row for row in experiment(first, second, seed)]
-    write_table(path := result_path(experiment, first, second, seed), rows)
-    return path.stem
+    found = run._asdict() | {"device": device} | measure(run, data, device)
+    with atomic_output(run.path) as draft:
+        draft.write_text(json.dumps(found))
 
 
 def main():
-    from adaptation_tables import print_tables
-
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--workers", type=int, help="one for each core by default")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--only", nargs="+", default=(), help="words in the names of the runs")
+    parser.add_argument("--tune", action="store_true")
+    parser.add_argument("--tables", action="store_true", help="only print what is there")
+    options = parser.parse_args()
+    waiting = [run for run in runs(options) if not (options.tables or run.path.exists())]
     os.environ |= {"OMP_NUM_THREADS": "1", "STAINSHIFT_THREADS": "1"}
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for wave in [] if "--tables" in sys.argv else experiments():
-            waiting = [pool.submit(run, *each) for each in wave if not result_path(*each).exists()]
-            for done in as_completed(waiting):
-                print(done.exception() or done.result(), file=sys.stderr, flush=True)
-    print_tables(pd.concat(map(pd.read_csv, sorted(Path(FOLDER, "results").glob("*.csv")))))
+    work = partial(record, data=options.data, device=options.device)
+    with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
+        names = {pool.submit(work, run): run.name for run in waiting}
+        for done in as_completed(names):
+            print(names[done], done.exception() or "", file=sys.stderr, flush=True)
+    results = [json.loads(run.path.read_text()) for run in runs(options) if run.path.exists()]
+    print(f"{len(results)} of {len(runs(options))} runs are done.")
+    print_tables(pd.DataFrame(results))
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ _COLON = {
 }
 _REGIONS_KEPT_AT_HOME = 0.2
 SHIFTS = (*HOSPITALS, *_COLON)
+NO_SHIFTS = {"radboud": "radboud-to-utrecht", "utrecht": "utrecht-to-radboud", "red": "red-to-rest"}
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,20 @@ class Split:
         total = min(_PCAM_TILES_PER_CLASS, *(len(part) / each for part, each in wanted if each))
         return pd.concat([part.head(round(total * each)) for part, each in wanted])
 
-    def swapped(self):
-        """The second lab as the source. A model of it is the far end of the gap, and adapting
-        that model to `target` is a run without any shift."""
-        return replace(self, source=self.target, home=self.test)
+    def within(self, tiles):
+        """Half of these tiles' slides (for the colon, regions) to adapt on, and half to score on.
+        `split.within(split.test)` is a PCam split whose target has real slide ids."""
+        groups = tiles.get("region", tiles.slide)
+        labels = tiles.groupby(groups).label.max().sample(frac=1, random_state=self.seed)
+        is_target = groups.map(labels.groupby(labels).cumcount() % 2 == 0)
+        return replace(self, target=tiles[is_target], test=tiles[~is_target])
 
 
 def split_of(shift, data, seed):
     """For the colon, odd seeds exchange the patients that are adapted on and scored on."""
+    if shift in NO_SHIFTS:
+        split = split_of(NO_SHIFTS[shift], data, seed)
+        return split.within(split.home)
     if shift in HOSPITALS:
         train, test = (_table(Path(data, "pcam", name)) for name in ("train.csv", "test.csv"))
         train = train.sample(frac=1, random_state=0)

@@ -1,60 +1,100 @@
-"""The results of `adaptation.py` as Markdown."""
+"""The results of `adaptation.py` as Markdown. Accuracy is balanced, and in %."""
 
+import numpy as np
 import pandas as pd
+from adaptation_data import NO_SHIFTS
+
+AUTO = ["with source", "weights alone"]
 
 
 def show(title, table):
-    print(f"\n### {title}\n\n| | {' | '.join(table.columns)} |\n|---{'|---' * table.shape[1]}|")
+    names = list(map(str, table.columns))
+    print(f"\n### {title}\n\n| | {' | '.join(names)} |\n|---{'|---' * len(names)}|")
     for name, row in table.iterrows():
         cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def mean_and_spread(values):
-    return f"{values.mean():.1f}" + f" ± {values.std():.1f}" * (len(values) > 1)
+def with_figures(results):
+    def recall_margin(run):
+        return min(run.after[c] - min(run.before[c], run.home.get(c, 1)) for c in run.after)
+
+    def accuracy(recalls):
+        return 100 * np.mean(list(recalls.values()))
+
+    results = results.assign(
+        original=results.before.map(accuracy),
+        accuracy=results.after.map(accuracy),
+        recall_margin=100 * results.apply(recall_margin, axis=1),
+        share=(100 * results.share).map("{:.0f} %".format),
+    )
+    ceiling = results[results.method == "target's labels"].set_index(["shift", "seed"]).accuracy
+    results = results.join(ceiling.rename("ceiling"), on=["shift", "seed"])
+    gain, gap = (results[name] - results.original for name in ("accuracy", "ceiling"))
+    return results.assign(gain=gain, gap=gap)
 
 
-def ren_tables(results):
-    seen = results[results.part == "adapted on"]
-    table = seen.pivot_table("patches", "row", "second", mean_and_spread)
-    for part, rows in results.groupby("part"):
-        for level in ("patches", "regions"):
-            table[f"{level}, {part}"] = rows.pivot_table(level, "row", "second").mean(axis=1)
-    show("Ren et al., Table 4", table.sort_values("patches, adapted on"))
-    for part in ("adapted on", "held out"):
-        error = 100 - table[f"patches, {part}"]
-        if {"auto", "auto, no source", "siamese"} <= set(error.index):
-            gain = error["unadapted"] - error
-            print(
-                f"\n{part}: auto's error is {error['auto'] / error['unadapted']:.2f}x unadapted "
-                f"and {error['auto'] / error['siamese']:.2f}x Siamese; without source data it has "
-                f"{gain['auto, no source'] / gain['auto']:.0%} of the gain."
-            )
+def gap_closed(runs):
+    """Of the mean gap. A single run's gap can be nil or negative."""
+    runs = runs.dropna(subset="gap")
+    return f"{100 * runs.gain.sum() / runs.gap.sum():.0f} %" if runs.gap.sum() > 0 else "no gap"
 
 
-def safety_tables(results):
-    for part, rows in results.groupby("part"):
-        for figure in ("patches", "accuracy"):
-            show(f"Odd targets: {figure}, {part}", rows.pivot_table(figure, "first", "row"))
+def by_share(runs, figure):
+    table = runs.groupby(["shift", "share"], sort=False).apply(figure).unstack()
+    return table[runs.share.unique()]
 
 
-def wagner_tables(results):
-    name = results["first"].where(results.test != "in-domain", "in-domain, geometric")
-    by_run = results.groupby([name.rename("bar"), "second", "seed"])[["PR-AUC", "F1"]].mean()
-    for figure in ("PR-AUC", "F1"):
-        table = by_run.pivot_table(figure, "bar", "second", mean_and_spread)
-        table["mean"] = by_run.groupby("bar")[figure].mean()
-        show(f"Wagner et al., Figure 4: {figure}, by training site", table)
+def auto_tables(method, runs):
+    table = runs.groupby("shift")[["original", "ceiling"]].mean()
+    table = table.join(by_share(runs, lambda each: each.accuracy.mean()))
+    show(f"{method}: mean accuracy, by the target's share of tumour", table)
+    if len(shifted := runs[~runs["shift"].isin(NO_SHIFTS)]):
+        table = by_share(shifted, gap_closed)
+        table.loc["all"] = shifted.groupby("share").apply(gap_closed)
+        show(f"{method}: gap closed", table)
+    show(f"{method}: worst seed against the original", by_share(runs, lambda r: r.gain.min()))
+    worst = by_share(runs, lambda each: each.recall_margin.min())
+    show(f"{method}: worst recall against the lower of the original's at home and away", worst)
+    print(
+        f"\nOf {len(runs)} runs, {(runs.gain < -1).sum()} lost over 1 point of accuracy, and "
+        f"{(runs.recall_margin < -10).sum()} over 10 points of a class's recall."
+    )
+
+
+def baseline_table(results):
+    keys = ["shift", "seed", "share", "by_slide"]
+    errors = 100 - results.pivot(index=keys, columns="method", values="accuracy")
+    errors = errors[["with source", "siamese"]].dropna()
+    table = pd.concat([errors.groupby("shift").mean(), errors.mean().to_frame("all").T])
+    table["ratio"] = (table["with source"] / table.siamese).map("{:.2f}x".format)
+    show("Error against adversarial + Siamese, mean over shares", table)
+
+
+def hint_table(runs):
+    """Only runs that changed the model: the others show no hints."""
+    hints = pd.DataFrame(list(runs.hints), runs.index)
+    hints = hints[hints["changed calls"] > 0]
+    gain, is_auto = runs.gain[hints.index], runs.method[hints.index].isin(AUTO)
+    table = {
+        f"Spearman, {len(gain)} runs": hints.corrwith(gain, method="spearman").round(2).map(str),
+        "auto only": hints[is_auto].corrwith(gain[is_auto], method="spearman").round(2).map(str),
+        f"Improved, of the {(gain < -1).sum()} that lost over 1 point": (
+            (hints[gain < -1] > 0).sum().map(str)
+        ),
+    }
+    show("Hints against the real change in accuracy", pd.DataFrame(table))
 
 
 def print_tables(results):
-    figures = results.columns.intersection(["patches", "regions", "accuracy", "PR-AUC", "F1"])
-    results = results.reset_index(drop=True)
-    results[figures] = 100 * results[figures].apply(pd.to_numeric)
-    for names, tables in (
-        (["ren", "ensembles"], ren_tables),
-        (["safety"], safety_tables),
-        (["wagner"], wagner_tables),
-    ):
-        if len(rows := results[results.experiment.isin(names)]):
-            tables(rows)
+    if results.empty:
+        return
+    results = with_figures(results)
+    if (is_tuning := results.method.str.startswith("siamese,")).any():
+        show("Tuning", results[is_tuning].groupby("method")[["accuracy"]].mean())
+    for method, runs in results[results.method.isin(AUTO) & ~results.by_slide].groupby("method"):
+        auto_tables(method, runs)
+    if {"with source", "siamese"} <= set(results.method):
+        baseline_table(results)
+    if "hints" in results:
+        hint_table(results.dropna(subset="hints"))
