@@ -208,7 +208,7 @@ def test_an_audit_of_images_with_no_resolution(widget, finish, press, ready, tmp
     widget.rate("Simulated")
     window = ready(widget.rating)
     press(*"30x")
-    assert saved(window.sitting.study) == {0: 2, 1: CANNOT_TELL, 2: OTHER}
+    assert saved(window.session.study) == {0: 2, 1: CANNOT_TELL, 2: OTHER}
     window.close()
     widget.write_report()
     finish(widget.tasks)

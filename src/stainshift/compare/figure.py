@@ -23,7 +23,7 @@ from stainshift.core.errors import OptionError
 from stainshift.core.output import require_not_input
 from stainshift.heatmaps.overlays import Overlay
 from stainshift.histaugan.styles import Domain, Style
-from stainshift.models.references import as_reference, reference_paths
+from stainshift.models.references import ReferenceLike, as_reference, reference_paths
 from stainshift.reports.figures import add_scale_bar, plain, write_figure
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.geometry import Box
@@ -95,7 +95,7 @@ def caption(recipe: Recipe, name_a: str, name_b: str) -> str:
 
 def compare_stains(
     slide: SlideLike,
-    reference: Any,
+    reference: ReferenceLike,
     out: str | PathLike[str],
     *,
     panes: Sequence[str] = DEFAULT_PANES,

@@ -20,7 +20,7 @@ _FIELD_SIDE = 256
 
 
 def field_of(slide: Slide, centre: tuple[float, float] | None) -> RGB:
-    """Level-0 pixels about `centre` or, by default, about the place deepest inside the tissue."""
+    """Level-0 pixels about `centre` or, by default, about the point deepest inside the tissue."""
     if centre is None:
         depth = ndimage.distance_transform_cdt(np.pad(slide.tissue.mask, 1))[1:-1, 1:-1]
         row, column = np.unravel_index(depth.argmax(), depth.shape)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainshift.core.progress import Progress
 from stainshift.slides.geometry import Box
@@ -24,7 +24,7 @@ class Patched(Restainer):
     box: Box
     rgb: RGB
 
-    def __call__(self, rgb: Any) -> RGB:
+    def __call__(self, rgb: ArrayLike) -> RGB:
         return self.preview(rgb)
 
     def read(self, level: Level, box: Box) -> Pixels:

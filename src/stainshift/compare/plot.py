@@ -1,7 +1,6 @@
 """Drawing a sweep."""
 
-from typing import Any
-
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from stainshift.compare.panes import PANES, SLIDERS
@@ -9,7 +8,7 @@ from stainshift.compare.predictions import Sweep
 from stainshift.reports.figures import plain
 
 
-def draw_sweep(figure: Any, sweep: Sweep, name: str) -> None:
+def draw_sweep(figure: Figure, sweep: Sweep, name: str) -> None:
     """Flat lines mean that the model does not depend on the stain."""
     index = sweep.classes.index(name)
     above, below = figure.subplots(2, 1, sharex=True)

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".tiff")
 
 
-def write_figure(figure: Any, path: Path, overwrite: bool = False) -> None:
+def write_figure(figure: "Figure", path: Path, overwrite: bool = False) -> None:
     if path.suffix.lower() not in FIGURE_SUFFIXES:
         raise OutputError(f"{path}: a figure's name ends in {', '.join(FIGURE_SUFFIXES)}.")
     with atomic_output(path, overwrite) as draft:
@@ -32,7 +37,7 @@ def scale_bar(width: float, microns_per_unit: float | None) -> tuple[float, str]
     return length / unit, label if microns_per_unit else f"{length:g} px"
 
 
-def add_scale_bar(axes: Any, microns_per_unit: float | None) -> None:
+def add_scale_bar(axes: "Axes", microns_per_unit: float | None) -> None:
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
     left, right = axes.get_xlim()
@@ -48,7 +53,7 @@ def add_scale_bar(axes: Any, microns_per_unit: float | None) -> None:
     axes.add_artist(bar)
 
 
-def picture_grid(rows: Mapping[str, Sequence[tuple[str, Any]]]) -> Any:
+def picture_grid(rows: Mapping[str, Sequence[tuple[str, "ArrayLike"]]]) -> "Figure":
     """A figure with a labelled row of titled pictures for each entry."""
     from matplotlib.figure import Figure
 
@@ -66,7 +71,7 @@ def picture_grid(rows: Mapping[str, Sequence[tuple[str, Any]]]) -> Any:
     return figure
 
 
-def picture_strips(rows: Mapping[str, Any]) -> Any:
+def picture_strips(rows: Mapping[str, "ArrayLike"]) -> "Figure":
     """A narrow figure with one wide picture under each title."""
     from matplotlib.figure import Figure
 

@@ -3,23 +3,28 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
 from PIL import Image
 
 from stainshift.core.errors import OutputError
 from stainshift.core.output import atomic_output, require_free
 from stainshift.core.provenance import provenance
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def embedded(picture: Any) -> str:
-    """A matplotlib figure or an RGB array, as the `src` of an image."""
-    buffer, kind = io.BytesIO(), "png" if hasattr(picture, "savefig") else "jpeg"
-    if kind == "png":
-        picture.savefig(buffer, format=kind)
+
+def embedded(picture: "Figure | NDArray[np.uint8]") -> str:
+    """A figure or an RGB array, as the `src` of an image."""
+    buffer = io.BytesIO()
+    if isinstance(picture, np.ndarray):
+        Image.fromarray(picture).save(buffer, kind := "jpeg", quality=85)
     else:
-        Image.fromarray(picture).save(buffer, kind, quality=85)
+        picture.savefig(buffer, format=(kind := "png"))
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
@@ -29,7 +34,7 @@ def require_report_path(path: Path, overwrite: bool) -> None:
     require_free(path, overwrite)
 
 
-def write_report(template: str, path: Path, overwrite: bool, **values: Any) -> None:
+def write_report(template: str, path: Path, overwrite: bool, **values: object) -> None:
     pages = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
@@ -39,8 +44,8 @@ def write_report(template: str, path: Path, overwrite: bool, **values: Any) -> N
         draft.write_text(page, encoding="utf-8")
 
 
-def percent(shares: Any) -> str:
+def percent(shares: float | tuple[float, float] | None) -> str:
     """Of one share, or of the two ends of a range."""
-    if isinstance(shares, tuple | list):
+    if isinstance(shares, tuple):
         return f"{100 * shares[0]:.1f} to {100 * shares[1]:.1f}"
     return "–" if shares is None else f"{100 * shares:.1f}"

@@ -18,6 +18,7 @@ from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data, load_data
 from stainshift.evaluation.ssim import MIN_SIDE, structure_scores
 from stainshift.methods import RESTAINERS, fitter
+from stainshift.models.references import ReferenceLike
 from stainshift.review.damage import damaged
 from stainshift.review.keys import Key, Pair, Role
 from stainshift.review.study import (
@@ -38,6 +39,8 @@ from stainshift.stains.restainer import Restainer
 if TYPE_CHECKING:
     from shapely import Geometry
 
+    from stainshift.histaugan.model import GanLike
+
 _LARGEST_SIDE = 1024
 # Each control's share of the test pairs, and its minimum number.
 _CONTROLS = {"repeat": (0.15, 3), "identical": (0.05, 2), "damaged": (0.05, 2)}
@@ -51,8 +54,8 @@ class ReviewSettings:
     `domain` if that is given. Without a `seed`, nobody can work out the order."""
 
     methods: Sequence[str]
-    reference: Any = "centre-0"
-    gan: Any = None
+    reference: ReferenceLike = "centre-0"
+    gan: "GanLike | None" = None
     domain: dict[str, float] | None = None
     tiles: int = 20
     side: int = 512

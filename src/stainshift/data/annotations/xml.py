@@ -89,4 +89,4 @@ def _region(region: Element) -> shapely.Geometry:
         (left, top), (right, bottom) = points
         points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         points = ellipse_in(points) if kind == _ELLIPSE else points
-    return polygon(points if kind in (_FREEHAND, _RECTANGLE, _ELLIPSE) else [])
+    return polygon(points if kind in (_FREEHAND, _RECTANGLE, _ELLIPSE) else points[:0])

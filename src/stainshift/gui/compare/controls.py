@@ -1,9 +1,9 @@
 """The ticks and sliders that make a `Recipe`, and the swatches of the fitted stains."""
 
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
+from napari import Viewer
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
@@ -41,7 +41,7 @@ class Controls(QWidget):
     changed = Signal()
     refit_needed = Signal()
 
-    def __init__(self, viewer: Any, slides: SlidePicker) -> None:
+    def __init__(self, viewer: Viewer, slides: SlidePicker) -> None:
         super().__init__()
         self._draw = 0
         self.ticks = {

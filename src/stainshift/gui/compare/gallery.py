@@ -1,9 +1,9 @@
 """A window for the HistAuGAN gallery."""
 
 from pathlib import Path
-from typing import Any
 
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QFileDialog, QWidget
 
@@ -14,7 +14,7 @@ from stainshift.reports.figures import write_figure
 
 
 class GalleryWindow(QDialog):
-    def __init__(self, parent: QWidget, figure: Any) -> None:
+    def __init__(self, parent: QWidget, figure: Figure) -> None:
         super().__init__(parent, windowTitle="HistAuGAN gallery")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.figure, self._note = figure, Note(" ")

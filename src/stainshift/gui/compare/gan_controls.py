@@ -1,7 +1,7 @@
 """Choosing a HistAuGAN and its style."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton, QWidget
@@ -153,7 +153,7 @@ class GanControls(QWidget):
     def _announce(self, *_: object) -> None:
         self.changed.emit()
 
-    def _set_attribute(self, values: Any) -> None:
+    def _set_attribute(self, values: Iterable[float]) -> None:
         _set_quietly(self.attributes, values)
         self.changed.emit()
 
@@ -176,6 +176,6 @@ class GanControls(QWidget):
             self.imitate(Path(name))
 
 
-def _set_quietly(sliders: list[Slider], values: Any) -> None:
+def _set_quietly(sliders: list[Slider], values: Iterable[float]) -> None:
     for slider, value in zip(sliders, values, strict=True):
         slider.set_quietly(value)

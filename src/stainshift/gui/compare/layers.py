@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
+from napari import Viewer
 from napari.layers import Image
 
 from stainshift.compare.panes import PANES
@@ -27,14 +27,14 @@ class PaneLayers:
     napari groups a grid by list position, and gives no cell to a group that is all hidden.
     """
 
-    def __init__(self, viewer: Any, slide_layer: Any, order: Iterable[str] = PANES) -> None:
+    def __init__(self, viewer: Viewer, slide_layer: Image, order: Iterable[str] = PANES) -> None:
         self._order = list(order)
         self._viewer, self._slide_layer = viewer, slide_layer
         self._source: Slide = copy.copy(slide_layer.metadata[slide_layers.SLIDE_KEY])
         self._source.pyramid = pane_pyramid(self._source.pyramid, _BACKDROP_SIDE)
         self._slides: dict[str, RestainedSlide] = {}
-        self.pictures: dict[str, Any] = {}
-        self.overlays: dict[str, Any] = {}
+        self.pictures: dict[str, Image] = {}
+        self.overlays: dict[str, Image] = {}
         self.shown: list[str] = []
         camera = viewer.scene.camera
         self._camera = camera.center, camera.zoom
@@ -43,7 +43,7 @@ class PaneLayers:
         self._hidden = [layer for layer in viewer.layers if layer.visible]
 
     @property
-    def layers(self) -> list[Any]:
+    def layers(self) -> list[Image]:
         return [*self.pictures.values(), *self.overlays.values()]
 
     def show(self, restainers: Mapping[str, Restainer], labels: Mapping[str, str]) -> None:
@@ -89,9 +89,9 @@ class PaneLayers:
     def _add(self, pane: str, restainer: Restainer, label: str) -> None:
         slide = self._slides[pane] = RestainedSlide(self._source, restainer)
         options = slide_layers.layer_options(slide)
-        place = {"translate": self._slide_layer.translate, "name": label}
+        identity = {"translate": self._slide_layer.translate, "name": label}
         picture = Image(
-            slide.to_dask(), **options | place | {"metadata": {slide_layers.BACKDROP_KEY: True}}
+            slide.to_dask(), **options | identity | {"metadata": {slide_layers.BACKDROP_KEY: True}}
         )
         picture.name_overlay.visible = picture.name_overlay.box = True
         overlay = Image(

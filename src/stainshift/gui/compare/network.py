@@ -1,20 +1,23 @@
 """Replacing a pane's colour preview with the network's own rendering, once the view is at rest."""
 
-from typing import Any
+from collections.abc import Iterator
 
+from napari import Viewer
 from qtpy.QtCore import QTimer
 
 from stainshift.compare.network import iter_network_views
 from stainshift.compare.panes import GAN_PANES
+from stainshift.core.progress import Progress
 from stainshift.gui.compare.session import Session
 from stainshift.gui.tasks import TaskBar
 from stainshift.slides.geometry import Box
+from stainshift.stains.restainer import Restainer
 
 _SETTLE_MS = 300
 
 
 class NetworkRendering(TaskBar):
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__(interval_ms=100)
         self._session: Session | None = None
         self._rendered: Box | None = None
@@ -48,13 +51,13 @@ class NetworkRendering(TaskBar):
             return
         comparison, recipe, previews = session.comparison, session.recipe, session.restainers
 
-        def work() -> Any:
+        def work() -> Iterator[Progress[dict[str, Restainer]]]:
             networks = {
                 pane: comparison.network(pane, recipe) for pane in previews if pane in GAN_PANES
             }
             return iter_network_views(comparison.slide, networks, previews, view)
 
-        def show(patched: Any) -> None:
+        def show(patched: dict[str, Restainer]) -> None:
             self._rendered = view
             session.show_network(patched)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qtpy.QtCore import QTimer
@@ -21,6 +21,8 @@ from stainshift.heatmaps.overlays import Overlay
 from stainshift.heatmaps.palette import first_malignant
 
 if TYPE_CHECKING:
+    from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+
     from stainshift.models.classifier import Classifier
 
 NOTHING, ALL_CLASSES, FLIPS = range(3)
@@ -37,7 +39,7 @@ class Predictions(QWidget):
         self._load: Callable[[], Classifier] | None = None
         self.heatmaps: dict[str, Heatmap] = {}
         self.sweep: Sweep | None = None
-        self._canvas: Any = None
+        self._canvas: FigureCanvasQTAgg | None = None
         self.models, self.overlay, self.key = ModelPicker(), choice(), ColourKey()
         self.slider = choice((text, name) for name, text in SLIDERS.items())
         self.plot_button = button(
@@ -63,7 +65,7 @@ class Predictions(QWidget):
     def stains_changed(self) -> None:
         self.tasks.abandon()
         self.plot_tasks.abandon()
-        if self.sweep:
+        if self.sweep and self._canvas:
             self.sweep = None
             self._canvas.hide()
         if self.heatmaps:

@@ -1,7 +1,9 @@
 """One comparison in progress: the fitted slide, the present recipe, and the panes that show it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+from napari import Viewer
+from napari.layers import Image
 
 from stainshift.compare.panes import GAN_MIX, Comparison, Recipe
 from stainshift.gui import slide_layers
@@ -16,7 +18,7 @@ _LEVEL_0_ZOOM = 1.4  # slide pixels per screen pixel
 class Session:
     recipe: Recipe
 
-    def __init__(self, viewer: Any, slide_layer: Any, comparison: Comparison) -> None:
+    def __init__(self, viewer: Viewer, slide_layer: Image, comparison: Comparison) -> None:
         self._viewer, self.slide_layer, self.comparison = viewer, slide_layer, comparison
         self.panes = PaneLayers(viewer, slide_layer)
         self.restainers: dict[str, Restainer] = {}

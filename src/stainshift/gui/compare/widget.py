@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import napari
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
@@ -15,13 +16,16 @@ from stainshift.gui.compare.controls import Controls
 from stainshift.gui.compare.network import NetworkRendering
 from stainshift.gui.compare.predictions import Predictions
 from stainshift.gui.compare.session import Session
-from stainshift.gui.compare.structure import StructureChanges
+from stainshift.gui.compare.ssim_overlay import SsimOverlay
 from stainshift.gui.handover import open_widget
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import Dock, Folded, Note, button, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.methods import NORMALISERS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class CompareWidget(Dock):
@@ -44,7 +48,7 @@ class CompareWidget(Dock):
         self.start_button = button("Compare", self.toggle)
         self.save_button = button("Save figure…", self._browse)
         self.tasks, self.save_tasks = TaskBar(interval_ms=10), TaskBar(interval_ms=50)
-        self.network, self.structure = NetworkRendering(viewer), StructureChanges(viewer)
+        self.network, self.structure = NetworkRendering(viewer), SsimOverlay(viewer)
         self.hint, self.adapt_button = Note(), button("Next: adapt the model", self._adapt)
         self.model_box = Folded("Does the model depend on the stain?", self.predictions)
         self.fill(
@@ -109,16 +113,17 @@ class CompareWidget(Dock):
             return
         gan, view = self.controls.gan.recipe, slide_layers.view_box(self._viewer, self.slides.layer)
 
-        def work() -> Iterator[Progress[Any]]:
+        def work() -> Iterator[Progress["Figure | None"]]:
             from stainshift.compare.gallery import field_of
             from stainshift.histaugan.gallery import iter_gallery
 
             field = field_of(comparison.slide, (view.x + view.width / 2, view.y + view.height / 2))
             yield from iter_gallery(comparison.fitted_gan(gan), field, gan.domain_a, gan.domain_b)
 
-        def show(figure: Any) -> None:
+        def show(figure: "Figure | None") -> None:
             from stainshift.gui.compare.gallery import GalleryWindow
 
+            assert figure
             GalleryWindow(self, figure).show()
 
         self.controls.gan.tasks.start("Rendering the gallery", work, show)
@@ -199,7 +204,7 @@ class CompareWidget(Dock):
             if is_same_layer:
                 self._fit()
 
-    def _notice_removal(self, event: Any) -> None:
+    def _notice_removal(self, event: Event) -> None:
         if self.session and event.value in self.session.panes.layers:
             QTimer.singleShot(0, self, self.leave)
 

@@ -2,10 +2,9 @@
 away, and nothing to wait for."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QWheelEvent
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from stainshift.reports.figures import scale_bar
@@ -16,7 +15,7 @@ _GREEN = QColor("#00c853")
 
 
 class Pictures(QWidget):
-    """Places in a picture are shares of its side. A single picture has its middle patch framed."""
+    """Positions are shares of a picture's side. A single picture has its middle patch framed."""
 
     marked = Signal(float, float)
 
@@ -61,14 +60,14 @@ class Pictures(QWidget):
         left, top = (self.width() - count * (side + _GAP) + _GAP) // 2, (self.height() - side) // 2
         return [QRectF(left + n * (side + _GAP), top, side, side) for n in range(count)]
 
-    def _on_screen(self, pane: QRectF, place: QPointF) -> QPointF:
-        return pane.center() + (place - self.centre) * pane.width() * self.zoom
+    def _on_screen(self, pane: QRectF, position: QPointF) -> QPointF:
+        return pane.center() + (position - self.centre) * pane.width() * self.zoom
 
     def _in_picture(self, point: QPointF) -> QPointF | None:
         pane = next((pane for pane in self.panes() if pane.contains(point)), None)
         return pane and self.centre + (point - pane.center()) / (pane.width() * self.zoom)
 
-    def paintEvent(self, _: Any) -> None:
+    def paintEvent(self, _: QPaintEvent) -> None:
         painter = QPainter(self)
         painter.setRenderHints(
             QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
@@ -99,21 +98,21 @@ class Pictures(QWidget):
         bar = QRectF(plate.center().x() - length / 2, plate.bottom() - 7, length, 3)
         painter.fillRect(bar, Qt.GlobalColor.black)
 
-    def wheelEvent(self, event: Any) -> None:
+    def wheelEvent(self, event: QWheelEvent) -> None:
         self.zoom_by(2 ** (event.angleDelta().y() / 360), self._in_picture(event.position()))
 
-    def mousePressEvent(self, event: Any) -> None:
+    def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed = self._dragged = QPointF(event.pos())
 
-    def mouseMoveEvent(self, event: Any) -> None:
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
         step = (self._dragged - QPointF(event.pos())) / self.panes()[0].width()
         self._dragged = QPointF(event.pos())
         self.pan(step.x(), step.y())
 
-    def mouseReleaseEvent(self, event: Any) -> None:
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         is_click = (QPointF(event.pos()) - self._pressed).manhattanLength() < _CLICK_PIXELS
-        if is_click and (place := self._in_picture(self._pressed)) is not None:
-            self.marked.emit(place.x(), place.y())
+        if is_click and (position := self._in_picture(self._pressed)) is not None:
+            self.marked.emit(position.x(), position.y())
 
 
 def _label(painter: QPainter, plate: QRectF, text: str) -> None:

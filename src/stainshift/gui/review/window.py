@@ -3,16 +3,24 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtGui import QKeySequence, QPixmap, QShortcut
-from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QWidget
+from qtpy.QtGui import QCloseEvent, QKeySequence, QPixmap, QShortcut
+from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QPushButton, QWidget
 
 from stainshift.core.errors import StainShiftError
 from stainshift.gui.parts import Dock, Note, button, column, grid, row
 from stainshift.gui.review.pictures import Pictures
-from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, RatingSession, rater_names
+from stainshift.review.answers import (
+    CANNOT_TELL,
+    OTHER,
+    SKIPPED,
+    WORDS,
+    AnswerFields,
+    RatingSession,
+    rater_names,
+)
 from stainshift.review.study import GRADES, Study
 
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
@@ -38,10 +46,10 @@ class RatingWindow(QWidget):
 
     _released = 0, 0  # the last key, and when
 
-    def __init__(self, sitting: RatingSession, parent: QWidget | None = None) -> None:
+    def __init__(self, session: RatingSession, parent: QWidget | None = None) -> None:
         super().__init__(parent, Qt.WindowType.Window)
-        self.sitting, about = sitting, sitting.study.about
-        self.setWindowTitle(f"StainShift review: {sitting.name}")
+        self.session, about = session, session.study.about
+        self.setWindowTitle(f"StainShift review: {session.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setStyleSheet(_STYLE)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -50,7 +58,7 @@ class RatingWindow(QWidget):
         self.bar.setFormat("%v answered")
         self.comment.setPlaceholderText("C: comment, then Enter")
         self.comment.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.buttons: dict[int, Any] = {}
+        self.buttons: dict[int, QPushButton] = {}
         moves = [
             self._action("←  Back", "Left", lambda: self._move(-1)),
             self._action("S  Skip", "S", self.skip),
@@ -71,24 +79,24 @@ class RatingWindow(QWidget):
         self.comment.editingFinished.connect(self._save)
         self.comment.returnPressed.connect(self.setFocus)
         self.resize(1280, 700)
-        self._show(sitting.next_open() or 0)
+        self._show(session.next_open() or 0)
 
     def choose(self, choice: int) -> None:
         """The next case shows only once this answer is on the disk."""
         if self.pictures.pictures or choice == SKIPPED:
-            spent = self.sitting.answer(self.case).seconds + time.monotonic() - self._since
+            spent = self.session.answer(self.case).seconds + time.monotonic() - self._since
             if self._save(choice=choice, seconds=spent):
-                following = self.sitting.next_open(self.case)
+                following = self.session.next_open(self.case)
                 self._show(self.case if following is None else following)
         self._tick()
 
     def skip(self) -> None:
-        if self.sitting.answer(self.case).is_given:
+        if self.session.answer(self.case).is_given:
             self._move(1)
         else:
             self.choose(SKIPPED)
 
-    def event(self, event: Any) -> bool:
+    def event(self, event: QEvent) -> bool:
         """X11 repeats a held key as a release and a press at one instant, which Qt often misses."""
         if event.type() == QEvent.Type.KeyRelease:
             self._released = event.key(), event.timestamp()
@@ -99,12 +107,12 @@ class RatingWindow(QWidget):
                 return True
         return bool(super().event(event))
 
-    def closeEvent(self, event: Any) -> None:
+    def closeEvent(self, event: QCloseEvent) -> None:
         self._save()
         super().closeEvent(event)
 
     def _choices(self) -> list[QWidget]:
-        about, parts = self.sitting.study.about, []
+        about, parts = self.session.study.about, []
         offered = {n: (_CHOICE_KEYS[n], name) for n, name in enumerate(about.choices)}
         if about.kind == "audit":
             offered |= {OTHER: ("X", WORDS[OTHER]), CANNOT_TELL: ("0", WORDS[CANNOT_TELL])}
@@ -116,7 +124,7 @@ class RatingWindow(QWidget):
             parts += [self.buttons[choice], Note(meaning)]
         return parts
 
-    def _action(self, text: str, key: str, action: Callable[[], object]) -> Any:
+    def _action(self, text: str, key: str, action: Callable[[], object]) -> QPushButton:
         """A held key must not answer one case after another."""
         self._bind(key, action).setAutoRepeat(False)
         control = button(text, action)
@@ -143,18 +151,18 @@ class RatingWindow(QWidget):
 
     def _move(self, step: int) -> None:
         if self._save():
-            self._show(min(self.sitting.study.about.count - 1, max(0, self.case + step)))
+            self._show(min(self.session.study.about.count - 1, max(0, self.case + step)))
 
     def _mark(self, x: float | None, y: float | None) -> None:
         if self._save(x=x, y=y):
             self.pictures.show_mark(x, y)
 
-    def _save(self, **changes: Any) -> bool:
-        if (comment := self.comment.text().strip()) != self.sitting.answer(self.case).comment:
+    def _save(self, **changes: Unpack[AnswerFields]) -> bool:
+        if (comment := self.comment.text().strip()) != self.session.answer(self.case).comment:
             changes["comment"] = comment
         try:
             if changes:
-                self.sitting.record(self.case, **changes)
+                self.session.record(self.case, **changes)
         except StainShiftError as error:
             self.note.say(f"This answer is not saved. {error}", is_error=True)
             return False
@@ -162,8 +170,8 @@ class RatingWindow(QWidget):
 
     def _show(self, case: int) -> None:
         self.case, self._since = case, time.monotonic()
-        answer, count = self.sitting.answer(case), self.sitting.study.about.count
-        pictures = [QPixmap(str(path)) for path in self.sitting.study.pictures(case)]
+        answer, count = self.session.answer(case), self.session.study.about.count
+        pictures = [QPixmap(str(path)) for path in self.session.study.pictures(case)]
         is_whole = not any(picture.isNull() for picture in pictures)
         self.pictures.show_pictures(pictures if is_whole else [])
         self.pictures.show_mark(answer.x, answer.y)
@@ -171,7 +179,7 @@ class RatingWindow(QWidget):
         self.title.say(
             f"Case {case + 1} of {count}" + ", skipped before" * (answer.choice == SKIPPED)
         )
-        self.bar.setValue(sum(each.is_given for each in self.sitting.answers.values()))
+        self.bar.setValue(sum(each.is_given for each in self.session.answers.values()))
         self.note.say(self._remark(is_whole), is_error=not is_whole)
         self._tick()
         self.setFocus()
@@ -179,15 +187,15 @@ class RatingWindow(QWidget):
     def _remark(self, is_whole: bool) -> str:
         if not is_whole:
             return "This case's picture is missing or damaged. Skip it, or ask for a new copy."
-        if self.sitting.next_open() is None:
+        if self.session.next_open() is None:
             return "All done, thank you. Close this window, and send the study's folder back."
-        if all(self.sitting.answer(c).choice is not None for c in range(self.bar.maximum())):
+        if all(self.session.answer(c).choice is not None for c in range(self.bar.maximum())):
             return "Only skipped cases are left. Answer them, or close this window."
         return ""
 
     def _tick(self) -> None:
         for choice, control in self.buttons.items():
-            control.setChecked(choice == self.sitting.answer(self.case).choice)
+            control.setChecked(choice == self.session.answer(self.case).choice)
 
 
 def open_study(study: Study, rater: str | None, parent: QWidget | None) -> RatingWindow | None:

@@ -1,11 +1,13 @@
 """The overlay of where structure changed, which follows the view and the sliders."""
 
-from typing import Any
+from collections.abc import Iterator
 
+from napari import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from stainshift.compare.panes import ORIGINAL
+from stainshift.core.progress import Progress
 from stainshift.gui.compare.session import Session
 from stainshift.gui.parts import column
 from stainshift.gui.tasks import TaskBar
@@ -14,8 +16,8 @@ from stainshift.heatmaps.overlays import Overlay
 _SETTLE_MS = 400
 
 
-class StructureChanges(QWidget):
-    def __init__(self, viewer: Any) -> None:
+class SsimOverlay(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._session: Session | None = None
         self.overlays: dict[str, Overlay] = {}
@@ -49,7 +51,7 @@ class StructureChanges(QWidget):
         restainers = {pane: each for pane, each in session.shown.items() if pane != ORIGINAL}
         view = session.view
 
-        def work() -> Any:
+        def work() -> Iterator[Progress[dict[str, Overlay]]]:
             from stainshift.compare.ssim_overlay import iter_structure_changes
 
             return iter_structure_changes(session.comparison.slide, restainers, view)
