@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from stainshift.core.errors import StainShiftError, one_line
-from stainshift.core.output import atomic_output
+from stainshift.core.output import atomic_output, retried
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 
@@ -17,7 +17,7 @@ def read_document(path: Path, schema: type[Document], error: type[StainShiftErro
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise error(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MB.")
-        return schema.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return schema.model_validate_json(retried(lambda: path.read_text("utf-8-sig"), 5))
     except OSError as cause:
         raise error(f"{path} cannot be read: {cause.strerror}.") from cause
     except UnicodeDecodeError as cause:
@@ -26,8 +26,10 @@ def read_document(path: Path, schema: type[Document], error: type[StainShiftErro
         raise error(f"{path} is not valid: {first_problem(cause)}.") from cause
 
 
-def write_document(path: Path, document: BaseModel, overwrite: bool = False) -> None:
-    with atomic_output(path, overwrite) as draft:
+def write_document(
+    path: Path, document: BaseModel, overwrite: bool = False, is_progress: bool = False
+) -> None:
+    with atomic_output(path, overwrite, is_progress) as draft:
         draft.write_text(document.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 

@@ -4,9 +4,10 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -26,7 +27,7 @@ class Pace:
     def __init__(self) -> None:
         self._began: tuple[str, float, int] | None = None
 
-    def seconds_left(self, step: Progress[Any]) -> float | None:
+    def seconds_left(self, step: Progress[object]) -> float | None:
         if self._began is None or self._began[0] != step.stage or step.done < self._began[2]:
             self._began = step.stage, time.monotonic(), step.done
         _, since, first = self._began
@@ -48,7 +49,7 @@ def finish(work: Iterable[Progress[T]]) -> T:
     return deque(work, maxlen=1)[0].result
 
 
-def returned(work: Generator[Any, None, T]) -> T:
+def returned(work: Generator[object, None, T]) -> T:
     """Run work whose result is what it returns."""
     while True:
         try:

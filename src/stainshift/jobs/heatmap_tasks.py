@@ -1,12 +1,13 @@
 """The steps of one slide's heatmap, as a worker takes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 from stainshift.data.items import Item
-from stainshift.heatmaps.exports import export_heatmap
+from stainshift.data.masks import read_mask
+from stainshift.heatmaps.exports import write_exports
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.scan import Part, Scan, ScanSettings, begin_scan
 from stainshift.models.classifier import Classifier
@@ -15,49 +16,54 @@ from stainshift.parallel.devices import own_device
 from stainshift.parallel.threads import process_cores
 from stainshift.slides.grid import Cells
 from stainshift.slides.pixels import RGB
+from stainshift.slides.quality import QualityControl
+from stainshift.slides.slide import Slide
 from stainshift.stains.restainer import Restainer
-
-_BATCHES_PER_PART = 12
 
 
 @dataclass(frozen=True)
 class PreparedSlide:
+    """What each part of a slide needs."""
+
     item: Item
     precision: str
     restainers: list[Restainer]
-    part_size: int
+    finds_artefacts: bool
+
+
+Beginning = tuple[PreparedSlide, Heatmap, list[Cells], RGB]  # with its parts and its thumbnail
 
 
 @dataclass(frozen=True)
 class HeatmapTasks:
     model: Classifier
     settings: ScanSettings
-    out: Path
+    mask: Path | None
     shown_class: str | None
 
-    def begin(self, item: Item, precision: str) -> tuple[PreparedSlide, Heatmap, RGB]:
-        slide, settings = self._open(item), self._settings(precision)
-        scan, heatmap = begin_scan(slide, self.model, settings)
-        engine = self.model.predictor(settings.device, scan.settings.precision).engine
-        size = _BATCHES_PER_PART * engine.batch_size
-        prepared = PreparedSlide(item, engine.precision, list(scan.restainers), size)
-        return prepared, heatmap, slide.thumbnail()
+    def begin(self, item: Item, precision: str) -> Beginning:
+        slide, quality = self._open(item), self.settings.quality
+        if self.mask:
+            quality = replace(quality, mask=read_mask(self.mask, slide))
+        scan, heatmap = begin_scan(slide, self.model, self._settings(precision, quality))
+        decided = scan.settings.precision, list(scan.restainers), quality.finds_artefacts
+        parts = list(scan.parts(self.model, heatmap))
+        return PreparedSlide(item, *decided), heatmap, parts, slide.thumbnail()
 
     def score(self, job: tuple[PreparedSlide, Cells]) -> Part:
         prepared, cells = job
         slide, through = self._open(prepared.item), needing_context(self.settings.normalise)
-        scan = Scan(slide, self._settings(prepared.precision), prepared.restainers, through)
-        return scan.score(self.model, cells)
+        settings = self._settings(prepared.precision, QualityControl(prepared.finds_artefacts))
+        return Scan(slide, settings, prepared.restainers, through).score(self.model, cells)
 
-    def export(self, heatmap: Heatmap, stem: str, thumbnail: RGB) -> None:
-        """The run has checked what may be replaced, and a task may be repeated after a kill."""
-        options: dict[str, Any] = {"shown_class": self.shown_class, "thumbnail": thumbnail}
-        export_heatmap(heatmap, self.out, stem=stem, overwrite=True, **options)
+    def export(self, heatmap: Heatmap, paths: list[Path], thumbnail: RGB) -> None:
+        write_exports(heatmap, paths, thumbnail, self.shown_class)
 
-    def _settings(self, precision: str) -> ScanSettings:
-        return replace(self.settings, precision=precision, device=own_device(self.settings.device))
+    def _settings(self, precision: str, quality: QualityControl) -> ScanSettings:
+        device = own_device(self.settings.device)
+        return replace(self.settings, precision=precision, device=device, quality=quality)
 
     @cached_property
-    def _open(self) -> Any:
+    def _open(self) -> Callable[[Item], Slide]:
         """The slides under way stay open, with their decoded tiles."""
         return lru_cache(process_cores() + 1)(Item.open)

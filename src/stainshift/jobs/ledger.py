@@ -1,167 +1,358 @@
-"""What a folder of results holds: `slides.csv` for people, and receipts for the next run."""
+"""What a run knows of its folder: whose results are there, which are finished, and their table."""
 
-import csv
+import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
-from pydantic import BaseModel
-
-from stainshift.core.documents import Version, write_document
 from stainshift.core.errors import OutputExistsError
-from stainshift.core.identity import digest_of, file_state
-from stainshift.core.output import from_cell, remove_drafts, require_free, write_table
+from stainshift.core.fingerprints import fingerprint
+from stainshift.core.identity import digest_of, file_of, file_state
+from stainshift.core.output import remove_drafts, require_not_input
+from stainshift.core.receipts import Name, Receipt, Receipts, name_key, public, source_of
 from stainshift.data.items import Item
+from stainshift.jobs.summary import (
+    DONE,
+    FAILED,
+    INCOMPLETE,
+    SUMMARY,
+    WAITING,
+    Row,
+    errors_of,
+    new_row,
+    read_summary,
+    summary_path,
+    write_summary,
+)
 
-SUMMARY = "slides.csv"
-WAITING, DONE, INCOMPLETE, FAILED = "waiting", "done", "incomplete", "failed"
-_FIRST_COLUMNS = ["path", "stem", "status", "error"]
+__all__ = ["FAILED", "INCOMPLETE", "SUMMARY", "errors_of", "new_row"]
+
 _SECONDS_BETWEEN_TABLES = 2
 
-Row = dict[str, Any]
 
+@dataclass(eq=False)
+class Job:
+    """A slide, or tiles that are done together. `stems` and `rows` have an entry for each item."""
 
-class Receipt(BaseModel):
-    """`inputs` and `settings` are digests. `states` has the size and date of each result."""
+    items: list[Item]
+    stems: list[str]
+    outputs: list[Path]
+    rows: list[Row] = field(default_factory=list)
+    share_done: float = 0.0
 
-    format: Literal["receipt"] = "receipt"
-    version: Version = 1
-    inputs: str
-    settings: str
-    states: dict[str, str]
-    rows: list[Row]
+    @property
+    def key(self) -> str:
+        return source_of(self.items[0].path)
 
-
-def new_row(item: Item, stem: str, status: str = WAITING, error: object = None) -> Row:
-    message = str(error) if str(item.path) in str(error) else f"{item.path}: {error}"
-    row = dict(zip(_FIRST_COLUMNS, (str(item.path), stem, status, error and message), strict=True))
-    return row | {n: value for n in ("patient", "site", "label") if (value := getattr(item, n))}
-
-
-def errors_of(rows: Sequence[Row]) -> list[str]:
-    return [row["error"] for row in rows if row["error"]]
-
-
-def read_summary(folder: Path) -> list[Row] | None:
-    """None if there is no such table of ours."""
-    if not (folder / SUMMARY).is_file():
-        return None
-    with (folder / SUMMARY).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = csv.DictReader(file)
-        if list(rows.fieldnames or [])[:4] != _FIRST_COLUMNS:
-            return None
-        return [{name: from_cell(cell or "") for name, cell in row.items() if name} for row in rows]
-
-
-def inputs_of(items: Sequence[Item]) -> str:
-    return digest_of([(file_state(item.path), item.mpp) for item in items])
+    def mark(self, status: str, error: object = None) -> None:
+        named = zip(self.items, self.stems, strict=True)
+        self.rows = [new_row(item, stem, status, error) for item, stem in named]
 
 
 class Ledger:
-    """A job is the items whose results are made together, and is known by the first one's path."""
+    """`settings` is a digest. Results made under `earlier_settings` pass for finished too."""
 
-    def __init__(self, folder: Path, settings: str, overwrite: bool) -> None:
+    def __init__(
+        self, folder: Path, settings: str, overwrite: bool, earlier_settings: str | None = None
+    ) -> None:
         self.folder, self._settings, self._overwrite = folder, settings, overwrite
-        earlier = read_summary(folder)
-        require_free(folder / SUMMARY, overwrite or earlier is not None)
-        self._rows = {_place(row): row for row in earlier or [] if row["status"] != WAITING}
-        self._written = 0.0
-        if any(row["status"] == WAITING for row in earlier or []):
-            remove_drafts(folder)
+        self._earlier_settings = None if overwrite else earlier_settings
+        self._receipts, self._written = Receipts(folder), 0.0
+        self._unwritten: dict[str, Row | None] = {}  # by path; None drops the row
+
+    def settings_of(self, items: Sequence[Item]) -> str:
+        return self._settings
+
+    def files(self, name: str) -> list[Path]:
+        """The results that go by one name."""
+        return [self.folder / name]
+
+    def unsigned_results(self, item: Item, name: str, is_writing: bool) -> Collection[Path]:
+        """The files that are this item's, though no receipt says so. A kill can leave them."""
+        return self.files(name) if is_writing else []
 
     def stems(self) -> dict[Path, str]:
-        """The names that earlier runs have given their files' results."""
-        receipts = filter(None, map(_read, self.folder.glob(".stainshift/*.json")))
-        return {_place(row): row["stem"] for receipt in receipts for row in receipt.rows}
+        rows = read_summary(self.folder) or []
+        return {Path(str(row["path"])).resolve(): str(row["stem"]) for row in rows}
 
-    def finished(self, items: Sequence[Item], outputs: Sequence[Path]) -> list[Row] | None:
+    def results(self) -> set[Path]:
+        """What earlier runs have written here."""
+        receipts = self._receipts.all().values()
+        return {(self.folder / name).resolve() for receipt in receipts for name in receipt.states}
+
+    def require_table_apart(self, inputs: Sequence[Path]) -> None:
+        """A table of results can serve as input, and an input is never replaced."""
+        if read_summary(self.folder) is not None:
+            require_not_input([summary_path(self.folder)], inputs)
+
+    def plan(self, groups: Sequence[list[Item]], wanted: Callable[[Item], Name]) -> list[Job]:
+        """A job for each group, under names that are then reserved. An item keeps the name that it
+        has here, also after a move, and never takes another's or that of a user's file."""
+        jobs = [Job(group, [], []) for group in groups]
+        with self._receipts.locked():
+            rows = read_summary(self.folder) or []
+            if any(row["status"] == WAITING for row in rows):
+                self.remove_drafts()
+            self._follow_moves(jobs, wanted, rows)
+            self._name(jobs, wanted)
+        return jobs
+
+    def rename(self, job: Job, wanted: Callable[[Item], Name]) -> None:
+        """For a job whose files cannot be replaced after all."""
+        with self._receipts.locked():
+            self._name([job], wanted, avoided=job.stems)
+
+    def finished(self, job: Job) -> list[Row] | None:
         """The rows, if every result is there, whole, and of these very files and settings."""
-        receipt = self._own_receipt(items)
-        if receipt is None or len(receipt.states) != len(outputs):
+        receipt = self._receipts.get(job.key)
+        if not (
+            receipt
+            and self._has_same_settings(receipt, job)
+            and receipt.inputs == _inputs(job.items)
+            and all(self.is_final(row) for row in receipt.rows)
+            and all(self._receipts.is_as_written(receipt, path) for path in job.outputs)
+        ):
             return None
-        return receipt.rows if receipt.states == self._states(outputs) else None
+        if not receipt.content:  # Version 1 could not follow a move.
+            self._receipts.stamp(receipt, job.outputs)
+            self._receipts.put(job.key, receipt.model_copy(update=describe(job.items)))
+        return receipt.rows
 
-    def may_replace(self, items: Sequence[Item], outputs: Sequence[Path]) -> bool:
-        """Unasked, only what is left of the same result, as it was written."""
-        receipt = self._own_receipt(items)
-        states = receipt and receipt.states
-        is_own = receipt and (not states or self._states(outputs).items() <= states.items())
-        return self._overwrite or bool(is_own)
+    def is_final(self, row: Row) -> bool:
+        return row["status"] == DONE
 
-    def outdated(self, items: Sequence[Item], outputs: Sequence[Path]) -> Exception | None:
+    def may_replace(self, job: Job) -> bool:
+        """Unasked, only an incomplete result, or what is left of the same one."""
+        if self._overwrite or not (receipt := self._receipts.get(job.key)):
+            return self._overwrite
+        return self._has_same_settings(receipt, job) and (
+            receipt.inputs == _inputs(job.items)
+            or any(row["status"] == INCOMPLETE for row in receipt.rows)
+            or (receipt.resolutions, receipt.content) == (_mpps(job.items), _content(job.items))
+        )
+
+    def outdated(self, job: Job) -> Exception | None:
         """A file that has changed fails alone. Other settings would stop the whole run."""
-        receipt, is_taken = _read(self._path(items)), any(path.exists() for path in outputs)
-        is_same_run = receipt and receipt.settings == self._settings
-        if is_same_run and is_taken and not self.may_replace(items, outputs):
+        receipt, is_taken = self._receipts.get(job.key), any(map(Path.exists, job.outputs))
+        if (
+            receipt
+            and self._has_same_settings(receipt, job)
+            and is_taken
+            and not self.may_replace(job)
+        ):
             return OutputExistsError(
-                f"{items[0].path}, its resolution or its results have changed since {outputs[0]} "
-                "was made. To replace the results, use --overwrite."
+                f"{job.items[0].path} or its resolution has changed since {job.outputs[0]} was "
+                "made. To replace the results, use --overwrite."
             )
         return None
 
-    def claim(self, items: Sequence[Item], rows: list[Row]) -> None:
-        """Before any result is written. After a kill, the next run then knows what it may replace,
-        and no receipt vouches for other files."""
-        self.sign(items, inputs_of(items), [], rows)
-
-    def sign(
-        self, items: Sequence[Item], inputs: str, outputs: Sequence[Path], rows: list[Row]
-    ) -> None:
-        """`inputs` is as it was before they were read."""
-        receipt = Receipt(
-            inputs=inputs, settings=self._settings, states=self._states(outputs), rows=rows
+    def is_free(self, job: Job) -> bool:
+        """Whether nothing has come into the way since the job was planned."""
+        if any(map(Path.exists, job.outputs)) and not self.may_replace(job):
+            return False
+        own = list(filter(None, [self._receipts.get(job.key)]))
+        return all(
+            self._is_free(i, name, own) for i, name in zip(job.items, job.stems, strict=True)
         )
-        write_document(self._path(items), receipt, overwrite=True)
 
-    def note(self, rows: Sequence[Row], at_once: bool = False) -> None:
-        """Each slide keeps one row. Those of earlier runs' other slides stay."""
-        self._rows |= {_place(row): row for row in rows}
-        pause = _SECONDS_BETWEEN_TABLES + len(self._rows) / 2000
-        if self._rows and (at_once or (rows and time.monotonic() - self._written > pause)):
-            write_table(self.folder / SUMMARY, list(self._rows.values()), overwrite=True)
-            self._written = time.monotonic()
+    def claim(self, items: Sequence[Item], rows: list[Row]) -> None:
+        """Before any result is written, so that after a kill the next run may replace it."""
+        self._update(items, rows, [], describe(items) | {"is_writing": True})
 
-    def _own_receipt(self, items: Sequence[Item]) -> Receipt | None:
-        receipt = _read(self._path(items))
-        if receipt is None or receipt.settings != self._settings:
-            return None
-        return receipt if receipt.inputs == inputs_of(items) else None
+    def sign(self, job: Job, inputs: dict[str, object]) -> None:
+        """`inputs` describes them as they were before they were read."""
+        self._update(job.items, job.rows, job.outputs, inputs | {"is_writing": False})
 
-    def _path(self, items: Sequence[Item]) -> Path:
-        return self.folder / ".stainshift" / f"{digest_of(str(items[0].path.resolve()))[:16]}.json"
+    def release(self, job: Job) -> None:
+        """A job that has failed and written nothing has no claim to what appears later."""
+        receipt = self._receipts.get(job.key)
+        if receipt and receipt.is_writing and not any(map(Path.exists, job.outputs)):
+            self._receipts.put(job.key, receipt.model_copy(update={"is_writing": False}))
 
-    def _states(self, outputs: Sequence[Path]) -> dict[str, str]:
-        return {
-            path.relative_to(self.folder).as_posix(): digest_of(
-                [s[:2] for s in file_state(path)[1:]]
-            )[:16]
-            for path in outputs
-            if path.exists()
+    def note(self, rows: Sequence[Row], at_once: bool = False, is_final: bool = False) -> None:
+        """Each slide keeps one row. Those of other runs stay, even of one that is still going."""
+        self._unwritten |= {os.path.realpath(str(row["path"])): row for row in rows}
+        if not (at_once or is_final or (self._unwritten and time.monotonic() > self._written)):
+            return
+        with self._receipts.locked():
+            earlier = read_summary(self.folder) or []
+            merged = {os.path.realpath(str(row["path"])): row for row in earlier} | self._unwritten
+            table = list(filter(None, merged.values()))
+            if table and write_summary(self.folder, table, is_final):
+                self._unwritten = {}
+        self._written = time.monotonic() + _SECONDS_BETWEEN_TABLES + len(table) / 500
+
+    def remove_drafts(self) -> None:
+        remove_drafts(self.folder)
+
+    def _has_same_settings(self, receipt: Receipt, job: Job) -> bool:
+        return receipt.settings in (self.settings_of(job.items), self._earlier_settings)
+
+    def _update(
+        self, items: Sequence[Item], rows: list[Row], outputs: list[Path], facts: dict[str, object]
+    ) -> None:
+        key = source_of(items[0].path)
+        receipt = self._receipts.get(key) or Receipt(rows=[])
+        receipt = receipt.model_copy(update=facts | {"settings": self.settings_of(items)})
+        receipt.rows = public(rows)
+        self._receipts.stamp(receipt, outputs)
+        self._receipts.put(key, receipt)
+
+    def _follow_moves(
+        self, jobs: list[Job], wanted: Callable[[Item], Name], rows: list[Row]
+    ) -> None:
+        """Hand each new path the receipt of the same files at a path that they have left."""
+        receipts, keys = self._receipts.all(), {job.key for job in jobs}
+        paths = {source_of(path := Path(str(row["path"]))): path for row in rows}
+        by_name = {str(row["stem"]): Path(str(row["path"])) for row in rows}
+        others = defaultdict[str, list[tuple[str, list[Path]]]](list)
+        for key in sorted(receipts.keys() - keys):
+            named = zip(receipts[key].sources, receipts[key].names, strict=False)
+            was = list(filter(None, (paths.get(source) or by_name.get(n) for source, n in named)))
+            others[receipts[key].content or (was[0].name if was else "")].append((key, was))
+        for job in jobs if others else []:
+            if job.key in receipts:
+                continue
+            now, first = describe(job.items), job.items[0]
+            found = [
+                (key, was)
+                for key, was in (*others[str(now["content"])], *others[first.path.name])
+                if key in receipts and _has_moved(receipts[key], was, job.items)
+            ]
+            if found:
+                key, was = max(found, key=lambda f: wanted(first).fits(receipts[f[0]].names[0]))
+                receipt = receipts.pop(key)
+                is_unchanged = not receipt.content or receipt.portable == now["portable"]
+                update = now if is_unchanged else {"sources": now["sources"]}
+                self._receipts.put(job.key, receipt.model_copy(update=update))
+                self._receipts.remove(key)
+                self._unwritten |= {os.path.realpath(path): None for path in was}
+        # Version 1 kept no receipt of a failure, and had one row for all scenes of a file.
+        listed = [item.path for job in jobs for item in job.items]
+        names, files = {path.name for path in listed}, set(map(file_of, listed)) - set(listed)
+        for row in rows:
+            path = Path(str(row["path"]))
+            is_gone = path.name in names and not os.path.lexists(file_of(path))
+            if path in files or (is_gone and row["status"] in (WAITING, FAILED)):
+                self._unwritten[os.path.realpath(path)] = None
+
+    def _name(
+        self, jobs: list[Job], wanted: Callable[[Item], Name], avoided: Collection[str] = ()
+    ) -> None:
+        receipts, own = self._receipts.all(), defaultdict[str, list[Receipt]](list)
+        owners = {name_key(Path(SUMMARY).stem): ""} | dict.fromkeys(map(name_key, avoided), "")
+        known: dict[str, str] = {}
+        keys = {job.key for job in jobs}
+        for key in sorted(receipts, key=lambda key: key not in keys):
+            for source, name in zip(receipts[key].sources, receipts[key].names, strict=False):
+                own[source].append(receipts[key])
+                known.setdefault(source, name)
+                owners.setdefault(name_key(name), source)
+        names = {item: wanted(item) for job in jobs for item in job.items}
+        uses = Counter(name_key(name.stem + name.ending) for name in names.values())
+
+        def choose(item: Item) -> str:
+            name, choices = names[item], names[item].choices(source := source_of(item.path))
+            if uses[name_key(name.stem + name.ending)] > 1:
+                next(choices)  # Neither of two namesakes gets the plain name.
+            choice = known[source] if name.fits(known.get(source, "")) else next(choices)
+            while not (
+                owners.get(name_key(choice), source) == source
+                and self._is_free(item, choice, own[source])
+            ):
+                choice = next(choices)
+            owners[name_key(choice)] = source
+            return choice
+
+        reserved = []
+        for job in jobs:
+            job.stems = [choose(item) for item in job.items]
+            job.outputs = [path for name in job.stems for path in self.files(name)]
+            job.mark(WAITING)
+            if job.key not in receipts or receipts[job.key].names != job.stems:
+                receipt = Receipt(rows=public(job.rows)).model_copy(update=describe(job.items))
+                for each in {id(r): r for source in receipt.sources for r in own[source]}.values():
+                    receipt.states, receipt.digests = (
+                        each.states | receipt.states,
+                        each.digests | receipt.digests,
+                    )
+                self._receipts.put(job.key, receipt)
+                reserved += job.rows
+        self.note(reserved, at_once=bool(reserved))
+
+    def _is_free(self, item: Item, name: str, own: list[Receipt]) -> bool:
+        unsigned = {
+            path
+            for path in filter(os.path.lexists, self.files(name))
+            if not any(self._receipts.is_as_written(receipt, path) for receipt in own)
         }
+        if not unsigned or any(self._receipts.was_edited(r, p) for r in own for p in unsigned):
+            return not unsigned
+        is_writing = any(receipt.is_writing and name in receipt.names for receipt in own)
+        return unsigned <= set(self.unsigned_results(item, name, is_writing))
 
 
 class NoLedger(Ledger):
-    """For a run that writes one named file, and nothing beside it."""
+    """For a run that writes the one file that the user has named, and nothing beside it."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
-        self.folder, self._settings, self._overwrite = folder, "", overwrite
+        super().__init__(folder, "", overwrite)
 
     def stems(self) -> dict[Path, str]:
         return {}
 
-    def claim(self, *_: Any, **__: Any) -> None:
+    def results(self) -> set[Path]:
+        return set()
+
+    def plan(self, groups: Sequence[list[Item]], wanted: Callable[[Item], Name]) -> list[Job]:
+        names = [[wanted(item).stem + wanted(item).ending for item in group] for group in groups]
+        return [Job(g, n, [self.folder / x for x in n]) for g, n in zip(groups, names, strict=True)]
+
+    def may_replace(self, job: Job) -> bool:
+        return self._overwrite
+
+    def _nothing(self, *_: object, **__: object) -> None:
         pass
 
-    sign = note = claim
+    finished = outdated = claim = sign = release = note = _nothing
+    remove_drafts = require_table_apart = _nothing
 
 
-def _place(row: Row) -> Path:
-    return Path(row["path"]).resolve()
+def describe(items: Sequence[Item]) -> dict[str, object]:
+    """A receipt's fields on its inputs."""
+    states = [file_state(item.path) for item in items]
+    # Some file systems keep a date only to two seconds.
+    dated = [[(s[0], int(s[1]) // 2_000_000_000) for s in state[1:]] for state in states]
+    return {
+        "sources": [source_of(item.path) for item in items],
+        "inputs": _inputs(items),
+        "portable": digest_of(dated, _mpps(items))[:32],
+        "content": _content(items),
+        "resolutions": _mpps(items),
+    }
 
 
-def _read(path: Path) -> Receipt | None:
-    with suppress(OSError, ValueError):
-        return Receipt.model_validate_json(path.read_bytes())
-    return None
+def _inputs(items: Sequence[Item], as_if_at: Sequence[Path] = ()) -> str:
+    states = [file_state(item.path) for item in items]
+    for state, path in zip(states, as_if_at, strict=False):
+        state[0] = str(path)
+    return digest_of([(state, item.given_mpp()) for state, item in zip(states, items, strict=True)])
+
+
+def _content(items: Sequence[Item]) -> str:
+    return fingerprint([item.path for item in items])
+
+
+def _mpps(items: Sequence[Item]) -> str:
+    return digest_of([item.given_mpp() for item in items])[:16]
+
+
+def _has_moved(receipt: Receipt, was: list[Path], items: Sequence[Item]) -> bool:
+    """A copy beside which the first file still exists is another slide."""
+    if not receipt.content:
+        places = was, [Path(os.path.realpath(path)) for path in was]
+        return any(receipt.inputs == _inputs(items, paths) for paths in places)
+    is_there = was and file_of(was[0]).exists() and source_of(was[0]) != source_of(items[0].path)
+    return not (is_there and fingerprint(was) == receipt.content)

@@ -107,9 +107,6 @@ class Workers:
         while futures:
             yield self._wait(_result(futures.popleft()))
 
-    def call(self, work: Callable[..., Result], *arguments: object) -> Result:
-        return self._wait(self.run(work, *arguments))
-
     def _together(
         self, steps: Callable[[Job], Steps[Result]], jobs: Sequence[Job]
     ) -> Completed[Job, Result]:
@@ -178,8 +175,7 @@ def _failure_returned(
     steps: Callable[[Job], Steps[Result]], job: Job
 ) -> Steps[Result | StainShiftError]:
     try:
-        made = steps(job)
-        return (yield from made) if isinstance(made, Generator) else made
+        return (yield from steps(job))
     except (JobError, ModelError, OptionError):
         raise  # No other job would fare better.
     except StainShiftError as error:

@@ -2,22 +2,34 @@
 
 import json
 import math
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
+from numpy.typing import NDArray
+from pydantic import BaseModel, JsonValue
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from stainshift.core.documents import Version, read_document, write_document
+from stainshift.core.documents import read_document, up_to_version, write_document
 from stainshift.core.errors import ModelError, OutputError, OutputExistsError, one_line
-from stainshift.core.output import atomic_output, remove_drafts, write_durably, write_table
+from stainshift.core.output import (
+    OutputInUseError,
+    atomic_output,
+    remove_drafts,
+    write_durably,
+    write_table,
+)
 from stainshift.reports.figures import write_figure
 from stainshift.training.run_files import CURVES, SAMPLES, read_curves, run_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Losses = dict[str, float]
 _CURVE_POINTS = 400
@@ -25,18 +37,24 @@ _CURVE_POINTS = 400
 
 class _Description(BaseModel):
     format: Literal["run"] = "run"
-    version: Version = 1
-    recipe: dict[str, Any]
+    version: Annotated[int, up_to_version(2)] = 2
+    recipe: dict[str, JsonValue]
+
+    def matches(self, recipe: Mapping[str, JsonValue]) -> bool:
+        """The same slides give other patches than in version 1, which had no quality control."""
+        ignored = dict.fromkeys(["patches", "source", "target"] if self.version == 1 else [])
+        return self.recipe | ignored == dict(recipe) | ignored
 
 
 class RunFolder:
     """The folder beside the model `out`, which one process at a time may enter.
     `recipe` is all that decides the result. A run resumes only under the same one."""
 
-    def __init__(self, out: Path, recipe: dict[str, Any], overwrite: bool = False) -> None:
+    def __init__(self, out: Path, recipe: Mapping[str, object], overwrite: bool = False) -> None:
         self.path, self._overwrite = run_path(out), overwrite
         self._recipe = json.loads(json.dumps(recipe))
         self._checkpoint = self.path / "checkpoint.safetensors"
+        self._rows: Sequence[Mapping[str, object]] = []
         self._lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
 
     def __enter__(self) -> Self:
@@ -62,15 +80,16 @@ class RunFolder:
     def _prepare(self, description: Path) -> None:
         remove_drafts(self.path)
         if self._checkpoint.exists():
-            if read_document(description, _Description, OutputError).recipe == self._recipe:
+            if read_document(description, _Description, OutputError).matches(self._recipe):
                 return
             if not self._overwrite:
                 raise OutputExistsError(
                     f"{self.path} holds an unfinished run with other data or settings. Repeat that "
                     "command to resume it, or use --overwrite to drop it."
                 )
-        for old in (self._checkpoint, self.path / CURVES, *self.path.glob(f"{SAMPLES}/step-*.png")):
-            old.unlink(missing_ok=True)
+        self._checkpoint.unlink(missing_ok=True)
+        for old in (self.path / CURVES, *self.path.glob(f"{SAMPLES}/step-*.png")):
+            _remove_unless_in_use(old)
         write_document(description, _Description(recipe=self._recipe), overwrite=True)
 
     def save(
@@ -88,7 +107,7 @@ class RunFolder:
                 }
         tensors |= {f"loss/{n}": torch.from_numpy(curve) for n, curve in _curves(history).items()}
         tensors["steps"] = torch.tensor(len(history))
-        with atomic_output(self._checkpoint, overwrite=True) as draft:
+        with atomic_output(self._checkpoint, overwrite=True, is_progress=True) as draft:
             write_durably(draft, save({n: t.cpu().contiguous() for n, t in tensors.items()}))
 
     def restore(
@@ -107,8 +126,8 @@ class RunFolder:
         for name, optimiser in optimisers.items():
             state: dict[int, dict[str, torch.Tensor]] = {}
             parameters = [each for group in optimiser.param_groups for each in group["params"]]
-            for place, value in _under(f"optimiser/{name}/", tensors).items():
-                index, key = place.split("/")
+            for label, value in _under(f"optimiser/{name}/", tensors).items():
+                index, key = label.split("/")
                 # A fused optimiser walks a parameter and its state in the order of memory.
                 if value.shape == parameters[int(index)].shape:
                     value = torch.empty_like(parameters[int(index)]).copy_(value)
@@ -120,12 +139,17 @@ class RunFolder:
             for step in range(int(tensors["steps"]))
         ]
 
-    def save_samples(self, figure: Any, step: int) -> None:
-        write_figure(figure, self.path / SAMPLES / f"step-{step:07}.png", overwrite=True)
+    def save_samples(self, figure: "Figure", step: int) -> None:
+        _write_preview(figure, self.path / SAMPLES / f"step-{step:07}.png")
 
     def finish(self) -> None:
         """Once the model is written. The curves and samples stay."""
-        self._checkpoint.unlink(missing_ok=True)
+        _remove_unless_in_use(self._checkpoint)
+        try:
+            if self._rows:
+                write_table(self.path / CURVES, self._rows, overwrite=True)
+        except OutputInUseError as error:
+            warnings.warn(str(error), stacklevel=2)
 
     def write_curves(self, history: Sequence[Losses]) -> None:
         if not history:
@@ -136,7 +160,8 @@ class RunFolder:
             part = history[start : start + span]
             means = {name: np.nanmean(curve) for name, curve in _curves(part[::stride]).items()}
             rows.append({"step": start + len(part)} | means)
-        write_table(self.path / CURVES, rows, overwrite=True)
+        self._rows = rows
+        write_table(self.path / CURVES, rows, overwrite=True, is_progress=True)
 
     def plot_curves(self, history: Sequence[Losses]) -> None:
         from matplotlib.figure import Figure
@@ -149,10 +174,20 @@ class RunFolder:
         figure.subplots_adjust(0.05, 0.08, 0.99, 0.94, 0.25, 0.45)
         for number, (name, points) in enumerate(curves.items(), 1):
             figure.add_subplot(rows, columns, number, title=name).plot(*np.transpose(points))
-        write_figure(figure, self.path / "losses.png", overwrite=True)
+        _write_preview(figure, self.path / "losses.png")
 
 
-def _curves(history: Sequence[Losses]) -> dict[str, Any]:
+def _write_preview(figure: "Figure", path: Path) -> None:
+    with atomic_output(path, overwrite=True, is_progress=True) as draft:
+        write_figure(figure, draft)
+
+
+def _remove_unless_in_use(path: Path) -> None:
+    with suppress(PermissionError):
+        path.unlink(missing_ok=True)
+
+
+def _curves(history: Sequence[Losses]) -> dict[str, NDArray[np.float64]]:
     """NaN where a step has no value."""
     names = sorted({name for losses in history for name in losses})
     return {name: np.array([losses.get(name, np.nan) for losses in history]) for name in names}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSize, Qt, Signal
@@ -12,7 +11,7 @@ from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetIte
 
 from stainshift.gui.parts import ALERT
 from stainshift.heatmaps.palette import first_malignant
-from stainshift.jobs.ledger import FAILED, Row
+from stainshift.jobs.summary import FAILED, INCOMPLETE, Row
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import slide_stem
 
@@ -22,21 +21,24 @@ SLIDE, STATUS, RESULT, SHIFT = range(4)
 
 class _Line(QTreeWidgetItem):
     row: Row
-    order: Sequence[Any] = ("", "", ("", 0.0), 0.0)
+    order: tuple[str, str, tuple[str, float], float] = ("", "", ("", 0.0), 0.0)
 
-    def __lt__(self, other: Any) -> bool:
+    def __lt__(self, other: QTreeWidgetItem) -> bool:
+        assert isinstance(other, _Line)
         column = self.treeWidget().sortColumn()
-        return bool(self.order[column] < other.order[column])
+        return self.order[column : column + 1] < other.order[column : column + 1]
 
     def show_row(self, row: Row) -> None:
         self.row, (result, share), shift = row, _result(row), float(row.get("shift") or -1)
-        name, status = slide_stem(Path(row["path"])), row["status"].capitalize()
+        name, status = slide_stem(Path(str(row["path"]))), str(row["status"]).capitalize()
         self.order = name.casefold(), status, (result, share), shift
-        self.setToolTip(SLIDE, f"<p>{escape(row['path'])}</p>")
+        self.setToolTip(SLIDE, f"<p>{escape(str(row['path']))}</p>")
+        self.setToolTip(STATUS, f"<p>{escape(str(row['error']))}</p>" if row["error"] else "")
         shown = result + f"\n{100 * share:.0f} %" * (share >= 0)
         for column, text in enumerate((name, status, shown, f"{shift:.1f}" * (shift >= 0))):
             self.setText(column, text)
-        for column, is_alert in ((STATUS, row["status"] == FAILED), (SHIFT, shift > 1)):
+        has_failed = row["status"] in (FAILED, INCOMPLETE)
+        for column, is_alert in ((STATUS, has_failed), (SHIFT, shift > 1)):
             self.setData(
                 column, Qt.ItemDataRole.BackgroundRole, QColor(ALERT) if is_alert else None
             )
@@ -62,7 +64,8 @@ class SlideTable(QTreeWidget):
         self.header().setStyleSheet("QHeaderView::section { padding: 1px 4px }")
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
-        for column, width in ((STATUS, 54), (RESULT, 76), (SHIFT, 46)):
+        status = self.fontMetrics().horizontalAdvance(INCOMPLETE.capitalize()) + 12
+        for column, width in ((STATUS, status), (RESULT, 76), (SHIFT, 46)):
             self.setColumnWidth(column, width)
         self.sortByColumn(SHIFT, Qt.SortOrder.DescendingOrder)
         self.itemClicked.connect(self._choose)
@@ -70,12 +73,13 @@ class SlideTable(QTreeWidget):
 
     def show_rows(self, rows: Sequence[Row]) -> None:
         self.setSortingEnabled(False)
-        if {row["path"] for row in rows} != set(self.lines):
+        by_path = {str(row["path"]): row for row in rows}
+        if by_path.keys() != self.lines.keys():
             self.clear()
-            self.lines = {row["path"]: _Line(self) for row in rows}
-        for row in rows:
-            self.lines[row["path"]].show_row(row)
-            self.lines[row["path"]].setIcon(SLIDE, self._icons.get(row["path"], QIcon()))
+            self.lines = {path: _Line(self) for path in by_path}
+        for path, row in by_path.items():
+            self.lines[path].show_row(row)
+            self.lines[path].setIcon(SLIDE, self._icons.get(path, QIcon()))
         self.setSortingEnabled(True)
 
     @property
@@ -98,6 +102,7 @@ def _result(row: Row) -> tuple[str, float]:
     """The vote, or else the share of the malignant class, or else that of the largest."""
     areas = {name[4:]: float(area) for name, area in row.items() if name[:4] == "mm2_" and area}
     if not areas:
-        return "", -1
-    name = row.get("vote") or first_malignant(list(areas)) or max(areas, key=areas.__getitem__)
+        return "Damaged" if row["status"] == INCOMPLETE else "", -1
+    largest = max(areas, key=areas.__getitem__)
+    name = str(row.get("vote") or first_malignant(list(areas)) or largest)
     return name, areas.get(name, 0) / (sum(areas.values()) or 1)
