@@ -5,13 +5,14 @@ from support import GLASS, PINK, REAL, filled, needs_real_data, write_tiff
 
 from stainshift import open_slide
 from stainshift.slides.grid import PatchGrid
+from stainshift.slides.quality import QualityControl, assess_cells
 
 PENS = [(25, 25, 30), (30, 60, 170), (40, 130, 90), (110, 170, 220), (215, 35, 45)]
 
 
 def tissue_columns(tmp_path, rgb):
     slide = open_slide(write_tiff(tmp_path / "a.tiff", rgb))
-    cells = PatchGrid.on(slide, 128).tissue_cells(slide.tissue)
+    cells = assess_cells(slide, PatchGrid.on(slide, 128), QualityControl()).usable
     return np.bincount(cells[:, 1], minlength=rgb.shape[1] // 128).tolist()
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from stainshift.core.errors import require_choice
 from stainshift.heatmaps.palette import first_malignant
+from stainshift.inference.domain_distance import UNMEASURABLE
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 SKIPPED, PENDING, SCORED, DAMAGED = Status.SKIPPED, Status.PENDING, Status.SCORED, Status.DAMAGED
 Columns = dict[str, str | float | None]
-UNMEASURABLE = "unmeasurable"
 
 # Damage to more of the tissue than this makes a slide incomplete, unless it is one tile's.
 _MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.1, 0.6, 512

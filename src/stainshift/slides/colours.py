@@ -12,10 +12,12 @@ GLASS, STAIN, INK = 0, 1, 2
 White = tuple[float, float, float]
 PURE_WHITE: White = (255.0, 255.0, 255.0)
 
-# The least optical density by which green must exceed the weakest channel.
+# The smallest optical density by which green must exceed the weakest channel.
 _FAINTEST_STAIN = 0.022
 _FAINTEST_INK = 0.15
 _GLASS_BLOCK = 4
+# The spread between a glass's channels. Glass of a stain's hue is given less room.
+_MAX_TINT, _MAX_PINK_TINT = 60, 35
 
 
 def density_table(white: White) -> NDArray[np.float32]:
@@ -29,14 +31,16 @@ def classify_colours(rgb: RGB, white: White) -> NDArray[np.uint8]:
     Haematoxylin and eosin both absorb green most, or nearly so. Blue and green pens absorb red
     most, black absorbs all alike, and red absorbs blue as much as green but hardly any red.
     """
-    table = density_table(white)
+    table = density_table(white).clip(0)
     red, green, blue = (table[channel].take(rgb[..., channel]) for channel in range(3))
-    least = np.minimum(red, blue)
+    weakest = np.minimum(red, blue)
     is_dark = np.maximum(np.maximum(red, green), blue) > _FAINTEST_INK
-    is_blue_or_green = (red > 1.22 * green + 0.03) | (green < least - 0.02)
-    is_black = (least > 0.45) & (np.maximum(red, green) < 1.1 * least + 0.03) & (blue < 1.3 * least)
+    is_blue_or_green = (red > 1.22 * green + 0.03) | (green < weakest - 0.02)
+    is_black = (
+        (weakest > 0.45) & (np.maximum(red, green) < 1.1 * weakest + 0.03) & (blue < 1.3 * weakest)
+    )
     is_red = (blue > 0.8 * green) & (red < 0.22 * green) & (green > 0.7)
-    kinds = (green - least > _FAINTEST_STAIN).astype(np.uint8)
+    kinds = (green - weakest > _FAINTEST_STAIN).astype(np.uint8)
     kinds[is_dark & (is_blue_or_green | is_black | is_red)] = INK
     return kinds
 
@@ -44,8 +48,8 @@ def classify_colours(rgb: RGB, white: White) -> NDArray[np.uint8]:
 def find_white(rgb: RGB, is_scanned: NDArray[np.bool_] | None = None) -> White | None:
     """The colour of the glass, or None if none is in sight.
 
-    Glass is the brightest thing on a slide, nearly grey, and smooth. Pale tissue can have the
-    colour of tinted glass, so the more tint there is, the smoother it must be.
+    Glass is the brightest thing on a slide, and smooth. Pale tissue can have the colour of tinted
+    glass, so that must also be even: much of the image has its colour, and little is just darker.
     """
     step = _GLASS_BLOCK * max(
         1, round(math.sqrt(rgb.shape[0] * rgb.shape[1] / 10_000) / _GLASS_BLOCK)
@@ -59,13 +63,30 @@ def find_white(rgb: RGB, is_scanned: NDArray[np.bool_] | None = None) -> White |
     blocks = rgb[tops[rows] + inner_y, lefts[columns] + inner_x]
     red, green, blue = colours = blocks.mean(axis=0, dtype=np.float32).T
     tint = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-    is_glass = (tint < 16) & (np.ptp(blocks[..., 1], axis=0) <= np.where(tint < 8, 10, 3))
+    darkest = blocks[..., 1].min(axis=0)
+    grain = blocks[..., 1].max(axis=0) - darkest
+    is_grey = (tint < 16) & (grain <= np.where(tint < 8, 10, 3))
+    is_pink = green <= np.minimum(red, blue)
+    is_tinted = (grain <= 12) & (tint <= np.where(is_pink, _MAX_PINK_TINT, _MAX_TINT))
     # Scanners and converters fill skipped areas with pure white, which hides the real glass.
-    for among in (green < 254.5, green > 0):
-        if (is_glass & among).sum() >= max(2, 0.01 * is_bright.size):
-            brightest = np.percentile(green[among], 95)
-            glass = colours[:, is_glass & among & (green >= brightest - 6)]
-            if glass.size:
+    for among in (np.minimum(np.minimum(red, green), blue) < 252.5, green > 0):
+        for is_glass, min_share in ((is_grey, 0.01), (is_tinted, 0.03)):
+            enough = max(2, min_share * is_bright.size)
+            if np.count_nonzero(is_glass & among) < enough:
+                continue
+            # A block's darkest pixel is not brightened where it borders on such a fill.
+            depth = _near_top(darkest[among]) - darkest.astype(np.float32)
+            glass = colours[:, is_glass & among & (depth <= 6)]
+            is_even = glass.shape[1] >= max(
+                enough, 2 * np.count_nonzero((depth > 6) & (depth <= 14))
+            )
+            if is_even or (glass.size and is_glass is is_grey):
                 red_level, green_level, blue_level = np.median(glass, axis=1).round().tolist()
                 return red_level, green_level, blue_level
     return None
+
+
+def _near_top(values: NDArray[np.uint8]) -> float:
+    """The 95th percentile."""
+    index = round(0.95 * (len(values) - 1))
+    return float(np.partition(values, index)[index])

@@ -13,15 +13,12 @@ from stainshift.slides.slide import Slide
 if TYPE_CHECKING:
     from shapely import Geometry
 
-    from stainshift.slides.tissue import Tissue
-
 MAX_CELLS = 25_000_000
 SMALLEST_STRIDE = 0.1
 MIN_TISSUE = 0.25
-_MAX_INK = 0.25
 
 Cells = NDArray[np.intp]  # shape (N, 2): row, column
-Coverage = NDArray[np.bool_] | NDArray[np.float32]  # of each pixel, from 0 to 1
+Coverage = NDArray[np.bool_] | NDArray[np.uint8] | NDArray[np.float32]  # a weight for each pixel
 Downsample = float | tuple[float, float]  # level-0 pixels per pixel, or those down and across
 Spans = tuple[NDArray[np.float64], NDArray[np.float64]]  # starts and stops
 
@@ -132,13 +129,6 @@ class PatchGrid:
                 clipped = shapely.clip_by_rect(part, *squares[index].bounds)
                 shares[index] += clipped.area / self.patch**2
         return shares
-
-    def tissue_cells(self, tissue: "Tissue", min_tissue: float = MIN_TISSUE) -> Cells:
-        """The patches with enough tissue and little pen."""
-        has_tissue = self.patch_shares(tissue.mask, tissue.downsample) >= min_tissue
-        return np.argwhere(
-            has_tissue & (self.patch_shares(tissue.ink, tissue.downsample) <= _MAX_INK)
-        )
 
     def patch_shares(self, mask: Coverage, downsample: Downsample) -> NDArray[np.float32]:
         """The share of each patch that `mask` covers."""

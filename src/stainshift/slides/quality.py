@@ -12,6 +12,7 @@ from stainshift.slides.grid import MIN_TISSUE, Cells, PatchGrid
 from stainshift.slides.quality_focus import out_of_focus
 from stainshift.slides.quality_mask import UserMask, rasterised
 from stainshift.slides.slide import Slide
+from stainshift.slides.tissue import FULL_COVERAGE
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -88,8 +89,8 @@ def assess_cells(
     """From the slide's overview. Blur and damage show only once a patch is read."""
     tissue = slide.tissue
     status = np.zeros(grid.shape, np.uint8)
-    areas = grid.cell_areas(tissue.mask, tissue.downsample)
-    has_tissue = grid.patch_shares(tissue.mask, tissue.downsample) >= min_tissue
+    areas = grid.cell_areas(tissue.coverage, tissue.downsample) / np.float32(FULL_COVERAGE)
+    has_tissue = grid.patch_shares(tissue.coverage, tissue.downsample) >= min_tissue * FULL_COVERAGE
     if control.mask is not None:
         mask, downsample = rasterised(control.mask, slide, grid)
         chosen = grid.cell_areas(mask, downsample)

@@ -110,7 +110,7 @@ class Slide:
     def tissue(self) -> "Tissue":
         from stainshift.slides.tissue import find_tissue
 
-        return find_tissue(self)
+        return find_tissue(self.levels, self.pyramid, self.mpp)
 
     def at_mpp(self, mpp: float | None) -> "Slide":
         """The same slide, with `mpp` in place of its own value."""

@@ -1,60 +1,129 @@
 """Where on a slide the tissue is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from stainshift.core.spacing import evenly
 from stainshift.slides.colours import INK, PURE_WHITE, STAIN, White, classify_colours, find_white
-from stainshift.slides.levels import KEPT_SIDE
-from stainshift.slides.pixels import DAMAGED
-from stainshift.slides.pyramid import level_near
-from stainshift.slides.slide import Slide
+from stainshift.slides.geometry import Box
+from stainshift.slides.levels import KEPT_SIDE, Level, ReducedLevel
+from stainshift.slides.pixels import DAMAGED, RGB, Pixels
+from stainshift.slides.pyramid import best_level, level_near
+from stainshift.slides.quality_folds import find_folds
+from stainshift.slides.quality_pen import absorbs_too_much_red, find_strokes
 
 Mask = NDArray[np.bool_]
 
-_MASK_MPP = 8.0
+FULL_COVERAGE = 100
+
+_MASK_MPP, _DETAIL_MPP = 8.0, 1.0
+_USUAL_MPP = 0.5  # for a slide that records none
 _LARGEST_HOLE = 1000  # mask pixels: about 0.06 mm², a few fat cells or a lumen
+_FAT_CELL_MICRONS, _WIDEST_STROKE_MICRONS = 120, 2000
+_GRAIN_FIELDS, _GRAIN_SIDE, _MAX_GLASS_GRAIN = 5, 24, 3.6
 _BAND_ROWS = 128
 
 
 @dataclass(frozen=True)
 class Tissue:
-    """Masks at `downsample` level-0 pixels per pixel, and the colour of the glass, if seen."""
+    """Masks at `downsample` level-0 pixels per pixel, and the colour of the glass, if seen.
+
+    `mask` is the tissue that is clear of `ink` and `folds`. `coverage` is how much of each pixel
+    is any tissue, out of FULL_COVERAGE.
+    """
 
     mask: Mask
     ink: Mask
     folds: Mask
+    coverage: NDArray[np.uint8]
     downsample: float
     white: White | None
 
 
-def find_tissue(slide: Slide) -> Tissue:
-    longest = max(slide.width, slide.height)
-    wanted = min(_MASK_MPP / slide.mpp if slide.mpp else 16, longest / 64)
-    level = level_near(slide.pyramid, max(wanted, longest / KEPT_SIDE, 1))
+def find_tissue(stored: Sequence[Level], pyramid: Sequence[Level], mpp: float | None) -> Tissue:
+    """From a slide's `stored` levels and its whole `pyramid`."""
+    longest, mpp = max(stored[0].width, stored[0].height), mpp or _USUAL_MPP
+    level = level_near(pyramid, max(min(_MASK_MPP / mpp, longest / 64), longest / KEPT_SIDE, 1))
+    pixels, mask_mpp = _overview(stored, level), mpp * level.downsample
+    rgb, is_read = pixels.rgb, True if pixels.gaps is None else pixels.gaps == 0
+    glass = _glass(stored[0], pixels, level.downsample)
+    white = glass or PURE_WHITE
+    bands = [rgb[top : top + _BAND_ROWS] for top in range(0, level.height, _BAND_ROWS)]
+    kinds = np.concatenate([classify_colours(band, white) for band in bands])
+    is_reddened = np.concatenate([absorbs_too_much_red(band, white) for band in bands])
+    has_pen_colour = ((kinds == INK) | is_reddened) & is_read
+    detail = best_level(stored, _DETAIL_MPP / mpp)
+    ink = find_strokes(has_pen_colour, level.downsample, mpp, detail, white)
+    # A stroke's blurred rim can have a stain's colour.
+    hidden = ndimage.maximum_filter(ink, 5) if ink.any() else ink
+    is_stained = (kinds == STAIN) | (has_pen_colour & (rgb[..., 1] < rgb[..., 0]))
+    found = _fill_holes(_close(is_stained & ~hidden & is_read, mask_mpp))
+    found = _continued(found, hidden, mask_mpp) & is_read
+    folds = find_folds(rgb, found & ~hidden, mask_mpp, white)
+    coverage = _coverage(rgb[..., 1], found, hidden, white[1])
+    mask = found & ~hidden & ~folds
+    if pixels.is_damaged:
+        # Any of it may be tissue.
+        coverage[pixels.gaps == DAMAGED] = FULL_COVERAGE
+        mask |= pixels.gaps == DAMAGED
+    return Tissue(mask, ink, folds, coverage, level.downsample, glass)
+
+
+def _overview(stored: Sequence[Level], level: Level) -> Pixels:
+    """What is damaged in a stored reduced level is made from level 0, where it may be whole."""
     pixels = level.read(level.extent)
-    white = find_white(pixels.rgb, None if pixels.gaps is None else pixels.gaps == 0)
-    kinds = np.concatenate(
-        [
-            classify_colours(pixels.rgb[top : top + _BAND_ROWS], white or PURE_WHITE)
-            for top in range(0, level.height, _BAND_ROWS)
-        ]
-    )
-    # A stroke is solid and has a blurred rim. Lone pixels of its colour are blood or nuclei.
-    ink = ndimage.maximum_filter(ndimage.minimum_filter(kinds == INK, 3), 5)
-    mask = _fill_holes(_close((kinds == STAIN) & ~ink)) & ~ink
-    if pixels.gaps is not None:
-        # What is damaged here may be whole at another level; reading the patch will tell.
-        mask = np.where(pixels.gaps == 0, mask, pixels.gaps == DAMAGED)
-    return Tissue(mask, ink, np.zeros_like(ink), level.downsample, white)
+    if not pixels.is_damaged or best_level(stored, level.downsample) is stored[0]:
+        return pixels
+    assert pixels.gaps is not None
+    spare = ReducedLevel(stored[0], round(level.downsample))
+    for window in ndimage.find_objects(ndimage.label(pixels.gaps == DAMAGED)[0]):
+        rows, columns = (
+            ((np.arange(span.start, span.stop) + 0.5) * level.downsample / spare.downsample).astype(
+                int
+            )
+            for span in window
+        )
+        x, y = int(columns[0]), int(rows[0])
+        part = spare.read(Box(x, y, int(columns[-1]) + 1 - x, int(rows[-1]) + 1 - y))
+        chosen = np.ix_(rows - y, columns - x)
+        pixels.rgb[window] = part.rgb[chosen]
+        pixels.gaps[window] = 0 if part.gaps is None else part.gaps[chosen]
+    return pixels
 
 
-def _close(stained: Mask) -> Mask:
-    """Drop specks, and join the thin walls of fat cells."""
-    is_crowded = ndimage.uniform_filter(stained.astype(np.uint8) * 250, 5) >= 40
-    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(stained & is_crowded, 5), 5))
+def _glass(finest: Level, overview: Pixels, downsample: float) -> White | None:
+    """In an overview, even and pale tissue looks like tinted glass. Up close, it has grain."""
+    white = find_white(overview.rgb, None if overview.gaps is None else overview.gaps == 0)
+    if white is None or max(white) - min(white) < 8:
+        return white
+    step = max(1, max(overview.rgb.shape) // 128)
+    is_alike = (np.abs(overview.rgb[::step, ::step] - np.array(white)) <= 4).all(axis=-1)
+    corners = (np.argwhere(is_alike)[:, ::-1] * step * downsample).astype(int).tolist()
+    fields = [Box(x, y, _GRAIN_SIDE, _GRAIN_SIDE) for x, y in evenly(corners, _GRAIN_FIELDS)]
+    grains = [finest.read(box.overlap(finest.extent)).rgb[..., 1].std() for box in fields]
+    return white if not grains or np.median(grains) <= _MAX_GLASS_GRAIN else None
+
+
+def _close(stained: Mask, mpp: float) -> Mask:
+    """Drop specks, close cracks, and join the thin walls of fat cells."""
+    mask = _closing(stained & (_share(stained, 5) >= 40), 5)
+    walls = stained & ~ndimage.maximum_filter(ndimage.minimum_filter(stained, 3), 7)
+    side = round(_FAT_CELL_MICRONS / mpp) | 1
+    walls &= _share(walls, side) >= 15
+    return mask | _closing(walls, side) if walls.any() else mask
+
+
+def _share(mask: Mask, side: int) -> NDArray[np.uint8]:
+    """Out of 250."""
+    return np.asarray(ndimage.uniform_filter(mask * np.uint8(250), side))
+
+
+def _closing(mask: Mask, side: int) -> Mask:
+    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(mask, side), side))
 
 
 def _fill_holes(mask: Mask) -> Mask:
@@ -65,3 +134,39 @@ def _fill_holes(mask: Mask) -> Mask:
     for edge in (holes[0], holes[-1], holes[:, 0], holes[:, -1]):
         is_filled[edge] = False
     return mask | np.concatenate([is_filled[holes[band]] for band in bands])
+
+
+def _continued(found: Mask, hidden: Mask, mpp: float) -> Mask:
+    """What ink hides is taken to be what lies nearest beside the stroke."""
+    if not hidden.any() or hidden.all():
+        return found
+    step = -(-max(found.shape) // 1024)
+    distances, nearest = ndimage.distance_transform_edt(hidden[::step, ::step], return_indices=True)
+    beside = found[::step, ::step][tuple(nearest)] & (
+        distances * step * mpp < _WIDEST_STROKE_MICRONS / 2
+    )
+    return np.where(
+        hidden, beside.repeat(step, 0).repeat(step, 1)[: len(found), : found.shape[1]], found
+    )
+
+
+def _coverage(green: RGB, found: Mask, hidden: Mask, white: float) -> NDArray[np.uint8]:
+    """A pixel on the outline absorbs less than those within, by the share of it that is glass.
+    Counted whole, such pixels would add a tenth to a thin biopsy."""
+    coverage = found * np.uint8(FULL_COVERAGE)
+    is_inner = ndimage.minimum_filter(found, 3)
+    rows, columns = np.nonzero(found & ~is_inner & ~hidden)
+    is_inner &= ~hidden
+    absorbed, count = np.zeros((2, len(rows)), np.float32)
+    for down, across in np.ndindex(5, 5):
+        near = (
+            (rows + down - 2).clip(0, len(found) - 1),
+            (columns + across - 2).clip(0, found.shape[1] - 1),
+        )
+        count += is_inner[near]
+        absorbed += is_inner[near] * (white - green[near].astype(np.float32))
+    share = (white - green[rows, columns].astype(np.float32)) * count / absorbed.clip(1)
+    # Above 1 for a dark pixel, which makes up for the pale ones. Fat is too pale to tell by.
+    share = np.where(absorbed > 15 * count, share.clip(0, 2), 1)
+    coverage[rows, columns] = np.rint(FULL_COVERAGE * share)
+    return coverage
