@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from stainshift.slides.grid import MIN_TISSUE, Cells, PatchGrid
+from stainshift.slides.morphology import Mask, dilated
 from stainshift.slides.quality_focus import out_of_focus
 from stainshift.slides.quality_mask import UserMask, rasterised
 from stainshift.slides.slide import Slide
@@ -90,16 +91,17 @@ def assess_cells(
     tissue = slide.tissue
     status = np.zeros(grid.shape, np.uint8)
     areas = grid.cell_areas(tissue.coverage, tissue.downsample) / np.float32(FULL_COVERAGE)
-    has_tissue = grid.patch_shares(tissue.coverage, tissue.downsample) >= min_tissue * FULL_COVERAGE
+    shares = grid.patch_shares(tissue.coverage, tissue.downsample) / np.float32(FULL_COVERAGE)
+    has_tissue = _scorable(grid, shares, areas, min_tissue)
     if control.mask is not None:
         mask, downsample = rasterised(control.mask, slide, grid)
         chosen = grid.cell_areas(mask, downsample)
-        is_chosen = (grid.patch_shares(mask, downsample) >= min_tissue) & (chosen > 0)
+        is_chosen = _scorable(grid, grid.patch_shares(mask, downsample), chosen, min_tissue)
         status[is_chosen] = Status.PENDING
         chosen = _gathered(chosen, is_chosen)
         status[has_tissue & ~is_chosen] = Status.EXCLUDED
         return CellQuality(grid, status, np.where(status == Status.EXCLUDED, areas, chosen))
-    status[has_tissue & (areas > 0)] = Status.PENDING
+    status[has_tissue] = Status.PENDING
     if control.enabled:
         is_folded = grid.patch_shares(tissue.folds, tissue.downsample) > _MAX_FOLD
         status[is_folded] = Status.FOLD
@@ -107,7 +109,21 @@ def assess_cells(
     return CellQuality(grid, status, _gathered(areas, status != Status.SKIPPED))
 
 
-def _gathered(areas: NDArray[np.float32], is_kept: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _scorable(
+    grid: PatchGrid, shares: NDArray[np.float32], areas: NDArray[np.float32], min_tissue: float
+) -> Mask:
+    """The patches with enough tissue. A grid that covers all of a slide also takes those along a
+    long core that is too thin ever to fill that much of one."""
+    is_full = (shares >= min_tissue) & (areas > 0)
+    if not grid.covers_edges:
+        return is_full
+    is_near = dilated(is_full, 2 * -(-grid.patch // grid.stride) + 1)
+    cores, _ = ndimage.label((shares >= min_tissue / 4) & (areas > 0) & ~is_near, np.ones((3, 3)))
+    is_long = np.bincount(cores.ravel(), areas.ravel()) >= (grid.patch * grid.mpp / 1000) ** 2
+    return is_full | (is_long[cores] & (cores > 0))
+
+
+def _gathered(areas: NDArray[np.float32], is_kept: Mask) -> NDArray[np.float32]:
     """Each other cell's area goes to the nearest kept cell, if that is on its piece of tissue."""
     is_rim = (areas > 0) & ~is_kept
     if not (is_rim.any() and is_kept.any()):

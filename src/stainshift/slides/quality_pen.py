@@ -1,62 +1,79 @@
 """Finding pen strokes on a slide's overview."""
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
 from stainshift.core.spacing import evenly
 from stainshift.slides.colours import White, density_table
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level
+from stainshift.slides.morphology import Mask, crowded, dilated, eroded
 from stainshift.slides.pixels import RGB
 
-_THINNEST_STROKE_MICRONS, _FIELD_MICRONS = 24, 48
+_THINNEST_STROKE_MICRONS, _SHORTEST_STROKE_MICRONS, _FIELD_MICRONS = 24, 100, 48
 _MAX_FIELDS = 7
 # Darker values are mostly the scanner's noise.
 _MAX_DENSITY = 3.5
+_DARKEST_BLUE_STAIN = 1.6  # its density in red
 # Of a field's mean density, the share that its lightest spots keep under ink.
 _MIN_VEIL = 0.55
 
 
-def absorbs_too_much_red(rgb: RGB, white: White) -> NDArray[np.bool_]:
+def absorbs_too_much_red(rgb: RGB, is_stained: Mask, white: White) -> Mask:
     """More than H&E does for that much green, as black, blue and green pens do, on tissue too."""
-    green = density_table(white)[1].clip(0, _MAX_DENSITY)
-    limit = np.minimum(0.85 * green + 0.15, np.maximum(0.45 * green + 0.58, 0.68 * green))
-    return np.asarray(rgb[..., 0] < (white[0] * np.exp(-limit)).astype(np.uint8).take(rgb[..., 1]))
+    reds, greens, _ = density_table(white).clip(0.01, _MAX_DENSITY)
+    limits = np.minimum(0.85 * greens + 0.15, np.maximum(0.45 * greens + 0.58, 0.68 * greens))
+    step = 1 + max(is_stained.shape) // 128
+    red, green, _ = rgb[::step, ::step][is_stained[::step, ::step]].T
+    if len(ratios := (reds[red] / greens[green])[reds[red] < limits[green]]):
+        # A laboratory whose stain is blue all over gets more room.
+        own = (np.median(ratios) + 0.2) * greens
+        limits = np.maximum(limits, np.minimum(own, _DARKEST_BLUE_STAIN))
+    darkest_reds = (white[0] * np.exp(-limits)).astype(np.uint8)
+    return np.asarray(rgb[..., 0] < Image.fromarray(rgb[..., 1]).point(darkest_reds.tolist()))
 
 
 def find_strokes(
-    has_pen_colour: NDArray[np.bool_], downsample: float, mpp: float, detail: Level, white: White
-) -> NDArray[np.bool_]:
+    has_pen_colour: Mask, downsample: float, mpp: float, detail: Level, white: White
+) -> Mask:
     """The solid areas of a pen's colour that have no light spots in the `detail` level.
 
     Blood and crowded nuclei can have a pen's colour, but light shows between their cells.
     """
-    side = max(3, round(_THINNEST_STROKE_MICRONS / (mpp * downsample)) | 1)
-    cores = ndimage.uniform_filter(has_pen_colour * np.uint8(250), side) > 200
+    if not has_pen_colour.any():
+        return has_pen_colour
+    mask_mpp, size = mpp * downsample, max(has_pen_colour.shape)
+    side = max(3, min(size // 4, round(_THINNEST_STROKE_MICRONS / mask_mpp))) | 1
+    shortest = min(0.6 * size, _SHORTEST_STROKE_MICRONS / mask_mpp - side)
+    cores = crowded(has_pen_colour, side, 0.8)
     if not cores.any():
         return cores
     strokes, _ = ndimage.label(cores)
-    field = max(4, round(_FIELD_MICRONS / (mpp * detail.downsample)))
+    field, scale = _FIELD_MICRONS / (mpp * detail.downsample), downsample / detail.downsample
     for number, window in enumerate(ndimage.find_objects(strokes), 1):
         is_core = strokes[window] == number
-        is_deep = ndimage.minimum_filter(is_core, side, mode="constant")
-        rows, columns = np.nonzero(is_deep if is_deep.any() else is_core)
-        count = min(_MAX_FIELDS, 1 + len(rows) // side**2)
-        # A field must not reach beyond a thin stroke.
-        size = field if is_deep.any() else field // 3
-        veils = []
-        for index in evenly(range(len(rows)), count):
-            y, x = (
-                round((at[index] + span.start + 0.5) * downsample / detail.downsample - size / 2)
-                for at, span in zip((rows, columns), window, strict=True)
-            )
-            veils.append(
-                _veil(detail.read(Box(x, y, size, size).overlap(detail.extent)).rgb, white)
-            )
-        if np.median(veils) < _MIN_VEIL:
-            cores[window] &= ~is_core
-    return np.asarray(ndimage.maximum_filter(cores, side))
+        if max(is_core.shape) >= shortest:
+            corner = window[0].start, window[1].start
+            boxes = _fields(is_core, corner, side, scale, field)
+            veils = [_veil(detail.read(box.overlap(detail.extent)).rgb, white) for box in boxes]
+            if np.median(veils) >= _MIN_VEIL:
+                continue
+        cores[window] &= ~is_core
+    return dilated(cores, side)
+
+
+def _fields(
+    core: Mask, corner: tuple[int, int], side: int, scale: float, field: float
+) -> list[Box]:
+    """A few squares that lie within a stroke, at `scale` times the size of its mask."""
+    is_deep = eroded(np.pad(core, 1), side)[1:-1, 1:-1]
+    if not is_deep.any():
+        is_deep, field = core, field / 3
+    size, points = max(4, round(field)), np.argwhere(is_deep)
+    centres = evenly(points, min(_MAX_FIELDS, 1 + len(points) // side**2))
+    corners = np.rint((np.array(centres) + corner + 0.5) * scale - size / 2).astype(int)
+    return [Box(x, y, size, size) for y, x in corners.tolist()]
 
 
 def _veil(field: RGB, white: White) -> float:

@@ -11,12 +11,11 @@ from stainshift.core.spacing import evenly
 from stainshift.slides.colours import INK, PURE_WHITE, STAIN, White, classify_colours, find_white
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import KEPT_SIDE, Level, ReducedLevel
+from stainshift.slides.morphology import Mask, closed, crowded, dilated, eroded
 from stainshift.slides.pixels import DAMAGED, RGB, Pixels
 from stainshift.slides.pyramid import best_level, level_near
 from stainshift.slides.quality_folds import find_folds
 from stainshift.slides.quality_pen import absorbs_too_much_red, find_strokes
-
-Mask = NDArray[np.bool_]
 
 FULL_COVERAGE = 100
 
@@ -25,7 +24,7 @@ _USUAL_MPP = 0.5  # for a slide that records none
 _LARGEST_HOLE = 1000  # mask pixels: about 0.06 mm², a few fat cells or a lumen
 _FAT_CELL_MICRONS, _WIDEST_STROKE_MICRONS = 120, 2000
 _GRAIN_FIELDS, _GRAIN_SIDE, _MAX_GLASS_GRAIN = 5, 24, 3.6
-_BAND_ROWS = 128
+_BAND_ROWS, _MAX_WINDOW = 128, 31
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,14 @@ def find_tissue(stored: Sequence[Level], pyramid: Sequence[Level], mpp: float | 
     white = glass or PURE_WHITE
     bands = [rgb[top : top + _BAND_ROWS] for top in range(0, level.height, _BAND_ROWS)]
     kinds = np.concatenate([classify_colours(band, white) for band in bands])
-    is_reddened = np.concatenate([absorbs_too_much_red(band, white) for band in bands])
-    has_pen_colour = ((kinds == INK) | is_reddened) & is_read
+    has_pen_colour = ((kinds == INK) | absorbs_too_much_red(rgb, kinds == STAIN, white)) & is_read
     detail = best_level(stored, _DETAIL_MPP / mpp)
     ink = find_strokes(has_pen_colour, level.downsample, mpp, detail, white)
     # A stroke's blurred rim can have a stain's colour.
-    hidden = ndimage.maximum_filter(ink, 5) if ink.any() else ink
+    hidden = dilated(ink, 5)
     is_stained = (kinds == STAIN) | (has_pen_colour & (rgb[..., 1] < rgb[..., 0]))
     found = _fill_holes(_close(is_stained & ~hidden & is_read, mask_mpp))
-    found = _continued(found, hidden, mask_mpp) & is_read
+    found = _trimmed(_continued(found, hidden, mask_mpp) & is_read, rgb[..., 1], white[1])
     folds = find_folds(rgb, found & ~hidden, mask_mpp, white)
     coverage = _coverage(rgb[..., 1], found, hidden, white[1])
     mask = found & ~hidden & ~folds
@@ -110,20 +108,20 @@ def _glass(finest: Level, overview: Pixels, downsample: float) -> White | None:
 
 def _close(stained: Mask, mpp: float) -> Mask:
     """Drop specks, close cracks, and join the thin walls of fat cells."""
-    mask = _closing(stained & (_share(stained, 5) >= 40), 5)
-    walls = stained & ~ndimage.maximum_filter(ndimage.minimum_filter(stained, 3), 7)
-    side = round(_FAT_CELL_MICRONS / mpp) | 1
-    walls &= _share(walls, side) >= 15
-    return mask | _closing(walls, side) if walls.any() else mask
+    mask = closed(stained & crowded(stained, 5, 0.16), 5)
+    walls = stained & ~dilated(eroded(stained, 3), 7)
+    if not walls.any():
+        return mask
+    side = min(_MAX_WINDOW, round(_FAT_CELL_MICRONS / mpp)) | 1
+    return mask | closed(walls & crowded(walls, side, 0.06), side)
 
 
-def _share(mask: Mask, side: int) -> NDArray[np.uint8]:
-    """Out of 250."""
-    return np.asarray(ndimage.uniform_filter(mask * np.uint8(250), side))
-
-
-def _closing(mask: Mask, side: int) -> Mask:
-    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(mask, side), side))
+def _trimmed(found: Mask, green: RGB, white: float) -> Mask:
+    """Without the glass along solid tissue, into which JPEG bleeds its colour."""
+    is_halo = (green > round(white) - 10) & dilated(eroded(green < round(white) - 30, 3), 9)
+    for _ in range(3):
+        found = found & ~(is_halo & dilated(~found, 3))
+    return found
 
 
 def _fill_holes(mask: Mask) -> Mask:
@@ -154,7 +152,7 @@ def _coverage(green: RGB, found: Mask, hidden: Mask, white: float) -> NDArray[np
     """A pixel on the outline absorbs less than those within, by the share of it that is glass.
     Counted whole, such pixels would add a tenth to a thin biopsy."""
     coverage = found * np.uint8(FULL_COVERAGE)
-    is_inner = ndimage.minimum_filter(found, 3)
+    is_inner = eroded(found, 3)
     rows, columns = np.nonzero(found & ~is_inner & ~hidden)
     is_inner &= ~hidden
     absorbed, count = np.zeros((2, len(rows)), np.float32)
