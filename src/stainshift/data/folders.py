@@ -88,9 +88,9 @@ class _Walk:
                 elif entry.is_file() and self._is_new(os.path.join(real, entry.name)):
                     yield path
         if has_dicom:
-            from stainshift.slides.formats.vendor import dicom_slides
+            from stainshift.slides.formats.dicom import slides_in
 
-            series = dicom_slides(folder)
+            series = slides_in(folder)
             yield from [folder] if len(series) == 1 else series
 
 

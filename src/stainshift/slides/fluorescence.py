@@ -7,6 +7,7 @@ import numpy as np
 
 from stainshift.slides.pixels import Pixels
 
+_BLACK = 16
 _WORDS = re.compile(
     r"fluor|dapi|hoechst|(?<![a-z])(fitc|tritc|cy ?[2-7]|af ?\d{3}|alexa|opal|atto ?\d|texas ?red"
     r"|txred|e?[gryc]fp|mcherry|rhodamine|draq|sytox|phalloidin)",
@@ -20,30 +21,32 @@ def names_fluorescence(names: Iterable[object]) -> bool:
 
 
 def looks_fluorescent(overview: Pixels) -> bool:
-    """Light that passed through a section is nowhere black for long, and H&E absorbs green most.
-
-    Scanners pad with black too, so darkness alone decides nothing: what is lit must differ from
-    a section as well.
-    """
-    step = -(-max(overview.rgb.shape[:2]) // 256)
-    pixels = overview.reduced(step)
-    rgb = pixels.rgb.astype(np.int16)
+    """Darkness alone decides nothing, since scanners pad with black and stains can be dense.
+    What is lit must also differ from light that has passed through a section."""
+    pixels = overview.reduced(-(-max(overview.rgb.shape[:2]) // 256))
+    rgb = pixels.rgb.astype(np.float32)
     scanned = np.ones(rgb.shape[:2], bool) if pixels.gaps is None else pixels.gaps == 0
     brightness = rgb.max(axis=-1)
-    if not (visible := scanned & (brightness > 16)).any():
+    if (visible := scanned & (brightness > _BLACK)).sum() < 16:
         return False
     peak = np.percentile(brightness[visible], 99.5)
-    dark = scanned & (brightness < min(0.25 * peak, 50))
-    lit = scanned & ~dark
-    red, green, blue = rgb[lit].T
-    if np.percentile(rgb[lit].min(axis=-1), 95) < 0.15 * peak:
-        return True  # Nothing lets all colours through.
-    if dark.sum() < 0.15 * scanned.sum():
+    lit = scanned & (brightness > max(_BLACK, min(0.25 * peak, 50)))
+    colours, dark_share = rgb[lit], 1 - lit.sum() / scanned.sum()
+    dimmest = colours.min(axis=-1)
+    is_dim_somewhere = np.median(dimmest) < 0.25 * peak
+    if not is_dim_somewhere and dark_share < 0.1:
         return False
-    is_unlike_stain = (green > 1.15 * np.maximum(red, blue)) | (np.maximum(red, green) < blue / 4)
-    if is_unlike_stain.mean() > 0.3:
+    red, green, blue = colours.T
+    is_unlike_stain = (green > 1.15 * np.maximum(red, blue)) | (np.maximum(red, green) < blue / 5)
+    has_glass = np.mean(dimmest > 0.8 * peak) > 0.2
+    if is_unlike_stain.mean() > 0.4 and not has_glass:
         return True
-    # Padding ends in one sharp edge, whereas a signal fades into its background everywhere.
-    is_glass = np.minimum(np.minimum(red, green), blue) > 0.8 * peak
-    is_stain = green < 0.95 * np.minimum(red, blue)
-    return bool(is_glass.mean() < 0.25 and (is_stain & (green > 0.1 * peak)).mean() < 0.5)
+    if np.median(brightness[lit] - dimmest) < 0.08 * peak:
+        # Without colour, only shape is left: small lights on black, where padding has one edge.
+        edges = (lit[1:] != lit[:-1]).sum() + (lit[:, 1:] != lit[:, :-1]).sum()
+        black = scanned & (brightness < 0.1 * peak)
+        return bool(dark_share > 0.5 and black.sum() > lit.sum() and edges > 0.5 * lit.sum())
+    # A stain dims all three channels together. Each dye lights its own.
+    covariance = np.cov(colours.T) + 4 * np.eye(3)
+    spread = np.sqrt(covariance.diagonal())
+    return bool(is_dim_somewhere and spread.max() > 8 and (covariance / np.outer(spread, spread)).min() < 0.15)

@@ -32,6 +32,15 @@ def complete_pyramid(stored: Sequence[Level]) -> list[Level]:
     return pyramid
 
 
+def computed_like(stored: Sequence[Level]) -> list[Level]:
+    """The first level, and computed ones in place of the others."""
+    levels = [stored[0]]
+    for each in stored[1:]:
+        level = ReducedLevel(levels[-1], max(2, round(each.downsample / levels[-1].downsample)))
+        levels.append(KeptLevel(level) if max(level.width, level.height) <= KEPT_SIDE else level)
+    return levels
+
+
 def _needs_coarser(level: Level, coarser: Sequence[Level]) -> bool:
     if coarser:
         return coarser[0].downsample > _LARGEST_STEP * level.downsample

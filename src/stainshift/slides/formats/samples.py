@@ -12,11 +12,14 @@ from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import Samples
 
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
-_ENOUGH_TILES, _MAX_TILES = 32, 4096
+_MAX_TILES = 4096
 
 
 def spread_samples(
-    read: Callable[[Box], Samples | None], size: tuple[int, int], tile_size: tuple[int, int]
+    read: Callable[[Box], Samples | None],
+    size: tuple[int, int],
+    tile_size: tuple[int, int],
+    tiles: int = 32,
 ) -> Samples:
     """The colour samples of pixels from all over an image, one row for each."""
     across, down = (-(-side // tile) for side, tile in zip(size, tile_size, strict=True))
@@ -30,7 +33,7 @@ def spread_samples(
                 colours = 3 if samples.shape[-1] > 2 else 1
                 picked = samples[: tile.height : step, : tile.width : step, :colours]
                 rows.append(picked.reshape(-1, colours))
-        if len(rows) >= _ENOUGH_TILES:
+        if len(rows) >= tiles:
             break
     return np.concatenate(rows) if rows else np.zeros((0, 3), np.uint8)
 

@@ -1,5 +1,6 @@
 """The levels of one scene of a TIFF file."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,14 +15,17 @@ from stainshift.slides.formats.samples import (
 from stainshift.slides.formats.tiff_tiles import TiffTiles
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, TiledLevel, unpadded
-from stainshift.slides.pixels import Pixels, Samples
+from stainshift.slides.pixels import Pixels, Samples, resized
+from stainshift.slides.pyramid import computed_like
 from stainshift.slides.resampling import ResampledLevel
 
+_COMPARED_SIDE = 512
 
-def tiff_levels(stored: list[TiffTiles], recorded_bits: int = 0) -> list[TiledLevel]:
+
+def tiff_levels(stored: list[TiffTiles], recorded_bits: int = 0) -> Sequence[Level]:
     finest, bits = stored[0], _find_bits(stored, recorded_bits)
     if ambiguous := [tiles for tiles in stored if tiles.is_ambiguous]:
-        is_ycbcr = looks_like_ycbcr(_spread(ambiguous[-1]))
+        is_ycbcr = looks_like_ycbcr(_spread(ambiguous[0], 12))
         for tiles in ambiguous:
             tiles.is_ycbcr = is_ycbcr
     levels: list[TiledLevel] = []
@@ -36,7 +40,28 @@ def tiff_levels(stored: list[TiffTiles], recorded_bits: int = 0) -> list[TiledLe
         size, downsample = unpadded(finest.size, tiles.size, tiles.tile_size, recorded)
         levels.append(TiledLevel(tiles.path, size, downsample, tiles.tile_size, decode))
     levels[0].damaged.update(finest.box_of(*at) for at in np.argwhere(finest.cut_off()).tolist())
+    # Some versions of libvips convert to YCbCr once more for each level of JPEG 2000.
+    is_suspect = len(levels) > 1 and finest.is_ambiguous and finest.is_ycbcr
+    if is_suspect and not show_the_same(levels[1], levels[0], stored[1], finest):
+        return computed_like(levels)
     return levels
+
+
+def show_the_same(
+    coarse: Level, fine: Level, coarse_tiles: TiffTiles, fine_tiles: TiffTiles
+) -> bool:
+    """Going by the part of each that holds most."""
+    shrink = fine.width / coarse.width
+    side = max(16, round(_COMPARED_SIDE / max(shrink, 2)))
+    for tile in (coarse_tiles.fullest_tile(), fine_tiles.fullest_tile().scaled(1 / shrink)):
+        centre = Box(tile.x + tile.width // 2, tile.y + tile.height // 2, 0, 0)
+        box = centre.grown(side // 2).overlap(coarse.extent)
+        views = coarse.read(box), fine.read(box.scaled(shrink).overlap(fine.extent))
+        if not any(view.is_damaged or not view.rgb.size for view in views):
+            ours, theirs = (resized(view.rgb, 12, 12).astype(float) for view in views)
+            if np.abs(ours - theirs).mean() > 0.6 * ours.std(axis=(0, 1)).mean() + 2:
+                return False
+    return True
 
 
 def scanned_bounds(tiles: TiffTiles) -> Box | None:
@@ -49,8 +74,8 @@ def scanned_bounds(tiles: TiffTiles) -> Box | None:
     return Box(first.x, first.y, last.right - first.x, last.bottom - first.y)
 
 
-def _spread(tiles: TiffTiles) -> Samples:
-    return spread_samples(tiles.samples, tiles.size, tiles.tile_size)
+def _spread(tiles: TiffTiles, count: int = 32) -> Samples:
+    return spread_samples(tiles.samples, tiles.size, tiles.tile_size, count)
 
 
 def _find_bits(stored: list[TiffTiles], recorded: int) -> int:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from stainshift.core.errors import SlideError
@@ -15,10 +14,8 @@ from stainshift.slides.formats.ome_xml import OmeImage, read_images
 from stainshift.slides.formats.resolution import plausible_mpp
 from stainshift.slides.formats.samples import rgb_order
 from stainshift.slides.formats.scenes import is_overview_name
-from stainshift.slides.formats.tiff_levels import tiff_levels
+from stainshift.slides.formats.tiff_levels import show_the_same, tiff_levels
 from stainshift.slides.formats.tiff_tiles import TiffTiles
-from stainshift.slides.geometry import Box
-from stainshift.slides.pixels import resized
 
 _UNITS = {
     RESUNIT.INCH: "inch",
@@ -27,7 +24,6 @@ _UNITS = {
     RESUNIT.MICROMETER: "µm",
 }
 _MAX_COMPARISONS = 4
-_COMPARED_SIDE = 512
 
 
 @dataclass
@@ -149,15 +145,4 @@ def _shows_the_same(path: Path, image: TiffImage, scene: TiffImage) -> bool:
         coarse, fine = (tiff_levels([tiles])[0] for tiles in stored)
     except SlideError:
         return False
-    shrink = fine.width / coarse.width
-    side = max(16, round(_COMPARED_SIDE / max(shrink, 2)))
-    for tile in (stored[0].fullest_tile(), stored[1].fullest_tile().scaled(1 / shrink)):
-        centre = Box(tile.x + tile.width // 2, tile.y + tile.height // 2, 0, 0)
-        box = centre.grown(side // 2).overlap(coarse.extent)
-        views = coarse.read(box), fine.read(box.scaled(shrink).overlap(fine.extent))
-        if any(view.is_damaged for view in views):
-            continue
-        ours, theirs = (resized(view.rgb, 12, 12).astype(float) for view in views)
-        if np.abs(ours - theirs).mean() > 0.6 * ours.std(axis=(0, 1)).mean() + 2:
-            return False
-    return True
+    return show_the_same(coarse, fine, *stored)
