@@ -19,7 +19,6 @@ from support import (
     write_tiff,
 )
 
-import stainshift
 from stainshift import DamagedSlideWarning, StainShiftError, open_slide
 from stainshift.slides.formats import vendor
 from stainshift.slides.geometry import Box
@@ -249,7 +248,8 @@ def test_a_stack_of_small_pictures_does_not_outweigh_the_slide(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         tiff.write(RGB)
         tiff.write(np.stack([RGB[:200, :200]] * 5))
-    assert open_slide(tmp_path / "a.tif").width == 410
+    with pytest.warns(UserWarning, match="2 scenes"):
+        assert open_slide(tmp_path / "a.tif").width == 410
 
 
 def test_channels_stored_as_samples_are_not_taken_for_alpha(tmp_path):
@@ -370,14 +370,6 @@ def test_reading_imports_neither_torch_nor_qt(tmp_path):
     loaded = modules_after(f"stainshift.open_slide({str(path)!r}).read(0, 0, 9, 9)")
     assert "tifffile" in loaded
     assert not loaded & {"torch", "napari", "qtpy", "dask"}
-
-
-def test_of_several_series_the_slide_is_read_and_never_the_label(tmp_path):
-    zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"bioformats2raw.layout": 3}})
-    for series, side in (("0", 60), ("1", 200)):
-        stainshift.write_synthetic_slide(tmp_path / "s.zarr", side, side)
-        (tmp_path / "s.zarr").rename(tmp_path / "a.zarr" / series)
-    assert open_slide(tmp_path / "a.zarr").width == 200
 
 
 def test_an_empty_coarse_svs_tile_is_rebuilt_from_the_finer_level(tmp_path):

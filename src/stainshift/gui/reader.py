@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import napari
 import numpy as np
@@ -20,14 +19,15 @@ from stainshift.slides.formats import (
     list_scenes,
     open_slide,
 )
-from stainshift.slides.pixels import Pixels
+from stainshift.slides.levels import KeptLevel, ReducedLevel
+from stainshift.slides.pixels import RGB, Pixels
 from stainshift.slides.slide import Slide
 
 # Reading a coarsest stored level larger than this would freeze the window.
 _QUICK_PIXELS = 25_000_000
 
 
-def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     is_local = "://" not in str(path)  # napari also passes on URLs.
     return read_layers if is_local and all(map(_is_ours, _as_paths(path))) else None
 
@@ -53,7 +53,7 @@ def _is_ours(path: Path) -> bool:
     return bool(dicom_files(path))
 
 
-def _read(path: Path, viewer: Any) -> LayerData:
+def _read(path: Path, viewer: napari.Viewer | None) -> LayerData:
     if is_saved_heatmap(path):
         from stainshift.gui.heatmap.overlay import heatmap_layer_data
         from stainshift.heatmaps.store import load_heatmap
@@ -62,20 +62,21 @@ def _read(path: Path, viewer: Any) -> LayerData:
     return slide_layer(open_slide(path), viewer)
 
 
-def slide_layer(slide: Slide, viewer: Any) -> LayerData:
+def slide_layer(slide: Slide, viewer: napari.Viewer | None) -> LayerData:
     """At once, even where the overview has yet to be built."""
     levels, options, kind = slide_layer_data(slide)
-    if viewer is not None and slide.levels[-1].width * slide.levels[-1].height > _QUICK_PIXELS:
+    stored = [each for each in slide.levels if not isinstance(each, KeptLevel | ReducedLevel)][-1]
+    if viewer is not None and stored.width * stored.height > _QUICK_PIXELS:
         levels.append(_stand_in(slide, viewer))
     return levels, options, kind
 
 
-def _stand_in(slide: Slide, viewer: Any) -> Any:
+def _stand_in(slide: Slide, viewer: napari.Viewer) -> RGB:
     """napari reads the coarsest level at once, so it gets a blank one that fills in later."""
     top = slide.pyramid[slide.overview_index]
     blank = np.full((-(-top.height // 2), -(-top.width // 2), 3), 225, np.uint8)
 
-    def fill(overview: Any) -> None:
+    def fill(overview: RGB) -> None:
         blank[:] = Pixels(overview).reduced(2).rgb
         for layer in viewer.layers:
             if SLIDE_KEY in layer.metadata and layer.data[-1] is blank:

@@ -1,10 +1,13 @@
 """Slides as napari layers, and the way between a layer's world and level-0 pixels."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Image, Shapes
+from napari import Viewer
+from napari.layers import Image, Layer, Shapes
+from numpy.typing import ArrayLike, NDArray
 
 from stainshift.core.errors import OptionError
 from stainshift.core.identity import file_of
@@ -12,6 +15,8 @@ from stainshift.gui import workarounds
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
+from stainshift.slides.icc import InProfileColours
+from stainshift.slides.lazy import level_array
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -23,12 +28,15 @@ BACKDROP_KEY = "stainshift.backdrop"
 OWNER_KEY = "stainshift.owner"
 GRID_KEY = "stainshift.grid"
 CLASS_KEY = "stainshift.class"
+PROFILE_KEY = "stainshift.profile_colours"
 _PEN_COLOURS = ("#00b050", "#f2c80f", "#17d4d4", "#f78c1e", "#222222")
 
-LayerData = tuple[Any, dict[str, Any], str]
+# As napari takes them: each kind of layer has its own data and keywords.
+LayerOptions = dict[str, Any]
+LayerData = tuple[Any, LayerOptions, str]
 
 
-def prepare_viewer(viewer: Any) -> None:
+def prepare_viewer(viewer: Viewer) -> None:
     workarounds.slice_off_the_main_thread()
     viewer.canvas.overlays.scale_bar.visible = True
     viewer.canvas.overlays.scale_bar.box = True
@@ -37,11 +45,11 @@ def prepare_viewer(viewer: Any) -> None:
         workarounds.Backdrops.install(viewer, BACKDROP_KEY)
 
 
-def placement(slide: Slide) -> dict[str, Any]:
+def placement(slide: Slide) -> LayerOptions:
     return {"units": ("um" if slide.mpp else "pixel",) * 2, "scale": (slide.mpp or 1.0,) * 2}
 
 
-def layer_options(slide: Slide) -> dict[str, Any]:
+def layer_options(slide: Slide) -> LayerOptions:
     return placement(slide) | {
         "name": slide.name,
         "rgb": True,
@@ -64,7 +72,7 @@ def open_for_viewing(path: Path, mpp: float | None = None) -> Slide:
     return slide
 
 
-def add_slide(viewer: Any, slide: Slide) -> Image:
+def add_slide(viewer: Viewer, slide: Slide) -> Image:
     prepare_viewer(viewer)
     data, options, _ = slide_layer_data(slide)
     layer = viewer.add_image(data, **options)
@@ -72,12 +80,12 @@ def add_slide(viewer: Any, slide: Slide) -> Image:
     return layer
 
 
-def slide_of(layer: Any) -> Slide | None:
+def slide_of(layer: Layer) -> Slide | None:
     slide: Slide | None = layer.metadata.get(SLIDE_KEY)
     return slide
 
 
-def belongs_to(overlay: Any, slide: Slide) -> bool:
+def belongs_to(overlay: Layer, slide: Slide) -> bool:
     # Earlier versions named only the file, whichever scene they had read.
     if overlay.metadata.get(OWNER_KEY) not in (
         slide.path,
@@ -89,7 +97,7 @@ def belongs_to(overlay: Any, slide: Slide) -> bool:
     return (grid.width, grid.height) == (slide.width, slide.height)
 
 
-def grid_placement(grid: PatchGrid, slide_layer: Any = None) -> dict[str, Any]:
+def grid_placement(grid: PatchGrid, slide_layer: Image | None = None) -> LayerOptions:
     """On the slide's layer, whatever its scale now is, or else at the grid's own µm/px. A slide's
     pixel centres are at whole multiples of its scale, hence the half pixel."""
     scale, origin, units = np.full(2, grid.mpp), np.zeros(2), ("um", "um")
@@ -100,7 +108,7 @@ def grid_placement(grid: PatchGrid, slide_layer: Any = None) -> dict[str, Any]:
     return {"scale": tuple(grid.stride * scale), "translate": tuple(translate), "units": units}
 
 
-def assign(layer: Any, values: dict[str, Any]) -> None:
+def assign(layer: Layer, values: Mapping[str, object]) -> None:
     for name, value in values.items():
         setattr(layer, name, value)
 
@@ -110,18 +118,26 @@ def set_resolution(layer: Image, mpp: float) -> None:
     assign(layer, placement(slide))
 
 
-def _to_pixels(layer: Image, world: Any) -> Any:
+def show_profile_colours(layer: Image, is_shown: bool) -> None:
+    """Changes what is drawn. The layer's slide, which everything else reads, stays as stored."""
+    slide = layer.metadata[SLIDE_KEY]
+    source = InProfileColours(slide) if is_shown else slide
+    layer.metadata[PROFILE_KEY] = is_shown
+    layer.data = [level_array(source, index) for index in range(slide.overview_index + 1)]
+
+
+def _to_pixels(layer: Image, world: Iterable[ArrayLike]) -> NDArray[np.float64]:
     """(y, x) world points as (x, y) in level-0 pixels. In napari, an index is a centre."""
     return np.array([layer.world_to_data(point) for point in world])[:, ::-1] + 0.5
 
 
-def view_box(viewer: Any, layer: Image) -> Box:
+def view_box(viewer: Viewer, layer: Image) -> Box:
     corners = _to_pixels(layer, workarounds.visible_corners(viewer))
     (x, y), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
     return Box(int(x), int(y), int(right - x), int(bottom - y))
 
 
-def look_at(viewer: Any, layer: Image, box: Box) -> None:
+def look_at(viewer: Viewer, layer: Image, box: Box) -> None:
     corners = np.array([[box.y, box.x], [box.bottom, box.right]]) - 0.5
     start, end = (np.array(layer.data_to_world(corner)) for corner in corners)
     viewer.scene.camera.center = tuple((start + end) / 2)
@@ -129,7 +145,7 @@ def look_at(viewer: Any, layer: Image, box: Box) -> None:
     viewer.scene.camera.zoom = float((pane / abs(end - start)).min())
 
 
-def shown_shapes(viewer: Any) -> list[Shapes]:
+def shown_shapes(viewer: Viewer) -> list[Shapes]:
     return [each for each in viewer.layers if isinstance(each, Shapes) and each.visible]
 
 
@@ -138,7 +154,7 @@ def _class_of(shapes: Shapes) -> str:
     return str(shapes.metadata.get(CLASS_KEY, shapes.name))
 
 
-def start_drawing(viewer: Any, layer: Image, name: str | None = None) -> None:
+def start_drawing(viewer: Viewer, layer: Image, name: str | None = None) -> None:
     """Select a shapes layer, or add one, with the lasso in hand. `name` is that of a class."""
     shown = shown_shapes(viewer)
     shapes = next((each for each in shown if name in (None, _class_of(each))), None)
@@ -156,7 +172,7 @@ def start_drawing(viewer: Any, layer: Image, name: str | None = None) -> None:
     shapes.mode = "add_polygon_lasso"
 
 
-def drawn_areas(viewer: Any, layer: Image) -> "dict[str, list[Geometry]]":
+def drawn_areas(viewer: Viewer, layer: Image) -> "dict[str, list[Geometry]]":
     """The closed shapes of each visible shapes layer, by its name, in level-0 pixels."""
     from stainshift.data.annotations.outlines import ellipse_in, polygon
 
@@ -170,7 +186,7 @@ def drawn_areas(viewer: Any, layer: Image) -> "dict[str, list[Geometry]]":
     return areas
 
 
-def drawn_area(viewer: Any, layer: Image) -> "Geometry":
+def drawn_area(viewer: Viewer, layer: Image) -> "Geometry":
     """The closed shapes of all visible shapes layers, in the slide's level-0 pixels."""
     import shapely
 

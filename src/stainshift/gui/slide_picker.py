@@ -1,11 +1,14 @@
 """Choosing among the open slides, opening another, and giving a missing resolution."""
 
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
+from napari.layers import Image
+from napari.utils.events import Event
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
+from stainshift.core.errors import SlideError
 from stainshift.gui import slide_layers
 from stainshift.gui.parts import button, choice, column, form, resolution_box, row
 from stainshift.gui.tasks import TaskBar, single_step
@@ -16,10 +19,10 @@ from stainshift.slides.slide import Slide
 class SlidePicker(QWidget):
     changed = Signal()
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
-        self._layers: list[Any] = []
+        self._layers: list[Image] = []
         self.tasks = TaskBar(interval_ms=20)
         self.box = choice()
         self.box.setPlaceholderText("No slide is open")
@@ -28,14 +31,17 @@ class SlidePicker(QWidget):
         self.resolution.valueChanged.connect(self._apply_resolution)
         self.open_button = button("Open…", self._browse)
         fields = {"Slide": row(self.box, self.open_button), "Resolution": self.resolution}
-        self.setLayout(column(form(fields), self.tasks))
+        self.profile = QCheckBox("Show the scanner's colours (ICC profile)")
+        self.profile.setToolTip("For viewing only. Models and stain fits use the stored values.")
+        self.profile.clicked.connect(self._show_profile_colours)
+        self.setLayout(column(form(fields), self.profile, self.tasks))
         viewer.layers.events.inserted.connect(self._list_layers)
         viewer.layers.events.inserted.connect(self._place_saved_overlay)
         viewer.layers.events.removed.connect(self._list_layers)
         self._list_layers()
 
     @property
-    def layer(self) -> Any:
+    def layer(self) -> Image | None:
         return self._layers[self.box.currentIndex()] if self._layers else None
 
     @property
@@ -59,7 +65,7 @@ class SlidePicker(QWidget):
         for slide in scenes:
             slide_layers.add_slide(self._viewer, slide)
 
-    def _list_layers(self, event: Any = None) -> None:
+    def _list_layers(self, event: Event | None = None) -> None:
         layers = [layer for layer in self._viewer.layers if slide_layers.slide_of(layer)]
         if event is not None and layers == self._layers:
             return
@@ -72,12 +78,13 @@ class SlidePicker(QWidget):
         for layer in added:
             layer.events.visible.connect(self._follow_visible)
             layer.events.scale.connect(self._show_resolution)
+            layer.events.data.connect(self._follow_profile)
         if event is not None and added:
             self.bring_forward()
         else:
             self._show_resolution()
 
-    def _place_saved_overlay(self, event: Any) -> None:
+    def _place_saved_overlay(self, event: Event) -> None:
         """A saved heatmap brings its own slide forward, and is never left on top of another."""
         owner = event.value.metadata.get(slide_layers.OWNER_KEY)
         if not isinstance(owner, str) or not self._layers:
@@ -90,7 +97,7 @@ class SlidePicker(QWidget):
             self.tasks.note.say(f"That heatmap is of {owner}. It shows when you open that slide.")
         self.bring_forward()
 
-    def _follow_visible(self, event: Any) -> None:
+    def _follow_visible(self, event: Event) -> None:
         """Keeps every widget's picker on the slide that the user, or another picker, has shown."""
         layer = event.source
         if layer.visible and layer in self._layers and layer is not self.layer:
@@ -119,7 +126,20 @@ class SlidePicker(QWidget):
         self.resolution.blockSignals(True)
         self.resolution.setValue((self.slide and self.slide.mpp) or 0)
         self.resolution.blockSignals(False)
+        self._follow_profile()
         self.changed.emit()
+
+    def _follow_profile(self, *_: object) -> None:
+        self.profile.setVisible(bool(self.slide and self.slide.icc_profile))
+        is_shown = self.layer is not None and self.layer.metadata.get(slide_layers.PROFILE_KEY)
+        self.profile.setChecked(bool(is_shown))
+
+    def _show_profile_colours(self, is_shown: bool) -> None:
+        try:
+            slide_layers.show_profile_colours(self.layer, is_shown)
+        except SlideError as error:
+            self.tasks.note.say(str(error), is_error=True)
+        self._follow_profile()
 
     def _apply_resolution(self, mpp: float) -> None:
         if mpp and self.layer is not None:

@@ -2,16 +2,20 @@
 
 import gc
 from collections import deque
-from typing import Any
 
 import numpy as np
+from napari import Viewer
+from napari._vispy.canvas import VispyCanvas
+from napari.layers import Layer
 from napari.settings import get_settings
-from qtpy.QtCore import QObject, Qt, Signal
+from napari.utils.events import Event
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, Qt, QTimerEvent, Signal
 from vispy.scene.visuals import Image as ImageNode
 from vispy.visuals.transforms import MatrixTransform
 
 
-def unwrapped(viewer: Any) -> Any:
+def unwrapped(viewer: Viewer) -> Viewer:
     """napari gives plugins a proxy, whose layers are not identical to the real ones."""
     return getattr(viewer, "__wrapped__", viewer)
 
@@ -36,14 +40,14 @@ class MainThreadOnly(QObject):
     _windows = 0
 
     @classmethod
-    def install(cls, viewer: Any) -> None:
+    def install(cls, viewer: Viewer) -> None:
         if viewer.window._qt_viewer.findChild(cls) is None:
             cls(viewer)
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         qt_viewer, ready = viewer.window._qt_viewer, viewer._layer_slicer.events.ready
         super().__init__(qt_viewer)
-        self._slices, self._ticks = deque[Any](), 0
+        self._slices, self._ticks = deque[Event](), 0
         ready.disconnect(qt_viewer._on_slice_ready)
         ready.connect(self._queue_slice)
         self._wake.connect(self._deliver_slices, Qt.ConnectionType.QueuedConnection)
@@ -52,7 +56,7 @@ class MainThreadOnly(QObject):
         self.destroyed.connect(MainThreadOnly._window_closed)
         self.startTimer(1000)
 
-    def _queue_slice(self, event: Any) -> None:
+    def _queue_slice(self, event: Event) -> None:
         self._slices.append(event)
         self._wake.emit()
 
@@ -60,7 +64,7 @@ class MainThreadOnly(QObject):
         while self._slices:
             self.parent()._on_slice_ready(self._slices.popleft())
 
-    def timerEvent(self, _: Any) -> None:
+    def timerEvent(self, _: QTimerEvent) -> None:
         """A full collection stalls the window for a moment, so it is rare."""
         self._ticks += 1
         gc.collect(2 if self._ticks % 120 == 0 else 1)
@@ -72,7 +76,7 @@ class MainThreadOnly(QObject):
             gc.enable()
 
 
-def refresh_pixels(layer: Any) -> None:
+def refresh_pixels(layer: Layer) -> None:
     """Redraw after a pyramid's pixels changed. `refresh` alone keeps the old coarsest level, and
     assigning `data` shows black meanwhile."""
     layer._reset_thumbnail_level_data()
@@ -82,14 +86,14 @@ def refresh_pixels(layer: Any) -> None:
         layer.refresh(extent=False)
 
 
-def quieten(layer: Any) -> None:
+def quieten(layer: Layer) -> None:
     """Stop a layer from repainting the layer list at each refresh, which costs more than its
     pixels do."""
     layer.events.loaded.block()
     layer.events.thumbnail.block()
 
 
-def remove_layers(viewer: Any, layers: list[Any]) -> None:
+def remove_layers(viewer: Viewer, layers: list[Layer]) -> None:
     """In one step: two calls of `layers.remove` in a row can crash napari."""
     viewer.layers.selection.clear()
     viewer.layers.selection.update(layers)
@@ -97,7 +101,7 @@ def remove_layers(viewer: Any, layers: list[Any]) -> None:
     viewer.layers.selection.clear()
 
 
-def visible_corners(viewer: Any) -> Any:
+def visible_corners(viewer: Viewer) -> NDArray[np.float64]:
     """World coordinates of the top left and bottom right of what a pane shows."""
     size = viewer.canvas.viewbox_size(viewer.layers)
     return np.array([viewer.canvas_to_world(corner, (0, 0)) for corner in ((0, 0), size)])
@@ -110,30 +114,30 @@ class Backdrops:
     """
 
     @classmethod
-    def install(cls, viewer: Any, marker: str) -> None:
+    def install(cls, viewer: Viewer, marker: str) -> None:
         """For every layer of this viewer, now or later, that has `marker` in its metadata."""
         canvas = viewer.window._qt_viewer.canvas
         if not hasattr(canvas, "_stainshift_backdrops"):
             canvas._stainshift_backdrops = cls(canvas, marker)
 
-    def __init__(self, canvas: Any, marker: str) -> None:
+    def __init__(self, canvas: VispyCanvas, marker: str) -> None:
         self._visuals, self._marker = canvas.layer_to_visual, marker
-        self._nodes: dict[Any, Any] = {}
-        self._shown: dict[Any, Any] = {}
+        self._nodes: dict[Layer, ImageNode] = {}
+        self._shown: dict[Layer, object] = {}
         canvas._scene_canvas.events.draw.connect(self._follow_layers, position="first")
         canvas.viewer.layers.events.removed.connect(self._drop)
 
-    def _drop(self, event: Any) -> None:
+    def _drop(self, event: Event) -> None:
         if event.value in self._nodes:
             self._nodes.pop(event.value).parent = None
             del self._shown[event.value]
 
-    def _follow_layers(self, _: Any) -> None:
+    def _follow_layers(self, _: object) -> None:
         for layer, visual in self._visuals.items():
             if self._marker in layer.metadata and layer.multiscale:
                 self._follow(layer, visual.node)
 
-    def _follow(self, layer: Any, front: Any) -> None:
+    def _follow(self, layer: Layer, front: ImageNode) -> None:
         if layer not in self._nodes:
             self._nodes[layer] = ImageNode(interpolation="linear", texture_format="auto")
             self._nodes[layer].transform = MatrixTransform()

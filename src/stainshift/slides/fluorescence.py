@@ -33,8 +33,8 @@ def looks_fluorescent(overview: Pixels) -> bool:
     lit = scanned & (brightness > max(_BLACK, min(0.25 * peak, 50)))
     colours, dark_share = rgb[lit], 1 - lit.sum() / scanned.sum()
     dimmest = colours.min(axis=-1)
-    is_dim_somewhere = np.median(dimmest) < 0.25 * peak
-    if not is_dim_somewhere and dark_share < 0.1:
+    lacks_a_colour = np.median(dimmest) < 0.25 * peak
+    if not lacks_a_colour and dark_share < 0.1:
         return False
     red, green, blue = colours.T
     is_unlike_stain = (green > 1.15 * np.maximum(red, blue)) | (np.maximum(red, green) < blue / 5)
@@ -49,4 +49,5 @@ def looks_fluorescent(overview: Pixels) -> bool:
     # A stain dims all three channels together. Each dye lights its own.
     covariance = np.cov(colours.T) + 4 * np.eye(3)
     spread = np.sqrt(covariance.diagonal())
-    return bool(is_dim_somewhere and spread.max() > 8 and (covariance / np.outer(spread, spread)).min() < 0.15)
+    correlation = covariance / np.outer(spread, spread)
+    return bool(lacks_a_colour and spread.max() > 8 and correlation.min() < 0.15)

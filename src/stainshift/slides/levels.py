@@ -100,7 +100,11 @@ def unpadded(
     width, height = (math.ceil(side / max(recorded, 1) - 1e-6) for side in finest)
     sides = list(zip(size, (width, height), tile_size, strict=True))
     fits = all(side % tile == 0 and abs(side - true) < tile for side, true, tile in sides)
-    if recorded > 1 and fits and any(side > true + 1 for side, true, _ in sides):
+    # A pyramid ends once it fits in a tile, so padding is never nearly all of a level.
+    is_padded = any(side > true + 1 for side, true, _ in sides) and 8 * max(width, height) > max(
+        size
+    )
+    if recorded > 1 and fits and is_padded:
         return (min(width, size[0]), min(height, size[1])), recorded
     return size, downsample_between(finest, size)
 
