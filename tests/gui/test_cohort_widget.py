@@ -52,4 +52,4 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
     assert not any(layer.visible for layer in viewer.layers)
     assert not widget.data.warning.text()
     widget.data.resolution.setValue(0.5)
-    assert "each slide" in widget.data.warning.text()
+    assert "record none" in widget.data.warning.text()

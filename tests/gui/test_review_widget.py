@@ -158,8 +158,8 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     new.slides.open(sample_slide("lab-b"))
     finish(new.slides.tasks)
     widget.new_box.header.click()
-    new.tiles.setValue(1)
-    new.side.setValue(256)
+    new.similarity.controls["tiles"].value = 1
+    new.similarity.controls["side"].value = 256
     new.methods["histaugan"].click()
     new.drawn.click()
     new.make_button.click()
@@ -198,10 +198,10 @@ def test_an_audit_of_images_with_no_resolution(widget, finish, press, ready, tmp
     )
     for picker in (new.model, new.against):
         finish(picker.tasks)
-    new.patches.setValue(10)
+    new.audit.controls["patches"].value = 10
     new.make_button.click()
     finish(new.tasks)
-    assert "Resolution box" in new.tasks.note.text() and new.data.resolution.isVisible()
+    assert "“Resolution”" in new.tasks.note.text() and new.data.resolution.isVisible()
     new.data.resolution.setValue(1)
     new.make_button.click()
     finish(new.tasks)

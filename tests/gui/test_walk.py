@@ -27,7 +27,7 @@ def test_from_the_demo_to_the_cohort_without_a_file_dialog(viewer, qtbot, finish
     press(compare.adapt_button)
     adapt = open_widget(viewer, "Adapt")
     assert adapt.models.chosen == "demo-one-lab" and adapt.target.path.name == "lab-b.csv"
-    adapt.steps.setValue(20)
+    adapt.form.controls["steps"].value = "20"
     press(adapt.adapt_button)
     qtbot.waitUntil(lambda: not adapt.jobs.record.is_active, timeout=240_000)
     assert "Hints, not accuracy" in adapt.outcome.note.text(), adapt.jobs.note.text()
@@ -43,7 +43,7 @@ def test_from_the_demo_to_the_cohort_without_a_file_dialog(viewer, qtbot, finish
     press(adapt.outcome.audit_button)
     review = open_widget(viewer, "Review")
     finish(review.new.model.tasks), finish(review.new.against.tasks)
-    review.new.patches.setValue(10)
+    review.new.audit.controls["patches"].value = 10
     press(review.new.make_button)
     finish(review.new.tasks)
     review.rate("simulated")
@@ -75,10 +75,10 @@ def test_a_new_window_finds_a_running_job_and_can_cancel_it(viewer, qtbot, tmp_p
         viewer.layers[name].add_rectangles([[[300, left], [1200, left + 700]]])
     train.keep_outlines()
     assert not slide_layers.shown_shapes(viewer)
-    quick = "--arch test_resnet --no-pretrained --batch-size 4 --augment none"
-    train.steps.setValue(10**6)
-    train.patch.setValue(64)
-    train.jobs.start([*train.arguments(), *quick.split()], train.place.path)
+    quick = {"arch": "test_resnet", "pretrained": False, "batch_size": "4", "augment": "none"}
+    for name, value in (quick | {"steps": "1000000", "patch_size": "64"}).items():
+        train.form.controls[name].value = value
+    train.train_button.click()
 
     qtbot.addWidget(again := type(train)(viewer))
     jobs = again.jobs

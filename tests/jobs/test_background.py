@@ -12,6 +12,7 @@ from stainshift.core.errors import DataError
 from stainshift.core.progress import Progress, finish
 from stainshift.jobs import background
 from stainshift.jobs.background import Job, tracked
+from stainshift.training.spec import TrainSpec
 
 
 @pytest.fixture
@@ -81,10 +82,10 @@ def test_a_job_records_its_failure_and_its_end(tmp_path, command):
         if fault:
             raise DataError(fault)
 
-    job = Job.writing(tmp_path / "m")
+    job, spec = Job.writing(tmp_path / "m"), TrainSpec.of(data="tiles", out=tmp_path / "m")
     with pytest.raises(StainShiftError):
-        finish(tracked(work("A slide is gone."), ["train"], tmp_path / "m"))
+        finish(tracked(work("A slide is gone."), spec))
     assert job.record().state == "failed" and "A slide is gone." in command("jobs", "list")[1]
-    finish(tracked(work(None), ["train"], tmp_path / "m"))
+    finish(tracked(work(None), spec))
     assert "already finished" in command("jobs", "resume", job.name)[1]
     assert "There is no job" in command("jobs", "resume", "other")[1]

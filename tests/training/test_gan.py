@@ -9,7 +9,7 @@ import stainshift
 from stainshift.training import loop
 from stainshift.training.gan import iter_train_gan
 from stainshift.training.runs import RunFolder
-from stainshift.training.settings import GanSettings
+from stainshift.training.spec import GanSpec
 
 
 @pytest.fixture(autouse=True)
@@ -43,19 +43,18 @@ def test_fast_learns_two_labs_by_command_and_reports_as_it_goes(tmp_path, folder
 
 @pytest.mark.parametrize("options", [{}, {"preset": "paper", "width": 4, "crop": 32}])
 def test_a_resumed_run_ends_with_the_same_weights(tmp_path, folder, options, no_figures):
-    items, settings = stainshift.load_data(folder), GanSettings(steps=6, device="cpu", **options)
-    list(iter_train_gan(items, tmp_path / "whole", settings))
-    for step in (work := iter_train_gan(items, tmp_path / "broken", settings)):
+    def start(name, **others):
+        chosen = {"data": folder, "steps": 6, "device": "cpu"} | options | others
+        return iter_train_gan(GanSpec.of(out=tmp_path / name, **chosen))
+
+    list(start("whole"))
+    for step in (work := start("broken")):
         if step.stage == "Training" and step.done == 4:
             work.close()
     assert not (tmp_path / "broken").exists()
     with pytest.raises(stainshift.StainShiftError, match="unfinished run"):
-        list(iter_train_gan(items, tmp_path / "broken", GanSettings(steps=6, seed=1, **options)))
-    resumed = [
-        s.done
-        for s in iter_train_gan(items, tmp_path / "broken", settings)
-        if s.stage == "Training"
-    ]
+        list(start("broken", seed=1))
+    resumed = [s.done for s in start("broken") if s.stage == "Training"]
     assert resumed == [5, 6]
     for name in ("whole/model.safetensors", "whole.run/losses.csv"):
         assert (tmp_path / name).read_bytes() == (

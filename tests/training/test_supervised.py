@@ -11,7 +11,7 @@ import stainshift
 from stainshift.core.bundled import bundled_classifiers
 from stainshift.models.networks import create_network
 from stainshift.training.loop import seeded
-from stainshift.training.settings import TrainSettings
+from stainshift.training.spec import TrainSpec
 from stainshift.training.train import iter_train
 
 QUICK = {"arch": "test_resnet", "pretrained": False, "mpp": 0.5, "batch_size": 8}
@@ -89,7 +89,8 @@ def test_wagners_recipe_has_one_logit_and_trains_only_the_last_blocks(tmp_path, 
         start = dict(create_network("resnet18", 1).named_parameters())
     moved = {n for n, now in model.network.named_parameters() if not torch.equal(now, start[n])}
     assert {name.partition(".")[0] for name in moved} == {"layer3", "layer4", "fc"}
-    assert TrainSettings(recipe="wagner", arch="resnetv2_50").resolved().trained_layers == ()
+    spec = TrainSpec.of(data="tiles", out="m", recipe="wagner", arch="resnetv2_50")
+    assert not spec.resolved().trained_layers
 
 
 def test_training_stops_once_held_out_patients_show_no_gain(tmp_path, tiles, no_figures):
@@ -114,8 +115,8 @@ def test_one_held_out_class_is_never_used_to_stop_by(tmp_path, tiles):
 @pytest.mark.parametrize("options", [{}, {"recipe": "ren", "validation": 0.3, "input_size": 32}])
 def test_broken_training_ends_with_the_same_weights(tiles, assert_resumes, options):
     quick = {"arch": "test_resnet", "pretrained": False, "batch_size": 4, "device": "cpu"}
-    settings = TrainSettings(steps=6, **quick, **options)
-    assert_resumes(lambda out: iter_train(with_patients(tiles), out, settings), "Training", 6)
+    chosen = {"data": with_patients(tiles), "steps": 6} | quick | options
+    assert_resumes(lambda out: iter_train(TrainSpec.of(out=out, **chosen)), "Training", 6)
 
 
 def test_the_bundled_model_is_small_and_says_what_it_is_for():

@@ -1,57 +1,23 @@
-"""Commands that manage jobs, and running a command as one."""
+"""Commands that manage jobs."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-from typer import Argument, Exit, Typer, echo
+from typer import echo
 
-from stainshift.cli.progress import with_bar
-from stainshift.core.progress import Progress, time_left
+from stainshift.cli.commands import function_of
+from stainshift.core.errors import JobError
+from stainshift.core.options import Option
+from stainshift.core.progress import time_left
+from stainshift.jobs.background import find_job, list_jobs, own_job
 
-T = TypeVar("T")
-Name = Annotated[str, Argument(metavar="JOB", help="Its name in the list, or its --out.")]
-
-app = Typer(help="List, cancel and resume long runs.", no_args_is_help=True, rich_markup_mode=None)
-
-
-def leave_in_background(is_wanted: bool, out: Path) -> None:
-    if is_wanted:
-        from stainshift.jobs.background import start_job
-
-        echo(f"Started the job {start_job(sys.argv[1:], out).name}. See `stainshift jobs list`.")
-        raise Exit
+Name = Annotated[
+    str, Option("Job", "Its name in the list, or its output.", is_argument=True, metavar="JOB")
+]
 
 
-def as_job(work: Iterator[Progress[T]], out: Path) -> T:
-    from stainshift.jobs.background import tracked
-
-    return with_bar(tracked(work, sys.argv[1:], out))
-
-
-def end_cohort(rows: Sequence[dict[str, Any]], where: str, job: Path | None = None) -> None:
-    """Name each slide that failed, and let the exit status and the job say that one has."""
-    from stainshift.jobs.background import Job
-    from stainshift.jobs.ledger import errors_of
-
-    for error in (errors := errors_of(rows)):
-        echo(f"Error: {error}", err=True)
-    if done := len(rows) - len(errors):
-        echo(f"Wrote {done} of {len(rows)} {where}")
-    if errors:
-        if job:
-            Job.writing(job).fail(f"{len(errors)} of {len(rows)} failed. {errors[0]}", "done")
-        raise Exit(1)
-
-
-@app.command("list")
 def show() -> None:
-    """List the jobs, newest first."""
-    from stainshift.jobs.background import list_jobs
-
     for job, record in (jobs := list_jobs()).items():
-        echo(f"{job.name}  {record.state:<11}  {record.arguments[0]:<9}  {record.out}")
+        echo(f"{job.name}  {record.state:<11}  {record.kind:<9}  {record.out}")
         if record.state != "done":
             count = f" {record.done / record.total:.0%}" if record.total else ""
             left = time_left(record.seconds_left) * record.is_active
@@ -60,18 +26,17 @@ def show() -> None:
         echo("There are no jobs.")
 
 
-@app.command()
 def cancel(job: Name) -> None:
-    """Stop a job. It keeps what it has done."""
-    from stainshift.jobs.background import find_job
-
     find_job(job).cancel()
     echo("It will stop after its present step.")
 
 
-@app.command()
 def resume(job: Name) -> None:
-    """Go on with a cancelled, failed or interrupted job, in the background."""
-    from stainshift.jobs.background import find_job
-
     echo(f"Resumed the job {find_job(job).resume().name}.")
+
+
+def run() -> None:
+    if not (job := own_job()):
+        raise JobError("This process was not started for a job. See `stainshift jobs resume`.")
+    spec = job.record().read_spec()
+    function_of(spec.command)(spec)

@@ -1,50 +1,79 @@
-"""The `stainshift` command. Commands import what they need when they run, so help is instant."""
+"""The `stainshift` command."""
 
+import codecs
+import io
 import os
 import sys
 import warnings
-from typing import Any
 
-import typer
+from typer.core import TyperCommand, TyperGroup
 
-from stainshift.cli import gans, jobs, models, review, shift, slides, stains, training, windows
+from stainshift.cli.commands import COMMANDS, GROUPS, load_command
 from stainshift.core.errors import DamagedSlideWarning, StainShiftError
 
-app = typer.Typer(
-    help="Whole-slide heatmaps and stain comparison for H&E. For research only.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for command in (
-    *(windows.demo, windows.view, slides.info, slides.heatmap),
-    *(stains.compare, stains.restain, stains.profile),
-    *(training.train, training.adapt, models.evaluate, models.export, models.context),
-    *(gans.train_gan, gans.gallery, shift.shift),
-):
-    app.command()(command)
-app.add_typer(review.app, name="review")
-app.add_typer(jobs.app, name="jobs")
+_PLAIN = str.maketrans({"µ": "u", "²": "2", "×": "x", "–": "-", "−": "-", "’": "'", "…": "..."})
+
+
+class _Group(TyperGroup):
+    """It lists empty commands, and loads the one that is chosen."""
+
+    def __init__(self, name: str = "") -> None:
+        super().__init__(name=name, help=GROUPS[name], no_args_is_help=True, rich_markup_mode=None)
+        for path, entry in COMMANDS.items():
+            group, _, command = path.rpartition(" ")
+            if group == name:
+                self.add_command(TyperCommand(command, help=entry.help, hidden=not entry.help))
+            elif not name and group not in self.commands:
+                self.add_command(_Group(group))
+
+    def resolve_command(self, ctx, args):  # type: ignore[no-untyped-def]  # typer's private types
+        name, command, rest = super().resolve_command(ctx, args)
+        path = f"{self.name} {name}".strip()
+        return name, load_command(path) if path in COMMANDS else command, rest
 
 
 def main() -> None:
-    usual = warnings.formatwarning
-
-    def format_warning(message: Any, category: type[Warning], *rest: Any, **named: Any) -> str:
-        if category is DamagedSlideWarning:
-            return f"Warning: {message}\n"
-        return usual(message, category, *rest, **named)
-
-    warnings.formatwarning = format_warning
+    _print_in_any_encoding()
+    _print_warnings_plainly()
     try:
-        app(prog_name="stainshift")
+        _Group().main(prog_name="stainshift")
     except StainShiftError as error:
         _tell_own_job(str(error))
         sys.exit(f"Error: {error}")
     except BaseException as error:
         _tell_own_job(f"It ended before any work ({error!r}). See log.txt in the job's folder.")
         raise
+
+
+def _print_in_any_encoding() -> None:
+    """What a console or pipe cannot hold, such as µ under cp932, is spelled plainly or escaped."""
+
+    def respell(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        text = error.object[error.start : error.end].translate(_PLAIN)
+        return text.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("stainshift", respell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="stainshift")
+
+
+def _print_warnings_plainly() -> None:
+    usual = warnings.formatwarning
+
+    def format_warning(
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        line: str | None = None,
+    ) -> str:
+        if category is DamagedSlideWarning:
+            return f"Warning: {message}\n"
+        return usual(message, category, filename, lineno, line)
+
+    warnings.formatwarning = format_warning
 
 
 def _tell_own_job(message: str) -> None:

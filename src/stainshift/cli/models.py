@@ -1,44 +1,59 @@
-"""Commands that judge, describe and export models."""
+"""Commands that make, judge, describe and export models."""
 
 import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import echo
 
-from stainshift.cli import options
-from stainshift.cli.progress import with_bar
+from stainshift.adaptation.spec import AdaptSpec
+from stainshift.cli.commands import Json
+from stainshift.cli.running import run
+from stainshift.core.options import Encoding, Mpp, Option, Overwrite, Trust
+from stainshift.data.spec import DataArgument
+from stainshift.evaluation.spec import EvaluateSpec
+from stainshift.models.spec import ModelArgument
+from stainshift.training.run_files import run_path
+from stainshift.training.spec import GanSpec, TrainSpec
 
 
-def evaluate(
-    model: options.Model,
-    data: options.Data,
-    against: Annotated[
-        str | None, Option(metavar="MODEL", help="Compare with this model on the same patches.")
-    ] = None,
-    mpp: options.Mpp = None,
-    as_json: options.Json = False,
-    out: Annotated[Path | None, Option(help="An .html report; JSON goes beside it.")] = None,
-    group: options.Groups = None,
-    positive: options.Positive = None,
-    share: options.Share = None,
-    slide_labels: options.SlideLabels = False,
-    device: options.Device = "auto",
-    encoding: options.Encoding = None,
-    trust: options.Trust = False,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Score a model on labelled tiles or slides, by patch and by slide."""
-    from stainshift.data.loading import load_data
+def train(spec: TrainSpec) -> None:
+    from stainshift.training.train import iter_train
 
-    items = load_data(data, mpp, encoding)
-    rules = options.label_rules(group, positive, share, slide_labels)
+    run(iter_train(spec), spec)
+    echo(f"Wrote the model to {spec.out}.")
 
+
+def train_gan(spec: GanSpec) -> None:
+    from stainshift.training.gan import iter_train_gan
+
+    run(iter_train_gan(spec), spec)
+    echo(f"Wrote the model to {spec.out}, and its samples and curves to {run_path(spec.out)}.")
+
+
+def adapt(spec: AdaptSpec) -> None:
+    from stainshift.adaptation.adapt import iter_adapt
+    from stainshift.models.catalogue import find_classifier
+    from stainshift.models.classifier import load_plain
+    from stainshift.parallel.workers import Cluster
+    from stainshift.training.cards import outcome_lines
+    from stainshift.training.settings import AdaptSettings
+
+    inputs = load_plain(spec.model), spec.load(spec.target), spec.load_source()
+    settings = spec.fill(AdaptSettings, labels=spec.label_rules)
+    run(iter_adapt(*inputs, spec.out, settings, spec.overwrite, Cluster(spec.scheduler)), spec)
+    lines = outcome_lines(find_classifier(spec.out)[1])
+    echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
+
+
+def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:
     from stainshift.evaluation.evaluate import iter_evaluate
     from stainshift.models.classifier import load_classifier
 
-    models = [load_classifier(each, trust) for each in (model, against) if each]
-    result = with_bar(iter_evaluate(models, items, out, rules, device, overwrite))
+    items = spec.load(spec.data)
+    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against) if each]
+    work = iter_evaluate(models, items, spec.out, spec.label_rules, spec.device, spec.overwrite)
+    result = run(work, spec)
     assert result
     if as_json:
         echo(json.dumps(result.summary))
@@ -46,16 +61,15 @@ def evaluate(
     echo("\n".join([*result.lines(), "Recall by patch:"]))
     for name, recall in result.scores.recall.items():
         echo(f"  {recall:.3f}  {name}")
-    if out:
-        echo(f"Wrote {out} and {out.with_suffix('.json')}.")
+    if spec.out:
+        echo(f"Wrote {spec.out} and {spec.out.with_suffix('.json')}.")
 
 
 def export(
-    model: options.Model,
-    out: Annotated[Path, Option(help="Folder for the exported model.")],
-    overwrite: options.Overwrite = False,
+    model: ModelArgument,
+    out: Annotated[Path, Option("Save as", "Folder for the exported model.")],
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write a model as WSInfer and its QuPath extension need it."""
     from stainshift.models.wsinfer import export_model
 
     export_model(model, out, overwrite)
@@ -63,14 +77,13 @@ def export(
 
 
 def context(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model's folder.")],
-    data: options.Data,
-    mpp: options.Mpp = None,
-    encoding: options.Encoding = None,
-    trust: options.Trust = False,
-    overwrite: options.Overwrite = False,
+    model: Annotated[Path, Option("Model", "A model's folder.", is_argument=True, metavar="MODEL")],
+    data: DataArgument,
+    mpp: Mpp = None,
+    encoding: Encoding = None,
+    trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Record what a model's training data looks like in its config.json."""
     from stainshift.training.context import update_context
 
     update_context(model, data, mpp=mpp, encoding=encoding, trust=trust, overwrite=overwrite)

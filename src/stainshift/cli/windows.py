@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Exit, echo
 
-from stainshift.cli import options
 from stainshift.core.errors import StainShiftError
+from stainshift.core.options import Mpp, Option, Overwrite
 
 
 def _has_qt() -> bool:
@@ -31,10 +31,12 @@ def require_window() -> None:
 
 
 def view(
-    slides: Annotated[list[Path] | None, Argument(metavar="[SLIDE]...")] = None,
-    mpp: options.Mpp = None,
+    slides: Annotated[
+        list[Path] | None,
+        Option("Slides", "Slides or saved heatmaps.", is_argument=True, metavar="[SLIDE]..."),
+    ] = None,
+    mpp: Mpp = None,
 ) -> None:
-    """Open slides, or saved heatmaps, in napari."""
     require_window()
     from stainshift.gui.launch import view_slides
 
@@ -43,11 +45,10 @@ def view(
 
 def demo(
     out: Annotated[
-        Path | None, Option(help="Write the heatmap and a screenshot here, then close.")
+        Path | None, Option("Save in", "Write the heatmap and a screenshot here, then close.")
     ] = None,
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
 ) -> None:
-    """See a model fail on another lab's synthetic slide, and go on from there."""
     if _has_qt() and _has_display():
         from stainshift.gui.launch import run_demo
 

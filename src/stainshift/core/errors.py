@@ -1,6 +1,6 @@
 """Errors that a user can cause. Each message names the file, the cause and, if known, the cure."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 
 class StainShiftError(Exception):
@@ -53,6 +53,19 @@ class JobError(StainShiftError):
 
 class DamagedSlideWarning(UserWarning):
     """Part of a slide cannot be decoded."""
+
+
+def option(name: str) -> str:
+    """How a message names an option, such as `option("batch_size")`. The mark is plain text, so
+    it outlives a worker, a table or a job's record, and a widget can still tell it apart."""
+    return f"`--{name.replace('_', '-')}`"
+
+
+def with_titles(message: str, titles: Mapping[str, str]) -> str:
+    """The message for a widget, where each option is known by the title of its control."""
+    for name, title in titles.items():
+        message = message.replace(option(name), f"“{title}”")
+    return message
 
 
 def require_choice(kind: str, name: str, choices: Collection[str]) -> str:

@@ -1,10 +1,9 @@
 """Loss curves, drawn by Qt itself: matplotlib would stall the window at each refresh."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from qtpy.QtCore import QPointF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
 _ROW, _TITLE, _MAX_ROWS = 54, 16, 4
@@ -20,7 +19,7 @@ class Curves(QWidget):
         self.setFixedHeight(_ROW * len(self.curves))
         self.update()
 
-    def paintEvent(self, _: Any) -> None:
+    def paintEvent(self, _: QPaintEvent) -> None:
         painter = QPainter(self)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for number, (name, points) in enumerate(self.curves.items()):

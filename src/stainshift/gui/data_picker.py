@@ -34,6 +34,8 @@ class DataPicker(QWidget):
     def path(self) -> Path | None:
         return Path(self.box.currentData()) if self.box.currentData() else None
 
+    value = path
+
     @property
     def mpp(self) -> float | None:
         return self.resolution.value() or None
@@ -45,7 +47,7 @@ class DataPicker(QWidget):
         self.resolution.setValue(mpp or 0)
 
     def _follow_resolution(self, mpp: float) -> None:
-        self.warning.say("Replaces each slide’s own." if mpp else "")
+        self.warning.say("In a folder or table, only for slides that record none." if mpp else "")
         self.changed.emit()
 
     def _announce(self, *_: object) -> None:

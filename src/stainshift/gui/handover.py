@@ -1,17 +1,17 @@
 """Opening the widget of the next step, so that a result needs no file dialog to get there."""
 
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
 from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QTabBar
+from qtpy.QtWidgets import QTabBar, QWidget
 
 PLUGIN = "napari-stainshift"
 _DIRECT = Qt.FindChildOption.FindDirectChildrenOnly
 
 
-def open_widget(viewer: Any, name: str) -> Any:
+def open_widget(viewer: Viewer, name: str) -> QWidget:
     """As a tab beside the plugin's other widgets, and in front."""
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
     dock.setWindowTitle(name.split()[0])  # Six tabs must fit the dock's width.

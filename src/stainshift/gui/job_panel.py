@@ -1,6 +1,6 @@
 """Watching, cancelling and resuming jobs, which live on without this window."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,14 +8,18 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QApplication, QLabel, QProgressBar, QWidget
 
+from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import JobError, OutputError, StainShiftError
 from stainshift.core.output import require_free
 from stainshift.core.progress import time_left
+from stainshift.core.spec import Spec
 from stainshift.gui.curves import Curves
 from stainshift.gui.parts import DOCK_WIDTH, Folded, Note, button, choice, column, form, row
 from stainshift.gui.tasks import explain
-from stainshift.jobs.background import Job, Record, list_jobs, start_job
+from stainshift.jobs.background import Job, list_jobs, start_job
+from stainshift.jobs.records import Record
 from stainshift.training.run_files import latest_samples, read_curves, run_path
+from stainshift.training.spec import GanSpec, TrainSpec
 
 _POLL_MS = 500
 _POLLS_PER_LISTING = 10
@@ -58,26 +62,30 @@ class JobPanel(QWidget):
     def job(self) -> Job | None:
         return Job(Path(self.box.currentData())) if self.box.currentData() else None
 
-    def start(self, arguments: Sequence[object], out: Path) -> None:
-        self._try(lambda: self._list(start_job(arguments, out)))
+    def start(self, make_spec: Callable[[], Spec]) -> None:
+        self._try(lambda: self._list(start_job(make_spec())))
 
-    def start_new(self, arguments: Sequence[object], out: Path) -> None:
-        """A place that is taken is refused here, so that its finished job stays in the list."""
-        if self._try(lambda: require_free(out, overwrite=False)):
-            self.start(arguments, out)
+    def start_new(self, make_spec: Callable[[], TrainSpec | GanSpec | AdaptSpec]) -> None:
+        """An output that exists is refused here, so that its finished job stays in the list."""
+
+        def checked() -> Spec:
+            spec = make_spec()
+            require_free(spec.out, spec.overwrite)
+            return spec
+
+        self.start(checked)
 
     def _act(self, action: Callable[[Job], object]) -> None:
         if job := self.job:
             self._try(lambda: action(job))
 
-    def _try(self, action: Callable[[], object]) -> bool:
+    def _try(self, action: Callable[[], object]) -> None:
         try:
             action()
             self.problem.say("")
         except StainShiftError as error:
             self.problem.say(explain(error), is_error=True)
         self._show()
-        return not self.problem.is_error
 
     def _poll(self) -> None:
         if self._polls % _POLLS_PER_LISTING == 0:
@@ -88,7 +96,7 @@ class JobPanel(QWidget):
 
     def _list(self, wanted: Job | None) -> None:
         """Until one is chosen, a job that is still running comes before a newer one."""
-        jobs = {job: r for job, r in list_jobs().items() if r.arguments[0] in self._commands}
+        jobs = {job: r for job, r in list_jobs().items() if r.kind in self._commands}
         folders = [str(job.folder) for job in jobs]
         if folders != [self.box.itemData(index) for index in range(self.box.count())]:
             self.box.clear()

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import napari
 from napari.layers import Layer
@@ -15,11 +14,13 @@ from stainshift.compare.panes import ORIGINAL
 from stainshift.core.errors import StainShiftError
 from stainshift.core.output import atomic_output, require_free
 from stainshift.gui.compare.predictions import ALL_CLASSES
+from stainshift.gui.compare.widget import CompareWidget
 from stainshift.gui.handover import PLUGIN, open_widget
 from stainshift.gui.reader import slide_layer
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
+from stainshift.gui.tasks import TaskBar
 from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
-from stainshift.slides.formats import is_saved_heatmap, open_slide
+from stainshift.slides.formats import is_saved_heatmap, list_scenes, open_slide
 
 _DEMO_HINT = (
     "The model has never seen this synthetic lab, and takes nearly everything for stroma. "
@@ -28,7 +29,8 @@ _DEMO_HINT = (
 
 
 def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
-    slides = [open_slide(path, mpp) for path in paths if not is_saved_heatmap(path)]
+    files = [path for path in paths if not is_saved_heatmap(path)]
+    slides = [open_slide(scene, mpp) for path in files for scene in list_scenes(path)]
     open_widget(viewer := napari.Viewer(title="StainShift"), "Heatmap")
     QApplication.processEvents()
     for slide in slides:
@@ -38,7 +40,7 @@ def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
     napari.run()
 
 
-def start_demo(viewer: Any) -> Any:
+def start_demo(viewer: napari.Viewer) -> CompareWidget:
     """A model of one lab on another lab's slide, with its heatmap under four stains."""
     add_slide(viewer, open_for_viewing(sample_slide("lab-b")))
     compare = open_widget(viewer, "Compare stains")
@@ -88,13 +90,13 @@ def _process_events_until(is_ready: Callable[[], bool]) -> None:
         QApplication.processEvents()
 
 
-def _wait_for(tasks: Any) -> None:
+def _wait_for(tasks: TaskBar) -> None:
     _process_events_until(lambda: not tasks.is_busy)
     if tasks.note.is_error:
         raise StainShiftError(tasks.note.text())
 
 
-def _save_screenshot(viewer: Any, path: Path, overwrite: bool) -> None:
+def _save_screenshot(viewer: napari.Viewer, path: Path, overwrite: bool) -> None:
     viewer.screenshot(flash=False)  # Drawing is what makes napari ask for the right level.
     _process_events_until(lambda: all(layer.loaded for layer in viewer.layers if layer.visible))
     with atomic_output(path, overwrite) as draft:

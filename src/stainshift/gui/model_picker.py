@@ -1,4 +1,4 @@
-"""Choosing a classifier."""
+"""Choosing a classifier, or a HistAuGAN."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
-from stainshift.core.bundled import bundled_classifiers
-from stainshift.gui.parts import Note, choice, column, form, row
+from stainshift.core.bundled import bundled_classifiers, bundled_gans
+from stainshift.gui.parts import Note, button, choice, column, form, row
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.models.catalogue import WSINFER_ZOO, find_classifier
 from stainshift.models.config import ModelConfig
@@ -49,6 +49,8 @@ class ModelPicker(QWidget):
     @property
     def chosen(self) -> str | Path:
         return self._models[self.box.currentIndex()][0]
+
+    value = chosen
 
     def loader(self) -> Callable[[], "Classifier"]:
         """Loads the present choice. Call it off the main thread, since it imports torch."""
@@ -108,3 +110,22 @@ class ModelPicker(QWidget):
         name, accepted = QInputDialog.getItem(self, "Hugging Face", question, WSINFER_ZOO)
         if accepted and name.strip():
             self.choose(name.strip())
+
+
+class GanPicker(QWidget):
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.box = choice((name, name) for name in bundled_gans())
+        self.setLayout(column(row(self.box, button("…", self._browse, "Choose another’s folder"))))
+        self.box.currentIndexChanged.connect(self.changed)
+
+    @property
+    def value(self) -> str:
+        return str(self.box.currentData())
+
+    def _browse(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "A HistAuGAN’s folder"):
+            self.box.addItem(Path(name).name, name)
+            self.box.setCurrentIndex(self.box.count() - 1)

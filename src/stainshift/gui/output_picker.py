@@ -12,13 +12,13 @@ from stainshift.training.run_files import run_path
 
 
 def unused(name: str, suffix: str = "", folder: Path | None = None) -> Path:
-    """A place, by default among the results, that holds nothing and that no job writes to."""
+    """A path, by default among the results, that holds nothing and that no job writes to."""
     from stainshift.jobs.background import Job
 
     stem, folder = re.sub(r"[^\w.-]+", "-", name), folder or results_folder()
-    places = (folder / f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    paths = (folder / f"{stem}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
     return next(
-        p for p in places if not (p.exists() or run_path(p).exists() or Job.writing(p).exists)
+        p for p in paths if not (p.exists() or run_path(p).exists() or Job.writing(p).exists)
     )
 
 
@@ -35,6 +35,8 @@ class OutputPicker(QWidget):
     @property
     def path(self) -> Path:
         return Path(self.line.text().strip() or unused(self._name)).expanduser().absolute()
+
+    value = path
 
     def offer(self, name: str) -> None:
         self._name = name

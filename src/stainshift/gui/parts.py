@@ -1,14 +1,14 @@
 """Small pieces that every widget is built from."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from html import escape
-from typing import Any
 
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QPaintEvent, QPixmap
 from qtpy.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QDoubleSpinBox,
     QFormLayout,
@@ -36,7 +36,7 @@ ALERT = "#8c1d18"
 
 
 @cache
-def ignoring_wheel(kind: type) -> Any:
+def ignoring_wheel(kind: type[QWidget]) -> type[QWidget]:
     """Scrolling the dock must never change a value that happens to lie under the pointer."""
     return type(kind.__name__, (kind,), {"wheelEvent": lambda _, event: event.ignore()})
 
@@ -173,13 +173,17 @@ def row(first: QWidget, *others: QWidget) -> QWidget:
     return widget
 
 
-def form(fields: dict[str, QWidget]) -> QWidget:
+def form(fields: dict[str, QWidget] | list[tuple[str, QWidget]]) -> QWidget:
+    """A part without a title takes the whole width."""
     widget = QWidget()
     layout = QFormLayout(widget)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setVerticalSpacing(4)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    for text, field in fields.items():
+    for text, field in fields.items() if isinstance(fields, dict) else fields:
+        if not text:
+            layout.addRow(field)
+            continue
         label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
         label.setMinimumWidth(72)
         layout.addRow(label, field)
@@ -203,11 +207,28 @@ class Folded(QWidget):
         self._content.setVisible(is_open)
 
 
+class Ticks(QWidget):
+    """Any number of some choices. `value` is the names of those that are ticked."""
+
+    changed = Signal()
+
+    def __init__(self, titles: Mapping[str, str]) -> None:
+        super().__init__()
+        self.boxes = {name: QCheckBox(title) for name, title in titles.items()}
+        self.setLayout(column(grid(list(self.boxes.values()), 2)))
+        for box in self.boxes.values():
+            box.toggled.connect(self.changed)
+
+    @property
+    def value(self) -> list[str]:
+        return [name for name, box in self.boxes.items() if box.isChecked()]
+
+
 class _Choice(QComboBox):
     """A name that is too long loses its remark in brackets, then its middle. Qt would cut its
     end, which is all that tells a model from its adapted copy. The list shows it whole."""
 
-    def paintEvent(self, _: Any) -> None:
+    def paintEvent(self, _: QPaintEvent) -> None:
         self.initStyleOption(option := QStyleOptionComboBox())
         box, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
         room = self.style().subControlRect(box, option, field, self).width()
@@ -224,7 +245,7 @@ class _Choice(QComboBox):
         super().showPopup()
 
 
-def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
+def choice(options: Iterable[tuple[str, object]] = (), tip: str = "") -> QComboBox:
     """Pairs of what is shown and what `currentData` returns."""
     box = ignoring_wheel(_Choice)()
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -235,12 +256,12 @@ def choice(options: Iterable[tuple[str, Any]] = (), tip: str = "") -> QComboBox:
     return box
 
 
-def optional_number(unset: str, most: int) -> Any:
+def optional_number(unset: str, maximum: int) -> QSpinBox:
     """Its value is 0 while it shows `unset`."""
-    return ignoring_wheel(QSpinBox)(maximum=most, specialValueText=unset)
+    return ignoring_wheel(QSpinBox)(maximum=maximum, specialValueText=unset)
 
 
-def resolution_box(unset: str) -> Any:
+def resolution_box(unset: str) -> QDoubleSpinBox:
     """Its value is 0 while it shows `unset`."""
     box = ignoring_wheel(QDoubleSpinBox)(decimals=4, maximum=MAX_MPP, singleStep=0.05)
     box.setSuffix(" µm/px")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
@@ -21,7 +21,7 @@ class ReferencePicker(QWidget):
     changed = Signal()
     drawing_wanted = Signal()
 
-    def __init__(self, viewer: Any, slides: SlidePicker, first: str) -> None:
+    def __init__(self, viewer: Viewer, slides: SlidePicker, first: str) -> None:
         super().__init__()
         self._viewer, self._slides = viewer, slides
         self._profiles: list[StainProfile] = []
@@ -45,6 +45,8 @@ class ReferencePicker(QWidget):
     @property
     def profile(self) -> StainProfile:
         return self._profiles[self.box.currentIndex()]
+
+    value = profile
 
     @property
     def name(self) -> str:

@@ -1,39 +1,26 @@
 """Running long work beside the window, with progress, time left and cancel."""
 
 import logging
-import re
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import TypeVar, cast
 
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
-from stainshift.core.errors import StainShiftError, one_line
+from stainshift.core.errors import StainShiftError, one_line, with_titles
 from stainshift.core.progress import Pace, Progress, time_left
 from stainshift.gui.parts import Note, column, row
+from stainshift.jobs.catalogue import SPECS, spec_type
 from stainshift.parallel.threads import Stopped, stop_when
 
 T = TypeVar("T")
 Work = Callable[[], Iterator[Progress[T]]]
 
 _SLOWEST_POLL_MS = 1500
-# A message's cure, as the command words it and as a widget offers it.
-_CURES = {
-    r"with --mpp": "in the Resolution box",
-    r"In a run of several slides.*": "For a folder or table, that applies to all its slides: "
-    "run this one alone.",
-    r"use --trust": "tick “Trust this model’s code” under More options",
-    r"(--)?source data": "old lab’s data, under Old lab",
-    r"Join labels into a class with --group, or name one with --positive": "Rename the labels",
-    r"use --positive": "name the outlined class under More options",
-    r", or use --overwrite( to drop it)?|, or use --validation 0| Use --validation 0\.": "",
-    r"To replace the results, use --overwrite": "Save the run under another name",
-    r"Try another --seed|Use a smaller --batch-size": "The command line has options for this",
-    r", or name its encoding with --encoding.*": ".",
-}
 
 
 def explain(error: Exception) -> str:
@@ -44,9 +31,14 @@ def explain(error: Exception) -> str:
 
 
 def in_widget_words(message: str) -> str:
-    for in_command, in_widget in _CURES.items():
-        message = re.sub(in_command, in_widget, message)
-    return message
+    return with_titles(message, _titles())
+
+
+@cache
+def _titles() -> dict[str, str]:
+    """Of each option's control."""
+    fields = (field for name in reversed(SPECS) for field in spec_type(name).options().values())
+    return {field.flag: field.option.title for field in fields}
 
 
 def single_step(stage: str, call: Callable[[], T]) -> Work[T]:
@@ -59,20 +51,20 @@ def single_step(stage: str, call: Callable[[], T]) -> Work[T]:
 class _Task:
     """The worker only sets fields, which the window polls. So it never touches a dead widget."""
 
-    def __init__(self, work: Work[Any]) -> None:
-        self.latest: Progress[Any] | None = None
+    def __init__(self, work: Work[object]) -> None:
+        self.latest: Progress[object] | None = None
         self.error: Exception | None = None
         self.stop = threading.Event()
         self.thread = threading.Thread(target=self._run, args=(work,), name="stainshift-task")
         self.thread.start()
 
-    def _run(self, work: Work[Any]) -> None:
+    def _run(self, work: Work[object]) -> None:
         def is_stopped() -> bool:
             return self.stop.is_set() or not threading.main_thread().is_alive()
 
         stop_when(is_stopped)
         try:
-            with closing(cast(Generator[Progress[Any], None, None], work())) as steps:
+            with closing(cast(Generator[Progress[object], None, None], work())) as steps:
                 for self.latest in steps:
                     if is_stopped():
                         return
@@ -98,7 +90,7 @@ class TaskBar(QWidget):
         self._timer, self._interval_ms = QTimer(self), interval_ms
         self._timer.timeout.connect(self._poll)
         self._on_end: Callable[[], object] = lambda: None
-        self._seen: Progress[Any] | None = None
+        self._seen: Progress[object] | None = None
         stops = self._stops = [threading.Event()]
         self.destroyed.connect(lambda: stops[0].set())
 
@@ -169,7 +161,7 @@ class TaskBar(QWidget):
         elif step is not None and not task.stop.is_set():
             self._on_done(step.result)
 
-    def _show(self, step: Progress[Any]) -> None:
+    def _show(self, step: Progress[object]) -> None:
         self.bar.setRange(0, step.total)
         self.bar.setValue(step.done)
         self.note.say(step.stage + time_left(self._pace.seconds_left(step)))

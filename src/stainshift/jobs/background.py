@@ -1,89 +1,39 @@
-"""Commands as jobs: listed, cancelled and resumed from any process, and outliving a window.
+"""Specs as jobs: listed, cancelled and resumed from any process, and outliving a window.
 
 A job is a folder in the user's state folder. Its process holds the folder's lock while it lives,
 so a kill or a restart of the machine shows at once.
 """
 
-import itertools
 import os
-import shlex
 import shutil
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import TypeVar, cast
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
 
-from stainshift.core.documents import Version, read_document, write_document
-from stainshift.core.errors import JobError, OutputError, StainShiftError, one_line
+from stainshift.core.documents import read_document, write_document
+from stainshift.core.errors import JobError, OutputError, StainShiftError, one_line, option
 from stainshift.core.identity import digest_of
 from stainshift.core.progress import Pace, Progress
+from stainshift.core.spec import Spec
 from stainshift.core.user_folders import jobs_folder
-from stainshift.models.folders import CONFIG
+from stainshift.jobs.records import Record, State, spec_from_arguments, stored
 from stainshift.parallel.threads import ALLOCATOR, Stopped, stop_when
 
 T = TypeVar("T")
-State = Literal["starting", "running", "done", "cancelled", "failed", "interrupted"]
 
 JOB_VARIABLE = "STAINSHIFT_JOB"
 _REPORT_SECONDS = 0.5
 _START_SECONDS = 120
 _KEPT_FINISHED_JOBS = 50
-
-
-class Record(BaseModel):
-    format: Literal["job"] = "job"
-    version: Version = 1
-    arguments: list[str]
-    directory: Path
-    out: Path
-    started: float
-    state: State = "starting"
-    stage: str = "Starting"
-    done: int = 0
-    total: int = 0
-    seconds_left: float | None = None
-    error: str = ""
-
-    @property
-    def is_active(self) -> bool:
-        return self.state in ("starting", "running")
-
-    @property
-    def command(self) -> str:
-        return command_line(self.arguments)
-
-    def option(self, name: str) -> str | None:
-        words = [word for argument in self.arguments for word in _split_option(argument)]
-        return next((value for key, value in itertools.pairwise(words) if key == name), None)
-
-    def resolve(self, name: str) -> str | Path:
-        """The model of that name among the arguments, as it is found from any folder."""
-        paths = (self.directory / argument for argument in self.arguments[1:])
-        return next((p for p in paths if p.resolve().name == name and (p / CONFIG).is_file()), name)
-
-
-def _split_option(argument: str) -> list[str]:
-    return argument.split("=", 1) if argument.startswith("--") else [argument]
-
-
-def given(options: Mapping[str, object]) -> list[object]:
-    """As arguments. An option without a value is left out, and True is a flag."""
-    pairs = ([name] if value is True else [name, value] for name, value in options.items() if value)
-    return [part for pair in pairs for part in pair]
-
-
-def command_line(arguments: Sequence[str]) -> str:
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["stainshift", *arguments])
 
 
 @dataclass(frozen=True)
@@ -124,7 +74,7 @@ class Job:
     def resume(self) -> "Job":
         if (record := self.record()).state == "done":
             raise JobError(f"The job {self.name} has already finished: see {record.out}.")
-        return start_job(record.arguments, record.out, record.directory)
+        return start_job(record.read_spec(), record.out, record.directory)
 
     def lock(self) -> FileLock:
         return FileLock(self.folder / "lock", thread_local=False)
@@ -166,29 +116,32 @@ def find_job(name: str) -> Job:
 
 
 def start_job(
-    arguments: Sequence[object], out: str | PathLike[str], directory: Path | None = None
+    arguments: Spec | Sequence[object],
+    out: str | PathLike[str] | None = None,
+    directory: Path | None = None,
 ) -> Job:
-    """Run a `stainshift` command that writes to `out` in a process of its own."""
-    job, record = Job.writing(out), _new_record(arguments, out, directory)
+    """Run a spec, or the words of a `stainshift` command, in a process of its own."""
+    spec = arguments if isinstance(arguments, Spec) else spec_from_arguments(arguments)
+    record = _new_record(spec, out, directory)
+    job = Job.writing(out := record.out)
     if job.exists and job.record().is_active:
         raise _busy(job, out)
     job.write(record)
     (job.folder / "cancel").unlink(missing_ok=True)
-    apart: dict[str, Any] = {"start_new_session": True}
+    flags = 0
     if sys.platform == "win32":
-        apart = {
-            "creationflags": subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS
-        }
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS
     try:
         with (job.folder / "log.txt").open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "stainshift", *record.arguments],
+                [sys.executable, "-P", "-m", "stainshift", "jobs", "run"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=record.directory,
                 env=ALLOCATOR | os.environ | {JOB_VARIABLE: str(job.folder)},
-                **apart,
+                start_new_session=True,
+                creationflags=flags,
             )
     except OSError as cause:
         job.fail(message := f"The job for {out} cannot be started: {one_line(cause)}.")
@@ -212,20 +165,19 @@ def own_job() -> Job | None:
     return Job(Path(os.environ[JOB_VARIABLE])) if JOB_VARIABLE in os.environ else None
 
 
-def tracked(
-    work: Iterator[Progress[T]], arguments: Sequence[str], out: Path
-) -> Iterator[Progress[T]]:
+def tracked(work: Iterator[Progress[T]], spec: Spec) -> Iterator[Progress[T]]:
     """Do the work in this process, as a job that others can watch and cancel."""
-    job, record = Job.writing(out), _new_record(arguments, out)
+    record = _new_record(spec, own.record().out if (own := own_job()) else None)
+    job = Job.writing(record.out)
     try:
         lock = job.lock().acquire(timeout=2)
     except Timeout as cause:
-        raise _busy(job, out) from cause
+        raise _busy(job, record.out) from cause
     cancel, pace, reported = job.folder / "cancel", Pace(), 0.0
-    if not own_job():
+    if not own:
         cancel.unlink(missing_ok=True)
 
-    def report(**changes: Any) -> None:
+    def report(**changes: object) -> None:
         nonlocal record
         record = record.model_copy(update=changes)
         with suppress(OutputError):  # A full disk here must not hide the work's own message.
@@ -262,12 +214,16 @@ def tracked(
 
 
 def _new_record(
-    arguments: Sequence[object], out: str | PathLike[str], directory: Path | None = None
+    spec: Spec, out: str | PathLike[str] | None, directory: Path | None = None
 ) -> Record:
+    directory = (directory or Path()).absolute()
+    if not (out or spec.out):
+        raise JobError(f"A job needs {option('out')}.")
     return Record(
-        arguments=[str(each) for each in arguments if each != "--background"],
-        directory=directory or Path.cwd(),
-        out=Path(out).absolute(),
+        kind=spec.command,
+        spec=stored(spec),
+        directory=directory,
+        out=Path(out).absolute() if out else directory / str(spec.out),
         started=time.time(),
     )
 

@@ -3,14 +3,14 @@
 import copy
 import hashlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from stainshift.core.errors import DataError
@@ -18,8 +18,7 @@ from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.core.spacing import evenly
-from stainshift.data.items import Item
-from stainshift.data.loading import Data, load_data
+from stainshift.data.loading import Data
 from stainshift.data.patches import by_domain
 from stainshift.data.tiles import common_mpp
 from stainshift.histaugan import losses
@@ -37,7 +36,7 @@ from stainshift.training.cards import gan_card
 from stainshift.training.gan_data import DomainPatches
 from stainshift.training.loop import Losses, Trainee, run_steps, seeded
 from stainshift.training.runs import RunFolder
-from stainshift.training.settings import GanSettings
+from stainshift.training.spec import GanSpec
 
 _CONTENT_CRITIC_RATE, _CONTENT_CRITIC_CLIP = 0.4, 5
 _MEASURED_IMAGES = 128
@@ -124,7 +123,7 @@ class Adversarial(Trainee):
             update={"attribute_mean": means, "attribute_deviation": deviations}
         )
 
-    def samples(self) -> Any:
+    def samples(self) -> Figure:
         """A patch of each lab, in the typical look of each."""
         config = self.measured().model_copy(update={"mpp": None})
         gan = HistAuGAN("", config, copy.deepcopy(self.translator).cpu(), str(self.device))
@@ -137,22 +136,19 @@ class Adversarial(Trainee):
         return picture_grid(rows)
 
 
-def iter_train_gan(
-    items: Sequence[Item], out: Path, settings: GanSettings, overwrite: bool = False
-) -> Iterator[Progress[Losses]]:
-    """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
+def iter_train_gan(spec: GanSpec) -> Iterator[Progress[Losses]]:
+    """Reports into the run folder beside the model, and resumes from there if it was stopped."""
+    items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     require_free(out, overwrite)
-    domains, preset = by_domain(items), settings.resolved()
+    domains, preset = by_domain(items), spec.resolved()
     if not 2 <= len(domains) <= MAX_DOMAINS:
         raise DataError(
             f"HistAuGAN learns from 2 to {MAX_DOMAINS} labs, but the data with {items[0].path} "
             f"has {len(domains)}."
         )
     mpp = common_mpp([item.open() for each in domains.values() for item in evenly(each, 20)])
-    chosen = asdict(preset) | {"preset": settings.preset, "seed": settings.seed}
-    config = GanConfig.unmeasured(
-        list(domains), preset=settings.preset, width=preset.width, mpp=mpp
-    )
+    chosen = asdict(preset) | {"preset": spec.preset, "seed": spec.seed}
+    config = GanConfig.unmeasured(list(domains), preset=spec.preset, width=preset.width, mpp=mpp)
     with ExitStack() as held:
         data = DomainPatches(preset, held.enter_context(tempfile.TemporaryFile()))
         yield from data.read(domains, mpp)
@@ -161,10 +157,10 @@ def iter_train_gan(
             "patches": hashlib.sha256(data.patches.data).hexdigest(),
         }
         run = held.enter_context(RunFolder(out, chosen | identity, overwrite))
-        with seeded(settings.seed):
-            trainee = Adversarial(config, preset, data, settings.device)
-        yield from run_steps(trainee, preset.steps, settings.seed, run)
-        with seeded(settings.seed):
+        with seeded(spec.seed):
+            trainee = Adversarial(config, preset, data, spec.device)
+        yield from run_steps(trainee, preset.steps, spec.seed, run)
+        with seeded(spec.seed):
             config = trainee.measured()
         images = {name: len(sources) for name, sources in zip(domains, data.sources, strict=True)}
         config.training = provenance(settings=chosen, images=images)
@@ -172,14 +168,7 @@ def iter_train_gan(
         run.finish()
 
 
-def train_gan(
-    data: Data,
-    out: str | PathLike[str],
-    *,
-    mpp: float | None = None,
-    overwrite: bool = False,
-    **settings: Any,
-) -> HistAuGAN:
-    """Train on a folder for each lab, or a table with `site`. See `GanSettings` for `settings`."""
-    finish(iter_train_gan(load_data(data, mpp), Path(out), GanSettings(**settings), overwrite))
+def train_gan(data: Data, out: str | PathLike[str], **options: object) -> HistAuGAN:
+    """Train on a folder for each lab, or a table with `site`. The options are `GanSpec`'s."""
+    finish(iter_train_gan(GanSpec.of(data=data, out=out, **options)))
     return load_histaugan(Path(out))

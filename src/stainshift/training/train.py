@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
 
-from stainshift.core.errors import DataError
+from stainshift.core.bundled import DEFAULT_GAN
+from stainshift.core.errors import DataError, option
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.data.items import LARGEST_TILE, Item
 from stainshift.data.label_rules import LabelRules
-from stainshift.data.loading import Data, load_data
+from stainshift.data.loading import Data
 from stainshift.data.patch_sets import UNKNOWN, PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
 from stainshift.data.tiles import typical_tile
@@ -32,43 +32,40 @@ from stainshift.training.context import data_context
 from stainshift.training.loop import Losses, run_steps, seeded
 from stainshift.training.recipes import DEFAULT_ARCHITECTURE, Recipe
 from stainshift.training.runs import RunFolder
-from stainshift.training.settings import TrainSettings
+from stainshift.training.spec import TrainSpec
 from stainshift.training.supervised import Supervised
 
 PATCHES_PER_CLASS = 20_000
 _DEFAULT_INPUT_SIDE = 128
 
 
-def iter_train(
-    items: Sequence[Item],
-    out: Path,
-    settings: TrainSettings,
-    overwrite: bool = False,
-    cluster: Cluster | None = None,
-) -> Iterator[Progress[Losses]]:
-    """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
+def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
+    """Reports into the run folder beside the model, and resumes from there if it was stopped."""
+    items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     require_free(out, overwrite)
-    recipe, rules = settings.resolved(), settings.labels
-    augmentation(recipe.augment, gan=settings.gan)
-    shape = patch_shape(items, settings)
-    patches = yield from cut_patches(items, shape, rules, PATCHES_PER_CLASS, cluster)
-    config = _configure(items, patches, shape, settings)
+    recipe, rules = spec.resolved(), spec.rules
+    augmentation(recipe.augment, gan=spec.gan)
+    shape = patch_shape(items, spec)
+    patches = yield from cut_patches(
+        items, shape, rules, PATCHES_PER_CLASS, Cluster(spec.scheduler)
+    )
+    config = _configure(items, patches, shape, spec)
     yield Progress("Fetching the starting weights" if recipe.pretrained else "Preparing", 0, 0, {})
-    with seeded(settings.seed):
+    with seeded(spec.seed):
         network = _new_network(recipe, config.num_classes)
     fitted, held_out = (
-        patches.split(recipe.validation, settings.seed) if recipe.validation else (patches, None)
+        patches.split(recipe.validation, spec.seed) if recipe.validation else (patches, None)
     )
-    feeder, steps = Feeder(config, settings.device), settings.steps_for(len(fitted))
+    feeder, steps = Feeder(config, spec.device), spec.steps_for(len(fitted))
     chosen = asdict(recipe) | {
-        "recipe": settings.recipe,
+        "recipe": spec.recipe,
         "steps": steps,
-        "seed": settings.seed,
-        "gan": Path(settings.gan).name if settings.gan and "gan" in recipe.augment else None,
+        "seed": spec.seed,
+        "gan": _gan_name(spec) if "gan" in recipe.augment else None,
     }
     with RunFolder(out, chosen | {"patches": patches.digest}, overwrite) as run:
-        trainee = Supervised(network, feeder, recipe, fitted, held_out, settings.gan)
-        done = yield from run_steps(trainee, steps, settings.seed, run)
+        trainee = Supervised(network, feeder, recipe, fitted, held_out, spec.gan)
+        done = yield from run_steps(trainee, steps, spec.seed, run)
         yield Progress("Saving", 0, 0, {})
         network = trainee.result()
         facts = provenance(
@@ -82,42 +79,38 @@ def iter_train(
         run.finish()
 
 
-def train(
-    data: Data,
-    out: str | PathLike[str],
-    *,
-    mpp: float | None = None,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    **settings: Any,
-) -> Classifier:
-    """Train on labelled tiles or slides. `settings` are `TrainSettings`' fields."""
-    run = load_data(data, mpp), Path(out), TrainSettings(**settings)
-    finish(iter_train(*run, overwrite, Cluster(scheduler)))
+def train(data: Data, out: str | PathLike[str], **options: object) -> Classifier:
+    """Train on labelled tiles or slides. The options are the fields of `TrainSpec`."""
+    finish(iter_train(TrainSpec.of(data=data, out=out, **options)))
     return load_classifier(Path(out))
 
 
-def patch_shape(items: Sequence[Item], settings: TrainSettings) -> PatchShape:
+def patch_shape(items: Sequence[Item], spec: TrainSpec) -> PatchShape:
     """Tiles are patches as they are. Slides are cut as the recipe says, but never enlarged."""
-    recipe, (side, mpp) = settings.resolved(), typical_tile(items)
-    is_outlined = not settings.labels.slide_labels and any(item.annotations for item in items)
+    recipe, (side, mpp) = spec.resolved(), typical_tile(items)
+    is_outlined = not spec.rules.slide_labels and any(item.annotations for item in items)
     if is_outlined or side > max(LARGEST_TILE, recipe.patch_size):
         side, mpp = recipe.patch_size, max(recipe.patch_mpp or mpp, mpp)
-    if settings.patch_mpp:
-        side = side if side == recipe.patch_size else round(side * mpp / settings.patch_mpp)
-    side, mpp = settings.patch_size or side, settings.patch_mpp or mpp
+    if spec.patch_mpp:
+        side = side if side == recipe.patch_size else round(side * mpp / spec.patch_mpp)
+    side, mpp = spec.patch_size or side, spec.patch_mpp or mpp
     largest = usual_input(recipe.arch)["input_size"][-1]
     largest = recipe.input_size or (
         _DEFAULT_INPUT_SIDE if recipe.arch == DEFAULT_ARCHITECTURE else largest
     )
-    seen = fixed_input_side(recipe.arch) or settings.input_size or min(side, largest)
+    seen = fixed_input_side(recipe.arch) or spec.input_size or min(side, largest)
     return PatchShape(side * mpp, side, (round(seen / recipe.crop),) * 2, recipe.least_tissue)
 
 
-def _new_network(recipe: Recipe, classes: int) -> Any:
-    network: Any = create_network(recipe.arch, classes, recipe.pretrained)
+def _gan_name(spec: TrainSpec) -> str:
+    gan = spec.gan or DEFAULT_GAN
+    return Path(gan).name if isinstance(gan, str | Path) else gan.name
+
+
+def _new_network(recipe: Recipe, classes: int) -> nn.Module:
+    network = create_network(recipe.arch, classes, recipe.pretrained)
     # A random head would push large, meaningless gradients into the pretrained layers.
-    if isinstance(head := network.get_classifier(), nn.Linear):
+    if isinstance(head := network.get_classifier(), nn.Linear):  # type: ignore[operator]
         nn.init.zeros_(head.weight)
     return network
 
@@ -127,7 +120,7 @@ def _classes(patches: PatchSet, rules: LabelRules, recipe: Recipe) -> list[str]:
     if len(found) < 2:
         raise DataError(
             f"Training needs two classes or more. {patches.name} has only '{found[0]}'."
-            + (" If all that is not outlined is the other class, use --positive.")
+            + f" If all that is not outlined is the other class, use {option('positive')}."
             * (not rules.positive)
         )
     if rules.positive:
@@ -136,9 +129,9 @@ def _classes(patches: PatchSet, rules: LabelRules, recipe: Recipe) -> list[str]:
 
 
 def _configure(
-    items: Sequence[Item], patches: PatchSet, shape: PatchShape, settings: TrainSettings
+    items: Sequence[Item], patches: PatchSet, shape: PatchShape, spec: TrainSpec
 ) -> ModelConfig:
-    recipe, rules = settings.resolved(), settings.labels
+    recipe, rules = spec.resolved(), spec.rules
     usual = (
         {"mean": (0.5,) * 3, "std": (0.5,) * 3} if recipe.is_signed else usual_input(recipe.arch)
     )
@@ -159,7 +152,7 @@ def _configure(
             "stainshift": ModelContext(
                 labels=rules,
                 label_level="slide" if rules.slide_labels or patches.has_slide_labels else "patch",
-                tissue=settings.tissue or " and ".join(tissues) or None,
+                tissue=spec.tissue or " and ".join(tissues) or None,
             ),
         }
     )

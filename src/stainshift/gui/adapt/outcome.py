@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from napari import Viewer
 from qtpy.QtWidgets import QWidget
 
+from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui.adapt.before_after import BeforeAfter
@@ -15,8 +17,9 @@ from stainshift.gui.output_picker import unused
 from stainshift.gui.parts import Folded, Note, button, column, form, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, explain, in_widget_words, single_step
-from stainshift.jobs.background import Record
+from stainshift.jobs.records import Record
 from stainshift.models.catalogue import find_classifier
+from stainshift.models.folders import CONFIG
 from stainshift.training.cards import outcome_lines
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Outcome(QWidget):
-    def __init__(self, viewer: Any, slides: SlidePicker) -> None:
+    def __init__(self, viewer: Viewer, slides: SlidePicker) -> None:
         super().__init__()
         self._viewer = viewer
         self.report: Path | None = None
@@ -66,12 +69,12 @@ class Outcome(QWidget):
             self.note.say(in_widget_words("\n".join(outcome_lines(config))))
             for part in (self.before_after, self.audit_button):  # They need two different models.
                 part.setVisible(config.context.adaptation["is_changed"])
-            self.original, self.adapted = (
-                record.resolve(config.context.adaptation["original"]["name"]),
-                record.out,
-            )
-            self._target = record.directory / (record.option("--target") or "")
-            self._mpp = float(record.option("--mpp") or 0) or None
+            spec = record.read_spec()
+            assert isinstance(spec, AdaptSpec)
+            folder = record.directory / (name := str(spec.model))
+            self.original = folder if (folder / CONFIG).is_file() else name
+            self.adapted, self._target = record.out, record.directory / str(spec.target)
+            self._mpp = spec.mpp
             self.before_after.models = self.original, self.adapted
             self.steps.show()
         except StainShiftError as error:

@@ -1,10 +1,9 @@
 """Train a classifier or a HistAuGAN in the background, on a cohort or on what is drawn here."""
 
 from pathlib import Path
-from typing import Any
 
 import napari
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtWidgets import QLineEdit
 
 from stainshift.compare.panes import GAN_MIX
 from stainshift.core.errors import OptionError, StainShiftError
@@ -13,13 +12,11 @@ from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_widget
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.output_picker import OutputPicker, unused
-from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optional_number, row
+from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
 from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import explain
-from stainshift.jobs.background import given
-from stainshift.methods import AUGMENTATIONS
-
-GAN = "train-gan"
+from stainshift.training.spec import GanSpec, TrainSpec
 
 
 class TrainWidget(Dock):
@@ -31,62 +28,40 @@ class TrainWidget(Dock):
         self.slides, self.note = SlidePicker(viewer), Note()
         self.hint = Note("Choose labelled data, such as a folder of tiles per class, or draw.")
         self.data = DataPicker("Choose…", "A sub-folder for each class, or a table.")
-        self.recipe = choice(
-            [
-                ("Classifier", "default"),
-                ("Classifier as in Ren et al.", "ren"),
-                ("Classifier as in Wagner et al.", "wagner"),
-                ("HistAuGAN", GAN),
-            ]
-        )
-        self.new_class, self.positive = QLineEdit(), QLineEdit()
+        self.kind = choice([("Classifier", TrainSpec.command), ("HistAuGAN", GanSpec.command)])
+        shared = "data", "out"
+        self.classifier, self.gan = SpecForm(TrainSpec, shared), SpecForm(GanSpec, shared)
+        self.new_class = QLineEdit()
         self.new_class.setPlaceholderText("Name of a class")
-        self.positive.setPlaceholderText("None")
-        self.positive.setToolTip("One class against all the rest, outlined or not.")
-        self.augment = choice(
-            [("The recipe’s own", None), *((t, n) for n, t in AUGMENTATIONS.items())]
-        )
-        self.steps, self.patch = (optional_number("The recipe’s own", n) for n in (10**6, 8192))
-        self.pretrained = QCheckBox("Download starting weights")
-        self.pretrained.setChecked(True)
-        self.place, self.jobs = OutputPicker(), JobPanel(["train", GAN])
+        self.output, self.jobs = OutputPicker(), JobPanel([TrainSpec.command, GanSpec.command])
         self.train_button = button("Train", self.train)
         self.use_button = button("Next: use it", self._use)
-        options = {"Positive": self.positive, "Augment": self.augment, "Patch (px)": self.patch}
+        self.more = Folded(
+            "More options", form({"Save as": self.output}), self.classifier.more, self.gan.more
+        )
         self.fill(
-            form({"Data": self.data, "Train a": self.recipe}),
+            *(form({"Data": self.data, "Train a": self.kind}), self.classifier.main, self.gan.main),
             Folded(
                 "Draw the classes here",
                 *(self.slides, row(self.new_class, button("Draw", self.draw))),
                 button("Add this slide’s outlines to the data", self.keep_outlines),
             ),
-            Folded(
-                "More options",
-                form(options | {"Steps": self.steps, "Save as": self.place}),
-                self.pretrained,
-            ),
-            *(self.note, self.train_button, self.hint, self.jobs, self.use_button),
+            *(self.more, self.note, self.train_button, self.hint, self.jobs, self.use_button),
         )
-        self.recipe.currentIndexChanged.connect(self._follow_choices)
+        self.kind.currentIndexChanged.connect(self._follow_choices)
         self.data.changed.connect(self._follow_choices)
         self.jobs.changed.connect(self._follow_choices)
         self._follow_choices()
 
-    def arguments(self) -> list[Any]:
-        recipe = self.recipe.currentData()
-        options = {"--steps": self.steps.value(), "--mpp": self.data.mpp, "--out": self.place.path}
-        if recipe != GAN:
-            options |= {
-                "--recipe": recipe,
-                "--positive": self.positive.text().strip(),
-                "--augment": self.augment.currentData(),
-                "--no-pretrained": not self.pretrained.isChecked(),
-                "--patch-size": self.patch.value(),
-            }
-        return [GAN if recipe == GAN else "train", self.data.path, *given(options)]
+    @property
+    def form(self) -> SpecForm[TrainSpec] | SpecForm[GanSpec]:
+        return self.gan if self.kind.currentData() == GanSpec.command else self.classifier
+
+    def spec(self) -> TrainSpec | GanSpec:
+        return self.form.spec(data=self.data.path, mpp=self.data.mpp, out=self.output.path)
 
     def train(self) -> None:
-        self.jobs.start_new(self.arguments(), self.place.path)
+        self.jobs.start_new(self.spec)
         self._follow_choices()
 
     def draw(self) -> None:
@@ -119,7 +94,7 @@ class TrainWidget(Dock):
 
     def _use(self) -> None:
         assert self.jobs.record
-        if self.jobs.record.arguments[0] != GAN:
+        if self.jobs.record.kind != GanSpec.command:
             open_widget(self._viewer, "Heatmap").models.choose(self.jobs.record.out)
             return
         controls = open_widget(self._viewer, "Compare stains").controls
@@ -128,9 +103,10 @@ class TrainWidget(Dock):
 
     def _follow_choices(self, *_: object) -> None:
         record = self.jobs.record
-        self.place.offer("model")
+        self.output.offer("model")
         self.train_button.setEnabled(self.data.path is not None)
         self.hint.setVisible(self.data.path is None)
         self.use_button.setVisible(bool(record and record.state == "done"))
-        for part in (self.positive, self.augment, self.patch, self.pretrained):
-            part.setEnabled(self.recipe.currentData() != GAN)
+        for each in (self.classifier, self.gan):
+            each.main.setVisible(each is self.form)
+            each.more.setVisible(each is self.form)

@@ -1,10 +1,8 @@
 """Adapt a model to a new lab in the background, and see what has changed."""
 
-from typing import Any
-
 import napari
-from qtpy.QtWidgets import QSpinBox
 
+from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import OptionError
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.adapt.outcome import Outcome
@@ -12,10 +10,11 @@ from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker
-from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, optional_number
+from stainshift.gui.parts import Dock, Folded, Note, button
 from stainshift.gui.slide_picker import SlidePicker
-from stainshift.jobs.background import command_line, given
-from stainshift.methods import ADAPTATIONS
+from stainshift.gui.spec_form import SpecForm
+from stainshift.gui.tasks import explain
+from stainshift.jobs.records import command_of
 from stainshift.samples.cohort import is_sample, table_with
 
 _PURPOSE = (
@@ -29,30 +28,20 @@ class AdaptWidget(Dock):
         super().__init__()
         viewer = workarounds.unwrapped(napari_viewer)
         slide_layers.prepare_viewer(viewer)
-        self.slides, self.models = SlidePicker(viewer), ModelPicker()
-        self.target = DataPicker(
-            "The open slide", "Slides or tiles of the new lab. No label is read."
-        )
-        self.source = DataPicker(
-            "Not available", "The labelled data that the model was trained on."
-        )
-        self.method = choice((title, name) for name, title in ADAPTATIONS.items())
-        self.steps: QSpinBox = optional_number("The method’s own", 100_000)
-        self.place, self.command = OutputPicker(), Note()
+        self.slides, self.form = SlidePicker(viewer), SpecForm(AdaptSpec)
+        self.models = self.form.picker("model", ModelPicker)
+        self.target = self.form.picker("target", DataPicker)
+        self.output, self.command = self.form.picker("out", OutputPicker), Note()
         self.adapt_button, self.hint = button("Adapt", self.adapt), Note()
-        self.jobs, self.outcome = JobPanel(["adapt"]), Outcome(viewer, self.slides)
-        more = form({"Method": self.method, "Steps": self.steps, "Save as": self.place})
+        self.jobs, self.outcome = JobPanel([AdaptSpec.command]), Outcome(viewer, self.slides)
+        self.more = Folded("More options", self.form.more, self.command)
         self.fill(
-            *(self.slides, self.models, form({"New lab": self.target, "Old lab": self.source})),
-            Folded("More options", more, self.command),
+            *(self.slides, self.form.main, self.more),
             *(self.adapt_button, self.hint, self.jobs, self.outcome),
         )
-        for signal in (
-            *(self.slides.changed, self.models.changed, self.target.changed, self.source.changed),
-            *(self.method.currentIndexChanged, self.steps.valueChanged),
-        ):
+        for signal in (self.slides.changed, self.models.changed):
             signal.connect(self._follow_choices)
-        self.place.changed.connect(self._show_command)
+        self.form.changed.connect(self._show_command)
         self.models.tasks.busy_changed.connect(self.adapt_button.setHidden)
         self.jobs.changed.connect(self._follow_job)
         self._follow_choices()
@@ -63,39 +52,31 @@ class AdaptWidget(Dock):
         if self.slides.slide and (not self.target.path or is_sample(self.target.path)):
             self.target.choose(table_with(self.slides.slide.path))
 
-    def arguments(self) -> list[Any]:
-        slide = None if self.target.path else self.slides.slide
-        if not (target := slide.path if slide else self.target.path):
+    def spec(self) -> AdaptSpec:
+        if self.target.path:
+            return self.form.spec()
+        if not (slide := self.slides.slide):
             raise OptionError("Open a slide of the new lab, or choose its folder.")
-        options = {
-            "--target": target,
-            "--source": self.source.path,
-            "--method": self.method.currentData(),
-            "--mpp": slide.mpp if slide else self.target.mpp,
-            "--source-mpp": self.source.mpp,
-            "--steps": self.steps.value(),
-            "--out": self.place.path,
-        }
-        return ["adapt", self.models.chosen, *given(options)]
+        return self.form.spec(target=slide.path, mpp=slide.mpp)
 
     def adapt(self) -> None:
-        self.jobs.start_new(self.arguments(), self.place.path)
+        self.jobs.start_new(self.spec)
         self._follow_choices()
 
     def _follow_choices(self, *_: object) -> None:
         self.models.suggest_for(self.slides.slide)
-        self.place.offer(f"{self.models.box.currentText()}-adapted")
+        self.output.offer(f"{self.models.box.currentText()}-adapted")
         self._show_command()
 
     def _show_command(self, *_: object) -> None:
         try:
-            self.command.say(command_line([str(each) for each in self.arguments()]))
+            self.command.say(command_of(self.spec()))
             self.adapt_button.setEnabled(True)
             self.hint.say("" if self.jobs.record else _PURPOSE)
         except OptionError as error:
             self.command.say("")
             self.adapt_button.setEnabled(False)
-            self.hint.say(str(error))
+            self.hint.say(explain(error))
 
     def _follow_job(self) -> None:
         record = self.jobs.record

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import napari
 import numpy as np
+from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
-from stainshift.data.items import distinct
 from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.cohort.table import THUMBNAIL, SlideTable
@@ -20,12 +19,15 @@ from stainshift.gui.heatmap import overlay
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker
-from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, form, row
+from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, row
+from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, single_step
-from stainshift.jobs.background import given
+from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Row, new_row, read_summary
+from stainshift.jobs.spec import HeatmapSpec
 from stainshift.slides.formats import open_slide
-from stainshift.slides.pixels import fitted_into
+from stainshift.slides.pixels import RGB, fitted_into
+from stainshift.slides.slide import Slide
 
 _POLL_MS = 1000
 
@@ -36,25 +38,24 @@ class CohortWidget(Dock):
         self._viewer = viewer = workarounds.unwrapped(napari_viewer)
         slide_layers.prepare_viewer(viewer)
         self._results: Path | None = None
-        self._read_at, self._opened = 0, list[Any]()
-        self.data, self.models, self.place = DataPicker("Choose…"), ModelPicker(), OutputPicker()
-        self.run_button, self.jobs = button("Run", self.run), JobPanel(["heatmap"])
+        self._read_at, self._opened = 0, list[Layer]()
+        self.form = SpecForm(HeatmapSpec)
+        self.data = self.form.picker("data", DataPicker)
+        self.models = self.form.picker("model", ModelPicker)
+        self.output = self.form.picker("out", OutputPicker)
+        self.run_button, self.jobs = button("Run", self.run), JobPanel([HeatmapSpec.command])
         self.folder_button = button("Show the files", lambda: open_file(self._results))
         self.table, self.summary, self.key = SlideTable(), Note(), ColourKey()
         self.tasks, self.thumbnails = TaskBar(interval_ms=20), TaskBar()
-        more = form({"Save as": self.place})
+        self.more = Folded("More options", self.form.more)
         self.fill(
-            *(
-                form({"Slides": self.data}),
-                self.models,
-                Folded("More options", more, self.models.trust),
-            ),
+            *(self.form.main, self.more),
             *(row(self.run_button, self.folder_button), self.jobs, self.summary),
             *(self.tasks, self.key, self.table, self.thumbnails),
             stretching=self.table,
         )
         self.data.changed.connect(self._follow_data)
-        self.models.changed.connect(self._offer_place)
+        self.models.changed.connect(self._offer_output)
         self.models.tasks.busy_changed.connect(self.run_button.setHidden)
         self.jobs.changed.connect(self._follow_job)
         self.table.chosen.connect(self.open_slide)
@@ -70,9 +71,7 @@ class CohortWidget(Dock):
 
     def run(self) -> None:
         """Pressed again, it goes on in the same folder."""
-        options = {"--model": self.models.chosen, "--mpp": self.data.mpp, "--out": self.place.path}
-        arguments = given(options | {"--trust": self.models.trust.isChecked()})
-        self.jobs.start(["heatmap", self.data.path, *arguments], self.place.path)
+        self.jobs.start(self.form.spec)
 
     def open_slide(self, chosen: Row) -> None:
         if chosen["status"] == FAILED:
@@ -82,7 +81,7 @@ class CohortWidget(Dock):
             return
         folder, mpp = self._results, float(chosen.get("mpp") or 0) or None
 
-        def read() -> tuple[Any, Any]:
+        def read() -> tuple[Slide, Heatmap | None]:
             from stainshift.heatmaps.store import load_heatmap
 
             slide = slide_layers.open_for_viewing(Path(chosen["path"]), mpp)
@@ -98,7 +97,7 @@ class CohortWidget(Dock):
             workarounds.remove_layers(self._viewer, old)
         self.key.say("")
 
-    def _show(self, slide: Any, heatmap: Any) -> None:
+    def _show(self, slide: Slide, heatmap: Heatmap | None) -> None:
         self._clear_canvas()
         self._opened, colours = [slide_layers.add_slide(self._viewer, slide)], {}
         for layer in self._viewer.layers:  # Adding a slide brings back its earlier heatmaps.
@@ -111,19 +110,19 @@ class CohortWidget(Dock):
             self.tasks.note.say(" ".join([f"{slide.name}: {shown.title}.", *heatmap.remarks()]))
         self.key.show_colours(colours)
 
-    def _offer_place(self, *_: object) -> None:
-        self.place.offer("heatmaps")
+    def _offer_output(self, *_: object) -> None:
+        self.output.offer("heatmaps")
 
     def _follow_data(self) -> None:
         self._results, data, mpp = None, self.data.path, self.data.mpp
-        self._offer_place()
+        self._offer_output()
         self._show_rows([])
         self.run_button.setEnabled(data is not None)
         if data:
             self.models.suggest_for(data)
 
             def listed() -> list[Row]:
-                items = distinct(load_data(data, mpp))
+                items = load_data(data, mpp)
                 return [new_row(item, "", "not run") | {"mpp": item.mpp} for item in items]
 
             def show(rows: list[Row]) -> None:
@@ -162,7 +161,7 @@ class CohortWidget(Dock):
             )
 
 
-def _thumbnails(paths: list[str]) -> Iterator[Progress[list[Any]]]:
+def _thumbnails(paths: list[str]) -> Iterator[Progress[list[tuple[str, RGB]]]]:
     found = []
     for path in paths:
         try:

@@ -1,85 +1,63 @@
 """The form that makes a study of either kind."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
+from napari import Viewer
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
-from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import OptionError, StainShiftError
+from stainshift.core.options import ReferenceName
 from stainshift.core.progress import Progress
-from stainshift.data.items import Item
-from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker, unused
 from stainshift.gui.parts import (
     Folded,
+    Ticks,
     button,
     choice,
     column,
     form,
-    grid,
-    ignoring_wheel,
-    row,
-    stack,
 )
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
-from stainshift.gui.tasks import TaskBar, Work
-from stainshift.methods import NORMALISERS
-from stainshift.review.study import MAX_CASES, Study
-
-_METHODS = {n: NORMALISERS[n] for n in ("macenko", "spcn", "reinhard")} | {"histaugan": "HistAuGAN"}
+from stainshift.gui.spec_form import Pickers, SpecForm
+from stainshift.gui.tasks import TaskBar
+from stainshift.review.spec import AuditSpec, ReviewSpec
+from stainshift.review.study import Study
 
 
 class NewStudy(QWidget):
     made = Signal(object, object)  # the study's folder, and its key
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer, self.slides = viewer, SlidePicker(viewer)
-        self.outlined = QCheckBox("Only inside the slides’ annotations")
         self.kind = choice(
             [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")]
         )
-        self.data, self.place = DataPicker("The open slide"), OutputPicker()
-        self.methods = {name: QCheckBox(title) for name, title in _METHODS.items()}
+        self.data, self.output = DataPicker("The open slide"), OutputPicker()
+        self.drawn = QCheckBox("Only where I have drawn")
+        shared = "data", "out", "key"
+        pickers: Pickers = {
+            ReferenceName: lambda field: ReferencePicker(viewer, self.slides, str(field.default))
+        }
+        self.similarity = SpecForm(ReviewSpec, shared, pickers)
+        self.methods = self.similarity.picker("methods", Ticks).boxes
         self.methods["macenko"].setChecked(True)
         self.methods["histaugan"].setChecked(True)
-        self.reference = ReferencePicker(viewer, self.slides, "centre-0")
-        self.gan = choice([(DEFAULT_GAN, DEFAULT_GAN)])
-        gans = row(self.gan, button("…", self._browse_gan, "Choose a HistAuGAN’s folder"))
-        self.drawn = QCheckBox("Only where I have drawn")
-        self.tiles = ignoring_wheel(QSpinBox)(minimum=1, maximum=MAX_CASES // 8, value=20)
-        self.side = ignoring_wheel(QSpinBox)(minimum=64, maximum=1024, singleStep=64, suffix=" px")
-        self.side.setValue(512)
-        self.patches = ignoring_wheel(QSpinBox)(minimum=10, maximum=MAX_CASES)
-        self.patches.setValue(100)
-        self.model, self.against = ModelPicker(), ModelPicker("Against")
+        self.audit = SpecForm(AuditSpec, shared)
+        self.model, self.against = (self.audit.picker(n, ModelPicker) for n in ("model", "against"))
         self.tasks, self.make_button = TaskBar(), button("Make the study", self.make)
-        sizes = {"Tiles": self.tiles, "Side": self.side}
-        self._forms = {
-            "similarity": stack(
-                grid(list(self.methods.values()), 2),
-                form({"Reference": self.reference, "HistAuGAN": gans} | sizes),
-                self.drawn,
-                self.outlined,
-            ),
-            "audit": stack(
-                *(self.model, self.against, form({"Patches": self.patches})),
-                Folded(
-                    "More options", form({"Model": self.model.trust, "Against": self.against.trust})
-                ),
-            ),
-        }
+        self.more = Folded(
+            "More options", form({"Save as": self.output}), self.similarity.more, self.audit.more
+        )
         self.setLayout(
             column(
                 *(form({"Question": self.kind, "Data": self.data}), self.slides),
-                *(*self._forms.values(), form({"Save as": self.place})),
+                *(self.similarity.main, self.drawn, self.audit.main, self.more),
                 *(self.make_button, self.tasks),
             )
         )
@@ -89,76 +67,64 @@ class NewStudy(QWidget):
         self.tasks.busy_changed.connect(self.make_button.setHidden)
         self._follow_choices()
 
+    @property
+    def is_audit(self) -> bool:
+        return self.kind.currentData() == "audit"
+
+    def spec(self) -> ReviewSpec | AuditSpec:
+        out = self.output.path
+        shared = {"out": out, "key": unused(f"{out.name}-key", ".json", out.parent)}
+        if self.data.path:
+            data = {"data": self.data.path, "mpp": self.data.mpp}
+        elif slide := self.slides.slide:
+            data = {"data": slide.path, "mpp": slide.mpp}
+        else:
+            raise OptionError("Open a slide, or choose the data.")
+        if self.is_audit:
+            if self.model.chosen == self.against.chosen:
+                raise OptionError("Choose two different models.")
+            return self.audit.spec(**shared, **data)
+        is_drawn = self.drawn.isChecked() and not self.data.path
+        area = slide_layers.drawn_area(self._viewer, self.slides.layer) if is_drawn else None
+        return self.similarity.spec(**shared, **data, area=area)
+
     def make(self) -> None:
-        out, is_audit = self.place.path, self.kind.currentData() == "audit"
-        key = unused(f"{out.name}-key", ".json", out.parent)
         try:
-            work = (self._audit if is_audit else self._similarity)(self._chosen_data(), out, key)
+            spec = self.spec()
         except StainShiftError as error:
             self.tasks.fail(error)
             return
 
         def announce(_: object) -> None:
-            self.place.offer("study")
-            self.made.emit(out, key)
+            self.output.offer("study")
+            self.made.emit(spec.out, spec.key)
 
-        self.tasks.start("Preparing", work, announce)
-
-    def _chosen_data(self) -> Path | list[Item]:
-        if self.data.path:
-            return self.data.path
-        if (slide := self.slides.slide) is None:
-            raise OptionError("Open a slide, or choose the data.")
-        return [Item(slide.path, mpp=slide.mpp)]
-
-    def _similarity(self, data: Any, out: Path, key: Path) -> Work[Study | None]:
-        is_drawn = self.drawn.isChecked() and not self.data.path
-        mpp = self.data.mpp
-        chosen: dict[str, Any] = {
-            "methods": [name for name, tick in self.methods.items() if tick.isChecked()],
-            "reference": self.reference.profile,
-            "gan": self.gan.currentData(),
-            "tiles": self.tiles.value(),
-            "side": self.side.value(),
-            "outlined": self.outlined.isChecked() and bool(self.data.path),
-            "area": slide_layers.drawn_area(self._viewer, self.slides.layer) if is_drawn else None,
-        }
-
-        def work() -> Iterator[Progress[Study | None]]:
-            from stainshift.review.similarity import ReviewSettings, iter_new_review
-
-            yield from iter_new_review(load_data(data, mpp), out, key, ReviewSettings(**chosen))
-
-        return work
-
-    def _audit(self, data: Any, out: Path, key: Path) -> Work[Study | None]:
-        if self.model.chosen == self.against.chosen:
-            raise OptionError("Choose two different models.")
-        loaders, count = (self.model.loader(), self.against.loader()), self.patches.value()
-        mpp = self.data.mpp
-
-        def work() -> Iterator[Progress[Study | None]]:
-            from stainshift.review.audit import iter_new_audit
-
-            items = load_data(data, mpp)
-            yield from iter_new_audit(items, [load() for load in loaders], out, key, count)
-
-        return work
-
-    def _browse_gan(self) -> None:
-        if name := QFileDialog.getExistingDirectory(self, "A HistAuGAN’s folder"):
-            self.gan.addItem(Path(name).name, name)
-            self.gan.setCurrentIndex(self.gan.count() - 1)
+        self.tasks.start("Preparing", lambda: _make(spec), announce)
 
     def _follow_choices(self, *_: object) -> None:
-        for kind, part in self._forms.items():
-            part.setVisible(kind == self.kind.currentData())
-        for part in (self.slides, self.drawn):
-            part.setVisible(self.data.path is None)
-        self.outlined.setVisible(self.data.path is not None)
-        self.place.offer("study")
+        for each in (self.similarity, self.audit):
+            each.main.setVisible((each is self.audit) == self.is_audit)
+            each.more.setVisible((each is self.audit) == self.is_audit)
+        self.slides.setVisible(self.data.path is None)
+        self.drawn.setVisible(self.data.path is None and not self.is_audit)
+        self.output.offer("study")
 
     def _offer_drawing(self, is_wanted: bool) -> None:
         if is_wanted and self.slides.layer is not None:
             slide_layers.start_drawing(self._viewer, self.slides.layer)
             self.tasks.note.say("Outline one or more areas on the slide.")
+
+
+def _make(spec: ReviewSpec | AuditSpec) -> Iterator[Progress[Study | None]]:
+    """Off the main thread, since it may import torch."""
+    items = spec.load(spec.data)
+    if isinstance(spec, ReviewSpec):
+        from stainshift.review.similarity import ReviewSettings, iter_new_review
+
+        settings = spec.fill(ReviewSettings, area=spec.drawn_from)
+        return iter_new_review(items, spec.out, spec.key, settings)
+    from stainshift.models.classifier import load_classifier
+    from stainshift.review.audit import iter_new_audit
+
+    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
+    return iter_new_audit(items, models, spec.out, spec.key, spec.patches, spec.seed, spec.device)

@@ -1,21 +1,26 @@
-"""A progress bar for long work."""
+"""Running a command's long work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TypeVar
 
+from rich import console, progress
+
+from stainshift.cli.commands import COMMANDS
 from stainshift.core.progress import Progress
+from stainshift.core.spec import Spec
+from stainshift.jobs.background import own_job, tracked
 
 T = TypeVar("T")
 
 
-def with_bar(work: Iterable[Progress[T]]) -> T:
-    """Run the work to its end. The bar goes to the terminal only, never into a pipe."""
-    from rich import console, progress
-
+def run(work: Iterator[Progress[T]], spec: Spec) -> T:
+    """To its end. The bar goes to the terminal only, never into a pipe."""
+    if COMMANDS[spec.command].is_job or own_job():
+        work = tracked(work, spec)
     terminal = console.Console(stderr=True)
-    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
     with progress.Progress(
-        *columns,
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
         console=terminal,

@@ -1,0 +1,86 @@
+"""Commands that work through a cohort, where a bad slide does not stop the others."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from typer import Exit, echo
+
+from stainshift.cli.running import run
+from stainshift.domain_shift.spec import ShiftSpec
+from stainshift.jobs.background import Job
+from stainshift.jobs.ledger import Row, errors_of
+from stainshift.jobs.spec import HeatmapSpec, RestainSpec
+
+_PRINTED_SLIDES = 5
+
+
+def heatmap(spec: HeatmapSpec) -> None:
+    from stainshift.heatmaps.scan import ScanSettings
+    from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+    from stainshift.models.classifier import load_classifier
+
+    settings = spec.fill(ScanSettings, area=spec.scanned_area, normalise=spec.normalisation)
+    classifier = load_classifier(spec.model, spec.trust)
+    work = iter_cohort_heatmaps(
+        *(spec.load(spec.data) if spec.force_mpp else spec.data, classifier, spec.out, settings),
+        mpp=spec.mpp,
+        encoding=spec.encoding,
+        shown_class=spec.shown_class,
+        cluster=spec.cluster,
+        overwrite=spec.overwrite,
+    )
+    rows = run(work, spec)
+    if unlike := sum(bool(row.get("unlike_in")) for row in rows):
+        echo(f"Unlike the model's training data: {unlike} slide(s). See shift in slides.csv.")
+    _end(rows, f"heatmaps to {spec.out}. {classifier.config.notice}", spec.out)
+
+
+def restain(spec: RestainSpec) -> None:
+    from stainshift.jobs.restain import RestainOutput, iter_restain
+
+    items, fit, quality = spec.load(spec.data), spec.fitter(), None if spec.lossless else 95
+    output = RestainOutput(spec.out, spec.format, quality, spec.overwrite, spec.look)
+    rows = run(iter_restain(spec.data, items, fit, output, spec.fit_per, spec.cluster), spec)
+    if spec.fit_per == "slide" and any(row.get("fitted_with", 1) > 1 for row in rows):
+        echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
+    _end(rows, f"to {spec.out}.", spec.out)
+
+
+def shift(spec: ShiftSpec) -> None:
+    from stainshift.domain_shift.shift import iter_shift, table_beside
+
+    classifier = None
+    if spec.model:
+        from stainshift.models.classifier import load_classifier
+
+        classifier = load_classifier(spec.model, spec.trust)
+    work = iter_shift(
+        *(spec.load(spec.data) if spec.force_mpp else spec.data, spec.out),
+        model=classifier,
+        augmentations=spec.augmentations,
+        gan=spec.gan,
+        mpp=spec.mpp,
+        encoding=spec.encoding,
+        seed=spec.seed,
+        cluster=spec.cluster,
+        overwrite=spec.overwrite,
+    )
+    result = run(work, spec)
+    assert result and spec.out
+    rows = [slide.row for slide in result.triage.slides]
+    for row in [row for row in rows if not row["error"]][:_PRINTED_SLIDES]:
+        echo(f"{row['shift']:5.2f}  {row['slide']}  {row['unlike_in']}".rstrip())
+    for name, variant in result.labs.variants.items() if result.labs else ():
+        echo(f"{name:<16} mixing {variant.mixing.diversity:.3f} of {variant.mixing.ceiling:.3f}")
+    _end(rows, f"slides to {spec.out} and {table_beside(spec.out)}.", spec.out)
+
+
+def _end(rows: Sequence[Row], where: str, out: Path) -> None:
+    """Name each slide that failed, and let the exit status and the job say that one has."""
+    for error in (errors := errors_of(rows)):
+        echo(f"Error: {error}", err=True)
+    if done := len(rows) - len(errors):
+        echo(f"Wrote {done} of {len(rows)} {where}")
+    if errors:
+        Job.writing(out).fail(f"{len(errors)} of {len(rows)} failed. {errors[0]}", "done")
+        raise Exit(1)

@@ -1,0 +1,37 @@
+"""What a user can choose about measuring a cohort's shift."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from stainshift.core.options import Option, Overwrite, Seed, Trust
+from stainshift.data.spec import DataArgument, ReadsData
+from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
+from stainshift.methods import SHIFT_AUGMENTATIONS
+from stainshift.models.spec import ModelLike
+from stainshift.parallel.spec import OnCluster
+
+
+class ShiftSpec(ReadsData, OnCluster):
+    """Labs are compared if `augmentations` are given, or else if there is no model and there are
+    enough of them."""
+
+    command: ClassVar = "shift"
+
+    data: DataArgument
+    out: Annotated[Path | None, Option("Save as", "An .html file.")]
+    model: Annotated[
+        ModelLike | None,
+        Option("Model", "Rank by distance from its training data.", metavar="MODEL"),
+    ] = None
+    augmentations: Annotated[
+        list[str] | None,
+        Option(
+            "Augment",
+            f"Compare labs after it. Without a model: {', '.join(SHIFT_AUGMENTATIONS)}.",
+            flag="augment",
+        ),
+    ] = None
+    gan: Gan = DEFAULT_GAN_NAME
+    seed: Seed = 0
+    trust: Trust = False
+    overwrite: Overwrite = False

@@ -1,0 +1,107 @@
+"""What a user can choose about making a blinded study."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import field_validator, model_validator
+from shapely import Geometry
+
+from stainshift.core.errors import OptionError
+from stainshift.core.options import (
+    Device,
+    Domains,
+    Option,
+    OutputPath,
+    Region,
+    Trust,
+)
+from stainshift.data.spec import DataArgument, ReadsData
+from stainshift.evaluation.ssim import MIN_SIDE
+from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
+from stainshift.methods import NORMALISERS
+from stainshift.models.spec import ModelLike, ModelOption
+from stainshift.review.study import MAX_CASES
+from stainshift.slides.geometry import Box
+from stainshift.stains.spec import Reference
+
+_MAX_PAIRS = MAX_CASES * 3 // 4  # The rest is for controls.
+
+KeyFile = Annotated[Path, Option("Key", "The key, which the rater must not get.", metavar="FILE")]
+
+
+class StudySpec(ReadsData):
+    """Without a `seed`, nobody can work out the draw or the order."""
+
+    data: DataArgument
+    out: Annotated[OutputPath, Option("Save as", "A new folder, for the rater.", metavar="STUDY")]
+    key: KeyFile
+    seed: Annotated[
+        int | None, Option("Seed", "Repeats a draw. Default: a fresh one.", unset="A fresh one")
+    ] = None
+
+
+class ReviewSpec(StudySpec):
+    """HistAuGAN gives each tile a random style, in `domain` if that is given."""
+
+    command: ClassVar = "review new"
+
+    methods: Annotated[
+        list[str],
+        Option(
+            "Methods",
+            "Each tile is shown under every one.",
+            is_main=True,
+            flag="method",
+            choices=NORMALISERS | {"histaugan": "HistAuGAN"},
+        ),
+    ]
+    reference: Reference = "centre-0"
+    gan: Gan = DEFAULT_GAN_NAME
+    domain: Domains = None
+    tiles: Annotated[
+        int, Option("Tiles", "How many.", is_main=True, minimum=1, maximum=_MAX_PAIRS)
+    ] = 20
+    side: Annotated[
+        int,
+        Option("Side (px)", "Of a tile, in pixels.", is_main=True, minimum=MIN_SIDE, maximum=1024),
+    ] = 512
+    region: Region = None
+    area: Geometry | None = None  # in level-0 pixels
+    outlined: Annotated[
+        bool, Option("Only inside the annotations", "Only inside each slide's annotations.")
+    ] = False
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _distinct(cls, methods: object) -> object:
+        methods = [methods] if isinstance(methods, str) else methods
+        return list(dict.fromkeys(map(str, methods))) if isinstance(methods, Iterable) else methods
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if not 1 <= self.tiles * len(self.methods) <= _MAX_PAIRS:
+            raise OptionError(f"A study needs a method, and from 1 to {_MAX_PAIRS} pairs in all.")
+        return self
+
+    @property
+    def drawn_from(self) -> Geometry | None:
+        return Box(*self.region).polygon() if self.region else self.area
+
+
+class AuditSpec(StudySpec):
+    command: ClassVar = "review audit"
+
+    model: ModelOption
+    against: Annotated[
+        ModelLike,
+        Option("Against", "Usually the model before adapting.", is_main=True, metavar="MODEL"),
+    ]
+    patches: Annotated[
+        int,
+        Option(
+            "Patches", "How many the rater labels.", is_main=True, minimum=10, maximum=MAX_CASES
+        ),
+    ] = 100
+    device: Device = "auto"
+    trust: Trust = False

@@ -1,0 +1,148 @@
+"""What a user can choose about training a classifier or a HistAuGAN."""
+
+import re
+from dataclasses import fields, replace
+from typing import Annotated, ClassVar, Self
+
+from pydantic import model_validator
+
+from stainshift.core.errors import OptionError, option
+from stainshift.core.options import Device, Option, OutputPath, Overwrite, Scheduler, Seed, titled
+from stainshift.data.label_rules import LabelRules
+from stainshift.data.spec import DataArgument, ReadsData, ReadsLabels
+from stainshift.histaugan.presets import PRESETS, Preset
+from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
+from stainshift.methods import AUGMENTATIONS
+from stainshift.training.recipes import RECIPES, Recipe
+
+_MIN_STEPS = 300
+_RECIPE_TITLES = {"default": "Default", "ren": "As in Ren et al.", "wagner": "As in Wagner et al."}
+
+ModelFolder = Annotated[
+    OutputPath, Option("Save as", "Folder for the model. Progress goes to OUT.run.")
+]
+Steps = Annotated[int | None, Option("Steps", "Steps of training.", minimum=1)]
+LearningRate = Annotated[
+    float | None, Option("Learning rate", "The optimiser's highest rate.", minimum=1e-9)
+]
+
+
+class TrainSpec(ReadsLabels, ReadsData):
+    """What is None is the recipe's."""
+
+    command: ClassVar = "train"
+
+    data: DataArgument
+    out: ModelFolder
+    recipe: Annotated[
+        str,
+        Option("Recipe", "The other options change it.", is_main=True, choices=_RECIPE_TITLES),
+    ] = "default"
+    steps: Steps = None
+    augment: Annotated[
+        str | None,
+        Option("Augment", "How patches are varied.", choices=AUGMENTATIONS, is_open=True),
+    ] = None
+    gan: Gan = DEFAULT_GAN_NAME
+    patch_size: Annotated[
+        int | None, Option("Patch (px)", "Side of a patch cut from slides, in px.", minimum=16)
+    ] = None
+    patch_mpp: Annotated[
+        float | None, Option("Patch µm/px", "µm per pixel of those patches.", minimum=0.01)
+    ] = None
+    arch: Annotated[str | None, Option("Network", "Any timm backbone, or ren_alexnet.")] = None
+    input_size: Annotated[
+        int | None, Option("Input (px)", "Side of the network's input.", minimum=16)
+    ] = None
+    pretrained: Annotated[bool | None, Option("Pretrained", "Download ImageNet weights.")] = None
+    batch_size: Annotated[int | None, Option("Batch size", "Patches in each step.", minimum=2)] = (
+        None
+    )
+    learning_rate: LearningRate = None
+    balance: Annotated[
+        str | None,
+        Option("Balance", "Evens out the classes.", choices=titled("sample", "weight", "none")),
+    ] = None
+    erasing: Annotated[bool | None, Option("Erasing", "Random erasing.")] = None
+    validation: Annotated[
+        float | None,
+        Option(
+            "Held-out share",
+            "Share of the patients to hold out, and stop early by.",
+            minimum=0,
+            maximum=0.5,
+        ),
+    ] = None
+    patience: Annotated[
+        int | None, Option("Patience", "Checks without gain before stopping.", minimum=1)
+    ] = None
+    tissue: Annotated[
+        str | None, Option("Tissue", "What the model is for, such as colon.", unset="As listed")
+    ] = None
+    seed: Seed = 0
+    device: Device = "auto"
+    scheduler: Scheduler = None
+    overwrite: Overwrite = False
+
+    def check(self) -> None:
+        self.load(self.data)
+
+    @property
+    def rules(self) -> LabelRules:
+        return self.label_rules or LabelRules()
+
+    def resolved(self) -> Recipe:
+        given = self.model_dump(include={each.name for each in fields(Recipe)}, exclude_none=True)
+        if self.arch and not re.match(r"resnet\d", self.arch):
+            given["trained_layers"] = ()
+        return replace(RECIPES[self.recipe], **given)
+
+    def steps_for(self, patches: int) -> int:
+        recipe = self.resolved()
+        usual = recipe.passes * patches // recipe.batch_size
+        return self.steps or min(max(_MIN_STEPS, usual), recipe.most_steps)
+
+
+def _preset_option(title: str, name: str, minimum: int, maximum: float = float("inf")) -> Option:
+    usual = " or ".join(f"{getattr(each, name):,} ({preset})" for preset, each in PRESETS.items())
+    return Option(title, f"{title}. Default: {usual}.", minimum=minimum, maximum=maximum)
+
+
+class GanSpec(ReadsData):
+    """What is None is the preset's."""
+
+    command: ClassVar = "train-gan"
+
+    data: DataArgument
+    out: ModelFolder
+    preset: Annotated[
+        str,
+        Option(
+            "Preset", "The paper's network needs a GPU.", is_main=True, choices=titled(*PRESETS)
+        ),
+    ] = "fast"
+    steps: Annotated[int | None, _preset_option("Steps", "steps", 1)] = None
+    width: Annotated[int | None, _preset_option("Channels", "width", 4, 128)] = None
+    crop: Annotated[int | None, _preset_option("Crop (px)", "crop", 32)] = None
+    batch_size: Annotated[int | None, _preset_option("Batch size", "batch_size", 2)] = None
+    learning_rate: LearningRate = None
+    seed: Seed = 0
+    device: Device = "auto"
+    overwrite: Overwrite = False
+
+    @model_validator(mode="after")
+    def _check_multiples(self) -> Self:
+        for name, factor in (("crop", 4), ("batch_size", 2)):
+            if (getattr(self, name) or 0) % factor:
+                raise OptionError(f"{option(name)} must be a multiple of {factor}.")
+        return self
+
+    def check(self) -> None:
+        self.load(self.data)
+
+    def resolved(self) -> Preset:
+        preset = PRESETS[self.preset]
+        given = self.model_dump(include={each.name for each in fields(Preset)}, exclude_none=True)
+        return replace(
+            preset, patch=(self.crop or preset.crop) * preset.patch // preset.crop, **given
+        )
