@@ -22,13 +22,19 @@ def test_info(command, spotted):
     assert facts.items() >= expected.items()
 
 
-def test_help_imports_nothing_heavy():
-    assert not modules_after("import stainshift.cli.main") & {
-        "torch",
-        "numpy",
-        "napari",
-        "pydantic",
-    }
+def test_help_and_info_import_nothing_heavy(spotted):
+    run = "from stainshift.cli.main import *\nsys.argv[1:] = {}\ntry: main()\nexcept SystemExit: 0"
+    heavy = {"torch", "napari", "pydantic"}
+    assert not modules_after(run.format(["--help"])) & {"numpy", *heavy}
+    assert not modules_after(run.format(["info", str(spotted)])) & heavy
+
+
+def test_output_survives_an_encoding_that_lacks_its_characters(tmp_path):
+    japanese = os.environ | {"PYTHONIOENCODING": "cp932"}
+    done = run_command("info", "--help", env=japanese)
+    assert done.returncode == 0 and "um per pixel" in done.stdout
+    done = run_command("info", tmp_path / "größe.svs", env=japanese)
+    assert done.returncode == 1 and r"gr\xf6\xdfe.svs" in done.stderr
 
 
 def test_an_error_is_one_line_that_names_the_file(tmp_path):

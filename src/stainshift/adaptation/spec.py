@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from stainshift.core.options import Device, Option, Overwrite, Resolution, Scheduler, Seed, titled
 from stainshift.data.items import Item
-from stainshift.data.loading import load_source
+from stainshift.data.loading import load_data, load_source
 from stainshift.data.spec import DataLike, ReadsData, ReadsLabels
 from stainshift.methods import ADAPTATIONS
 from stainshift.models.spec import ModelArgument
@@ -70,4 +70,7 @@ class AdaptSpec(ReadsLabels, ReadsData):
         self.load_source()
 
     def load_source(self) -> list[Item] | None:
-        return load_source(self.source, self.source_mpp, self.mpp, self.encoding)
+        if self.source is None:
+            return None
+        items = load_data(self.source, self.source_mpp, self.encoding, self.force_mpp)
+        return load_source(items, None, self.mpp)

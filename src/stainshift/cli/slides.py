@@ -11,14 +11,14 @@ from stainshift.core.options import Mpp, SlideFile
 def info(slide: SlideFile, as_json: Json = False, mpp: Mpp = None) -> None:
     from stainshift.slides.formats import open_slide
 
-    facts = open_slide(slide, mpp).info()
+    opened = open_slide(slide, mpp)
     if as_json:
-        echo(json.dumps(facts))
+        echo(json.dumps(opened.info()))
         return
-    facts["mpp"] = facts["mpp"] or "not recorded"
-    facts["downsamples"] = ", ".join(f"{step:g}" for step in facts["downsamples"])
-    facts["bounds"] = "{width} x {height} at x={x}, y={y}".format(**facts["bounds"])
-    if "scenes" in facts:
-        facts["scenes"] = ", ".join(map(str, facts["scenes"]))
+    facts = opened.info() | {
+        "mpp": opened.mpp or "not recorded",
+        "downsamples": [f"{level.downsample:g}" for level in opened.levels],
+        "bounds": "{width} x {height} at x={x}, y={y}".format(**opened.bounds._asdict()),
+    }
     for name, value in facts.items():
-        echo(f"{name:<12} {value}")
+        echo(f"{name:<12} {', '.join(map(str, value)) if isinstance(value, list) else value}")

@@ -15,7 +15,7 @@ from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 def compare(spec: CompareSpec) -> None:
     from stainshift.compare.figure import compare_stains
 
-    compare_stains(**spec.model_dump(exclude={"methods"}) | {"panes": spec.shown_panes})
+    compare_stains(panes=spec.shown_panes, **spec.model_dump(exclude={"methods", "panes"}))
     echo(f"Wrote {spec.out}.")
 
 

@@ -21,7 +21,6 @@ from qtpy.QtWidgets import (
     QScrollArea,
     QSizePolicy,
     QSlider,
-    QSpinBox,
     QStyle,
     QStyleOptionComboBox,
     QStylePainter,
@@ -254,11 +253,6 @@ def choice(options: Iterable[tuple[str, object]] = (), tip: str = "") -> QComboB
     for text, value in options:
         box.addItem(text, value)
     return box
-
-
-def optional_number(unset: str, maximum: int) -> QSpinBox:
-    """Its value is 0 while it shows `unset`."""
-    return ignoring_wheel(QSpinBox)(maximum=maximum, specialValueText=unset)
 
 
 def resolution_box(unset: str) -> QDoubleSpinBox:

@@ -69,7 +69,8 @@ class SpecForm(QObject, Generic[SpecType]):
         self.main, self.more = form(rows[True]), form(rows[False])
 
     def picker(self, name: str, kind: type[Picker]) -> Picker:
-        assert isinstance(picker := self._pickers[name], kind)
+        picker = self._pickers[name]
+        assert isinstance(picker, kind)
         return picker
 
     def spec(self, **others: object) -> SpecType:

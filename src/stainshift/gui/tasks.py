@@ -19,6 +19,7 @@ from stainshift.parallel.threads import Stopped, stop_when
 
 T = TypeVar("T")
 Work = Callable[[], Iterator[Progress[T]]]
+Callback = Callable[[object], object]
 
 _SLOWEST_POLL_MS = 1500
 
@@ -108,8 +109,9 @@ class TaskBar(QWidget):
     ) -> None:
         """Replaces any work under way. `on_end` is called after a failure or a cancel too."""
         self.abandon()
-        self._on_done, self._on_step, self._on_end = on_done, on_step, on_end
-        self._task, self._seen = _Task(work), None
+        self._on_done, self._on_step = cast(tuple[Callback, Callback], (on_done, on_step))
+        self._on_end = on_end
+        self._task, self._seen = _Task(cast(Work[object], work)), None
         self._stops[0] = self._task.stop
         self._pace = Pace()
         self.bar.setRange(0, 0)

@@ -61,7 +61,7 @@ class Record(BaseModel):
         kind, spec = words[0], dict[str, object]()
         with suppress(StainShiftError):
             kind, spec = _parsed([str(word) for word in words])
-        if "mpp" in spec:  # It then replaced every slide's own, and the job must go on as it began.
+        if {"mpp", "source_mpp"} & spec.keys():  # The job must go on as it began.
             spec["force_mpp"] = True
         return stored | {"version": 2, "kind": kind, "spec": to_jsonable_python(spec)}
 
