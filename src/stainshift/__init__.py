@@ -5,6 +5,8 @@ from typing import Any
 
 _EXPORTS = {
     "models.classifier": ["Classifier", "load_classifier"],
+    "models.encoder": ["Encoder"],
+    "models.head": ["Head"],
     "heatmaps.exports": ["export_heatmap"],
     "heatmaps.heatmap": ["Heatmap"],
     "models.normalisation": ["Normalisation"],

@@ -54,7 +54,7 @@ def test_a_bad_slide_does_not_stop_the_others(tmp_path, command, spotted, model)
     rows = pd.read_csv(tmp_path / "out" / "slides.csv")
     assert rows.status.tolist() == ["failed", "done", "done"]
     assert rows.stem[0] == "'=broken" and "vote" not in rows
-    assert rows.mm2_purple[1] == pytest.approx(0.032**2)
+    assert rows.mm2_purple[1] == pytest.approx(0.032 * 0.042)  # with the strip beside it
     assert len(list((tmp_path / "out").glob("spotted-*"))) == 8
 
 
@@ -64,7 +64,7 @@ def test_resolution_is_asked_for_and_results_are_replaced_only_on_request(tmp_pa
     assert "--mpp" in command(*run)[1]
     assert command(*run, "--mpp", 1)[0] == 0
     assert "--overwrite" in command(*run, "--mpp", 2)[1]
-    assert len(pd.read_csv(tmp_path / "out" / "a.csv")) == 9
+    assert len(pd.read_csv(tmp_path / "out" / "a.csv")) == 16
     assert command(*run, "--mpp", 1, "--overwrite", "--region", 0, 0, 64, 32)[0] == 0
     assert len(pd.read_csv(tmp_path / "out" / "a.csv")) == 2
 

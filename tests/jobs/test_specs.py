@@ -124,7 +124,7 @@ def test_records_of_version_1_are_migrated(tmp_path, command):
     assert spec.reference == ["x", "y"] and spec.mpp == 0.5 and spec.force_mpp
     assert record("b", "train in --out b --no-such-option").kind == "train"
     assert command("jobs", "list")[1].count("failed") == 2
-    assert command("jobs", "resume", tmp_path / "b") == (1, "Error: train needs data.\n")
+    assert command("jobs", "resume", tmp_path / "b") == (1, "Error: train needs `--out`.\n")
 
 
 def test_specs_import_no_torch():
@@ -139,7 +139,8 @@ def test_a_widget_names_options_by_their_titles_and_leaves_file_names_alone():
 
 
 def test_messages_name_only_options_that_exist():
-    flags = {flag for name in COMMANDS for each in load_command(name).params for flag in each.opts}
+    parameters = [each for name in COMMANDS for each in load_command(name).params]
+    flags = {flag for each in parameters for flag in (*each.opts, *each.secondary_opts)}
     named = {
         option(node.args[0].value).strip("`")
         for path in SOURCES

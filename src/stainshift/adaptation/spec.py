@@ -2,7 +2,16 @@
 
 from typing import Annotated, ClassVar
 
-from stainshift.core.options import Device, Option, Overwrite, Resolution, Scheduler, Seed, titled
+from stainshift.core.options import (
+    Device,
+    Option,
+    Overwrite,
+    Quality,
+    Resolution,
+    Scheduler,
+    Seed,
+    titled,
+)
 from stainshift.data.items import Item
 from stainshift.data.loading import load_data, load_source
 from stainshift.data.spec import DataLike, ReadsData, ReadsLabels
@@ -62,6 +71,7 @@ class AdaptSpec(ReadsLabels, ReadsData):
     ] = "difference"
     seed: Seed = 0
     device: Device = "auto"
+    quality: Quality = True
     scheduler: Scheduler = None
     overwrite: Overwrite = False
 

@@ -19,7 +19,7 @@ def heatmap(spec: HeatmapSpec) -> None:
     from stainshift.jobs.heatmaps import iter_cohort_heatmaps
     from stainshift.models.classifier import load_classifier
 
-    settings = spec.fill(ScanSettings, area=spec.scanned_area, normalise=spec.normalisation)
+    settings = ScanSettings.of(spec)
     classifier = load_classifier(spec.model, spec.trust)
     work = iter_cohort_heatmaps(
         *(spec.load(spec.data) if spec.force_mpp else spec.data, classifier, spec.out, settings),
@@ -39,7 +39,7 @@ def restain(spec: RestainSpec) -> None:
     from stainshift.jobs.restain import RestainOutput, iter_restain
 
     items, fit, quality = spec.load(spec.data), spec.fitter(), None if spec.lossless else 95
-    output = RestainOutput(spec.out, spec.format, quality, spec.overwrite, spec.look)
+    output = RestainOutput(spec.out, spec.format, quality, spec.overwrite, spec.reference)
     rows = run(iter_restain(spec.data, items, fit, output, spec.fit_per, spec.cluster), spec)
     if spec.fit_per == "slide" and any(row.get("fitted_with", 1) > 1 for row in rows):
         echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
@@ -49,23 +49,7 @@ def restain(spec: RestainSpec) -> None:
 def shift(spec: ShiftSpec) -> None:
     from stainshift.domain_shift.shift import iter_shift, table_beside
 
-    classifier = None
-    if spec.model:
-        from stainshift.models.classifier import load_classifier
-
-        classifier = load_classifier(spec.model, spec.trust)
-    work = iter_shift(
-        *(spec.load(spec.data) if spec.force_mpp else spec.data, spec.out),
-        model=classifier,
-        augmentations=spec.augmentations,
-        gan=spec.gan,
-        mpp=spec.mpp,
-        encoding=spec.encoding,
-        seed=spec.seed,
-        cluster=spec.cluster,
-        overwrite=spec.overwrite,
-    )
-    result = run(work, spec)
+    result = run(iter_shift(spec), spec)
     assert result and spec.out
     rows = [slide.row for slide in result.triage.slides]
     for row in [row for row in rows if not row["error"]][:_PRINTED_SLIDES]:

@@ -15,18 +15,14 @@ from stainshift.review.study import Study
 def new(spec: ReviewSpec) -> None:
     from stainshift.review.similarity import ReviewSettings, iter_new_review
 
-    settings = spec.fill(ReviewSettings, area=spec.drawn_from)
+    settings = spec.fill(ReviewSettings, area=spec.chosen_area)
     _announce(run(iter_new_review(spec.load(spec.data), spec.out, spec.key, settings), spec), spec)
 
 
 def audit(spec: AuditSpec) -> None:
-    from stainshift.models.classifier import load_classifier
     from stainshift.review.audit import iter_new_audit
 
-    items = spec.load(spec.data)
-    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
-    work = iter_new_audit(items, models, spec.out, spec.key, spec.patches, spec.seed, spec.device)
-    _announce(run(work, spec), spec)
+    _announce(run(iter_new_audit(spec), spec), spec)
 
 
 def rate(

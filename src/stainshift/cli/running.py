@@ -7,13 +7,13 @@ from rich import console, progress
 
 from stainshift.cli.commands import COMMANDS
 from stainshift.core.progress import Progress
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec
 from stainshift.jobs.background import own_job, tracked
 
 T = TypeVar("T")
 
 
-def run(work: Iterator[Progress[T]], spec: Spec) -> T:
+def run(work: Iterator[Progress[T]], spec: JobSpec) -> T:
     """To its end. The bar goes to the terminal only, never into a pipe."""
     if COMMANDS[spec.command].is_job or own_job():
         work = tracked(work, spec)

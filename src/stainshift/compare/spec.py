@@ -8,8 +8,9 @@ from pydantic import Field
 from stainshift.compare.panes import DEFAULT_PANES, ORIGINAL
 from stainshift.core.options import Domains, GanName, Mpp, Option, Overwrite, Region
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, GAN_OPTION
+from stainshift.models.spec import Reference
 from stainshift.slides.slide import Slide
-from stainshift.stains.spec import Dosed, Reference
+from stainshift.stains.spec import Dosed
 
 FigureFile = Annotated[Path, Option("Save as", "A .png, .pdf or .svg file.")]
 

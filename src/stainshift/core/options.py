@@ -142,6 +142,9 @@ Workers = Annotated[
     int | None,
     Option("Workers", "Worker processes on this machine. Default: one for each GPU.", minimum=1),
 ]
+Quality = Annotated[
+    bool, Option("Leave out pen, folds and blur", "Leave out pen, folds and areas out of focus.")
+]
 Overwrite = Annotated[bool, Option("Replace earlier results", "Replace earlier results.")]
 Trust = Annotated[
     bool, Option("Trust this model’s code", "Allow a TorchScript model, which is program code.")

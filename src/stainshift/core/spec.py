@@ -33,7 +33,6 @@ class Spec(BaseModel):
     )
 
     command: ClassVar[str]
-    out: Path | None
 
     @classmethod
     def of(cls, /, **values: object) -> Self:
@@ -59,9 +58,6 @@ class Spec(BaseModel):
             for described in info.metadata
             if isinstance(described, Option)
         }
-
-    def check(self) -> None:
-        """Fail now, and not in the background, for what is quick to find out from the inputs."""
 
     def fill(self, settings: type[Settings], **others: object) -> Settings:
         """A dataclass of the code that does the work, from the fields of the same names."""
@@ -92,3 +88,12 @@ class Spec(BaseModel):
             return f"{cls.command} needs {label}."
         given = one_line(repr(problem["input"]))[:60]
         return f"{label} cannot be {given}. {one_line(problem['msg'])}."
+
+
+class JobSpec(Spec):
+    """Of work that can run in the background."""
+
+    out: Path | None
+
+    def check(self) -> None:
+        """Fail now, and not in the background, for what is quick to find out from the inputs."""

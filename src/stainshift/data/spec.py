@@ -7,7 +7,7 @@ from pydantic import Field, InstanceOf, model_validator
 
 from stainshift.core.errors import OptionError, option
 from stainshift.core.options import DataPath, Encoding, Mpp, Option
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec, Spec
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.loading import load_data
@@ -26,7 +26,7 @@ DataArgument = Annotated[
 ]
 
 
-class ReadsData(Spec):
+class ReadsData(JobSpec):
     mpp: Mpp = None
     force_mpp: Annotated[
         bool,

@@ -3,27 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import DataError
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.data.items import Item, output_stems
-from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.data.loading import Data, input_paths
 from stainshift.data.patches import by_domain
 from stainshift.domain_shift.report import table_beside, write_shift_report
+from stainshift.domain_shift.spec import ShiftSpec
 from stainshift.domain_shift.triage import Triage, iter_triage
 from stainshift.histaugan.config import MAX_DOMAINS
 from stainshift.methods import SHIFT_AUGMENTATIONS
-from stainshift.parallel.workers import Cluster
 from stainshift.reports.pages import require_report_path
 
 if TYPE_CHECKING:
     from stainshift.domain_shift.labs import Labs
-    from stainshift.histaugan.model import GanLike
-    from stainshift.models.classifier import ClassifierLike
 
 
 @dataclass(frozen=True)
@@ -32,40 +29,28 @@ class Shift:
     labs: "Labs | None"
 
 
-def iter_shift(
-    data: Data,
-    out: Path | None,
-    *,
-    model: "ClassifierLike | None" = None,
-    augmentations: Sequence[str] | None = None,
-    gan: "GanLike" = DEFAULT_GAN,
-    mpp: float | None = None,
-    encoding: str | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    quality: bool = True,
-    cluster: Cluster | None = None,
-    overwrite: bool = False,
-) -> Iterator[Progress[Shift | None]]:
-    """Labs are compared if `augmentations` are given, or else if there is no model and there are
-    enough of them."""
-    items, classifier = load_data(data, mpp, encoding), None
+def iter_shift(spec: ShiftSpec) -> Iterator[Progress[Shift | None]]:
+    items, out, overwrite, classifier = spec.load(spec.data), spec.out, spec.overwrite, None
+    augmentations, gan = spec.augmentations, spec.gan or DEFAULT_GAN
     if out:
         require_report_path(out, overwrite)
-        require_not_input([table_beside(out)], input_paths(data, items))
+        require_not_input([table_beside(out)], input_paths(spec.data, items))
         require_free(table_beside(out), overwrite)
-    if model:
+    if spec.model:
         from stainshift.models.classifier import load_classifier
 
-        classifier = load_classifier(model)
-    triage, labs = (yield from iter_triage(items, classifier, cluster, device, quality)), None
+        classifier = load_classifier(spec.model, spec.trust)
+    triage = yield from iter_triage(items, classifier, spec.cluster, spec.device, spec.quality)
+    labs = None
     readable = {item.path for slide in triage.slides if not slide.error for item in slide.items}
-    if augmentations or (augmentations is None and not model):
+    if augmentations or (augmentations is None and not spec.model):
         try:
             groups = _labs([item for item in items if item.path in readable])
             from stainshift.domain_shift.labs import iter_labs
 
-            labs = yield from iter_labs(groups, augmentations or SHIFT_AUGMENTATIONS, gan, seed)
+            labs = yield from iter_labs(
+                groups, augmentations or SHIFT_AUGMENTATIONS, gan, spec.seed
+            )
         except DataError:
             if augmentations:
                 raise
@@ -74,17 +59,9 @@ def iter_shift(
     yield Progress("Measuring", 1, 1, Shift(triage, labs))
 
 
-def shift(
-    data: Data,
-    out: str | PathLike[str] | None = None,
-    *,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    **options: Any,
-) -> Shift:
-    """Rank the slides, and write an HTML report to `out`. The options are `iter_shift`'s."""
-    cluster = Cluster(scheduler, workers)
-    result = finish(iter_shift(data, Path(out) if out else None, cluster=cluster, **options))
+def shift(data: Data, out: str | PathLike[str] | None = None, **options: object) -> Shift:
+    """Rank the slides, and write an HTML report to `out`. The options are `ShiftSpec`'s."""
+    result = finish(iter_shift(ShiftSpec.of(data=data, out=out, **options)))
     assert result
     return result
 

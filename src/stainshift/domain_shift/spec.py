@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-from stainshift.core.options import Option, Overwrite, Seed, Trust
+from stainshift.core.options import Device, Option, Overwrite, Quality, Seed, Trust
 from stainshift.data.spec import DataArgument, ReadsData
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import SHIFT_AUGMENTATIONS
@@ -33,5 +33,7 @@ class ShiftSpec(ReadsData, OnCluster):
     ] = None
     gan: Gan = DEFAULT_GAN_NAME
     seed: Seed = 0
+    quality: Quality = True
+    device: Device = "auto"
     trust: Trust = False
     overwrite: Overwrite = False

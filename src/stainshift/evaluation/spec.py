@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-from stainshift.core.options import Device, Option, Overwrite, Trust
+from stainshift.core.options import Device, Option, Overwrite, Quality, Trust
 from stainshift.data.spec import DataArgument, ReadsData, ReadsLabels
 from stainshift.models.spec import ModelArgument, ModelLike
 
@@ -21,5 +21,6 @@ class EvaluateSpec(ReadsLabels, ReadsData):
     ] = None
     out: Annotated[Path | None, Option("Save as", "An .html report; JSON goes beside it.")] = None
     device: Device = "auto"
+    quality: Quality = True
     trust: Trust = False
     overwrite: Overwrite = False

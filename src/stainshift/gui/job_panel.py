@@ -12,7 +12,7 @@ from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import JobError, OutputError, StainShiftError
 from stainshift.core.output import require_free
 from stainshift.core.progress import time_left
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec
 from stainshift.gui.curves import Curves
 from stainshift.gui.parts import DOCK_WIDTH, Folded, Note, button, choice, column, form, row
 from stainshift.gui.tasks import explain
@@ -62,13 +62,13 @@ class JobPanel(QWidget):
     def job(self) -> Job | None:
         return Job(Path(self.box.currentData())) if self.box.currentData() else None
 
-    def start(self, make_spec: Callable[[], Spec]) -> None:
+    def start(self, make_spec: Callable[[], JobSpec]) -> None:
         self._try(lambda: self._list(start_job(make_spec())))
 
     def start_new(self, make_spec: Callable[[], TrainSpec | GanSpec | AdaptSpec]) -> None:
         """An output that exists is refused here, so that its finished job stays in the list."""
 
-        def checked() -> Spec:
+        def checked() -> JobSpec:
             spec = make_spec()
             require_free(spec.out, spec.overwrite)
             return spec

@@ -39,7 +39,8 @@ def in_widget_words(message: str) -> str:
 def _titles() -> dict[str, str]:
     """Of each option's control."""
     fields = (field for name in reversed(SPECS) for field in spec_type(name).options().values())
-    return {field.flag: field.option.title for field in fields}
+    titles = {field.flag: field.option.title for field in fields}
+    return titles | {f"no_{flag}": f"{title}: off" for flag, title in titles.items()}
 
 
 def single_step(stage: str, call: Callable[[], T]) -> Work[T]:

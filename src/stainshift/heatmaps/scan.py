@@ -4,17 +4,19 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import NoTissueError, SlideError
+from stainshift.core.errors import NoTissueError, SlideError, option
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
+from stainshift.data.masks import read_mask
 from stainshift.data.sampling import PatchLocations
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
+from stainshift.heatmaps.spec import ScanSpec
 from stainshift.inference import domain_distance
 from stainshift.inference.pipeline import Pipeline
 from stainshift.models.classifier import Classifier, ClassifierLike, Predictor, load_classifier
@@ -61,6 +63,17 @@ class ScanSettings:
     normalise: Normalise = None
     measures_shift: bool = True
     quality: QualityControl = field(default_factory=QualityControl)
+
+    @classmethod
+    def of(cls, spec: ScanSpec) -> "ScanSettings":
+        quality = QualityControl(spec.quality, spec.mask)
+        return spec.fill(cls, area=spec.chosen_area, normalise=spec.normalisation, quality=quality)
+
+    def for_slide(self, slide: Slide) -> "ScanSettings":
+        """With the slide's own mask, if a file or a folder of masks is named."""
+        if not isinstance(named := self.quality.mask, Path):
+            return self
+        return replace(self, quality=replace(self.quality, mask=read_mask(named, slide)))
 
 
 @dataclass(frozen=True)
@@ -164,7 +177,7 @@ def _require_scored(slide: Path, result: Heatmap) -> None:
         kinds = (f"{name.lower()}: {n}" for k, name in ARTEFACTS.items() if (n := result.count(k)))
         raise SlideError(
             f"{slide} has no usable patch ({', '.join(kinds)}). Scan it again, or score it as it "
-            "is with --no-quality."
+            f"is with {option('no_quality')}."
         )
 
 
@@ -211,10 +224,8 @@ def iter_heatmaps(
     _require_scored(slide.path, next(iter(results.values())))
 
 
-def heatmap(
-    slide: SlideLike, model: ClassifierLike, *, mpp: float | None = None, **settings: Any
-) -> Heatmap:
-    """Score every usable patch of a slide. `settings` are `ScanSettings`' fields."""
-    return finish(
-        iter_heatmap(as_slide(slide, mpp), load_classifier(model), ScanSettings(**settings))
-    )
+def heatmap(slide: SlideLike, model: ClassifierLike, **options: object) -> Heatmap:
+    """Score every usable patch of a slide. The options are the fields of `ScanSpec`."""
+    spec = ScanSpec.of(**options)
+    slide, model = as_slide(slide, spec.mpp), load_classifier(model, spec.trust)
+    return finish(iter_heatmap(slide, model, ScanSettings.of(spec).for_slide(slide)))

@@ -23,7 +23,7 @@ from stainshift.core.documents import read_document, write_document
 from stainshift.core.errors import JobError, OutputError, StainShiftError, one_line, option
 from stainshift.core.identity import digest_of
 from stainshift.core.progress import Pace, Progress
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec
 from stainshift.core.user_folders import jobs_folder
 from stainshift.jobs.records import Record, State, spec_from_arguments, stored
 from stainshift.parallel.threads import ALLOCATOR, Stopped, stop_when
@@ -116,12 +116,12 @@ def find_job(name: str) -> Job:
 
 
 def start_job(
-    arguments: Spec | Sequence[object],
+    arguments: JobSpec | Sequence[object],
     out: str | PathLike[str] | None = None,
     directory: Path | None = None,
 ) -> Job:
     """Run a spec, or the words of a `stainshift` command, in a process of its own."""
-    spec = arguments if isinstance(arguments, Spec) else spec_from_arguments(arguments)
+    spec = arguments if isinstance(arguments, JobSpec) else spec_from_arguments(arguments)
     record = _new_record(spec, out, directory)
     job = Job.writing(out := record.out)
     if job.exists and job.record().is_active:
@@ -165,7 +165,7 @@ def own_job() -> Job | None:
     return Job(Path(os.environ[JOB_VARIABLE])) if JOB_VARIABLE in os.environ else None
 
 
-def tracked(work: Iterator[Progress[T]], spec: Spec) -> Iterator[Progress[T]]:
+def tracked(work: Iterator[Progress[T]], spec: JobSpec) -> Iterator[Progress[T]]:
     """Do the work in this process, as a job that others can watch and cancel."""
     record = _new_record(spec, own.record().out if (own := own_job()) else None)
     job = Job.writing(record.out)
@@ -214,7 +214,7 @@ def tracked(work: Iterator[Progress[T]], spec: Spec) -> Iterator[Progress[T]]:
 
 
 def _new_record(
-    spec: Spec, out: str | PathLike[str] | None, directory: Path | None = None
+    spec: JobSpec, out: str | PathLike[str] | None, directory: Path | None = None
 ) -> Record:
     directory = (directory or Path()).absolute()
     if not (out or spec.out):

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 
 from stainshift.core.errors import require_choice
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec
 
 SPECS = {
     "train": "stainshift.training.spec:TrainSpec",
@@ -18,5 +18,5 @@ SPECS = {
 }
 
 
-def spec_type(command: str) -> type[Spec]:
+def spec_type(command: str) -> type[JobSpec]:
     return resolve_name(SPECS[require_choice("job", command, SPECS)])

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from stainshift.core.documents import up_to_version
 from stainshift.core.errors import JobError, StainShiftError
-from stainshift.core.spec import Spec
+from stainshift.core.spec import JobSpec
 from stainshift.jobs.catalogue import SPECS, spec_type
 from stainshift.jobs.command_line import as_words, command_line, parse_words
 
@@ -47,7 +47,7 @@ class Record(BaseModel):
     def command(self) -> str:
         return command_line(self.arguments)
 
-    def read_spec(self) -> Spec:
+    def read_spec(self) -> JobSpec:
         return spec_type(self.kind).of(**self.spec)
 
     @model_validator(mode="before")
@@ -61,12 +61,15 @@ class Record(BaseModel):
         kind, spec = words[0], dict[str, object]()
         with suppress(StainShiftError):
             kind, spec = _parsed([str(word) for word in words])
-        if {"mpp", "source_mpp"} & spec.keys():  # The job must go on as it began.
+        # The job must go on with the patches that it began with.
+        if {"mpp", "source_mpp"} & spec.keys():
             spec["force_mpp"] = True
+        if kind in ("train", "adapt"):
+            spec["quality"] = False
         return stored | {"version": 2, "kind": kind, "spec": to_jsonable_python(spec)}
 
 
-def stored(spec: Spec) -> dict[str, JsonValue]:
+def stored(spec: JobSpec) -> dict[str, JsonValue]:
     values: dict[str, JsonValue] = {}
     for name, info in type(spec).model_fields.items():
         value = getattr(spec, name)
@@ -77,11 +80,11 @@ def stored(spec: Spec) -> dict[str, JsonValue]:
     return values
 
 
-def command_of(spec: Spec) -> str:
+def command_of(spec: JobSpec) -> str:
     return command_line([*spec.command.split(), *as_words(spec.options().values(), stored(spec))])
 
 
-def spec_from_arguments(arguments: Sequence[object]) -> Spec:
+def spec_from_arguments(arguments: Sequence[object]) -> JobSpec:
     kind, values = _parsed([str(each) for each in arguments if each != "--background"])
     return spec_type(kind).of(**values)
 

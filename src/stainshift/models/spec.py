@@ -1,9 +1,9 @@
-"""The options that name a model. Python may give a loaded one, whose class would import torch."""
+"""The options that name a model or a reference. Python may give a loaded one, too."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 
-from stainshift.core.options import ModelName, Option
+from stainshift.core.options import ModelName, Option, ReferenceName
 
 
 @runtime_checkable
@@ -11,15 +11,20 @@ class Loaded(Protocol):
     config: object
 
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The classes would import torch.
     from stainshift.models.classifier import Classifier
+    from stainshift.models.references import ReferenceLike
 else:
-    Classifier = Loaded
+    Classifier, ReferenceLike = Loaded, object
 
 MODEL_HELP = "A bundled name (colon-tissue, demo), a folder, or a Hugging Face repository."
+REFERENCE_HELP = "A slide, image, folder, saved profile or model, or centre-0 to centre-4."
 
 ModelLike = ModelName | Path | Classifier
 ModelOption = Annotated[ModelLike, Option("Model", MODEL_HELP, is_main=True, metavar="MODEL")]
 ModelArgument = Annotated[
     ModelLike, Option("Model", MODEL_HELP, is_main=True, is_argument=True, metavar="MODEL")
+]
+Reference = Annotated[
+    ReferenceName | ReferenceLike, Option("Reference", REFERENCE_HELP, is_main=True, metavar="REF")
 ]

@@ -1,9 +1,7 @@
 """Making an audit: a few patches for an expert to label, drawn to tell two models apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from os import PathLike
-from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -12,16 +10,16 @@ from stainshift.core.errors import OptionError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.data.items import Item
-from stainshift.data.loading import Data, load_data
+from stainshift.data.loading import Data
 from stainshift.data.patch_sets import UNKNOWN, numbered
 from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_names
-from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.models.classifier import load_classifier
 from stainshift.parallel.threads import map_ahead
 from stainshift.review.keys import Key, Patch, Population
 from stainshift.review.sampling import draw_audit
+from stainshift.review.spec import AuditSpec
 from stainshift.review.study import (
-    MAX_CASES,
     MAX_CLASSES,
     SURROUNDINGS,
     Description,
@@ -34,33 +32,21 @@ from stainshift.review.study import (
 from stainshift.slides.geometry import Box
 from stainshift.slides.patches import read_field
 
-MIN_PATCHES = 10
 _SHOWN_SIDES = (192, 384)
 
 
-def iter_new_audit(
-    items: Sequence[Item],
-    models: Sequence[Classifier],
-    out: Path,
-    key: Path,
-    patches: int = 100,
-    seed: int | None = None,
-    device: str = "auto",
-    quality: bool = True,
-) -> Iterator[Progress[Study | None]]:
-    """Without a `seed`, each audit is a fresh draw."""
+def iter_new_audit(spec: AuditSpec) -> Iterator[Progress[Study | None]]:
+    items, out, key = spec.load(spec.data), spec.out, spec.key
     require_new(out, key)
-    names = call_names(models[0].classes)
-    if not MIN_PATCHES <= patches <= MAX_CASES or len(names) > MAX_CLASSES:
-        raise OptionError(
-            f"An audit has {MIN_PATCHES} to {MAX_CASES} patches, and at most {MAX_CLASSES} classes."
-        )
-    for step in score_patches(models, items, None, device, quality):
+    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
+    if len(names := call_names(models[0].classes)) > MAX_CLASSES:
+        raise OptionError(f"An audit has at most {MAX_CLASSES} classes, not {len(names)}.")
+    for step in score_patches(models, items, None, spec.device, spec.quality):
         yield Progress(step.stage, step.done, step.total, None)
-    scored, seed = step.result, seed_or_fresh(seed)
+    scored, seed = step.result, seed_or_fresh(spec.seed)
     calls, patients = scored.probabilities.argmax(2), numbered(scored.keys(items, Item.patient_key))
     disagrees = calls[:, 0] != calls[:, 1]
-    drawn, chances = draw_audit(disagrees, patients, patches, np.random.default_rng(seed))
+    drawn, chances = draw_audit(disagrees, patients, spec.patches, np.random.default_rng(seed))
     microns, side = models[0].patch_shape.microns, models[0].config.patch_size_pixels
     shown = int(np.clip(side, *_SHOWN_SIDES))
 
@@ -96,17 +82,9 @@ def iter_new_audit(
 
 
 def new_audit(
-    data: Data,
-    out: str | PathLike[str],
-    key: str | PathLike[str],
-    *,
-    model: ClassifierLike,
-    against: ClassifierLike,
-    mpp: float | None = None,
-    **options: Any,
+    data: Data, out: str | PathLike[str], key: str | PathLike[str], **options: object
 ) -> Study:
-    """Make a blinded audit of two models. The options are `patches`, `seed` and `device`."""
-    models = [load_classifier(each) for each in (model, against)]
-    study = finish(iter_new_audit(load_data(data, mpp), models, Path(out), Path(key), **options))
+    """Make a blinded audit of `model` and `against`. The options are `AuditSpec`'s."""
+    study = finish(iter_new_audit(AuditSpec.of(data=data, out=out, key=key, **options)))
     assert study
     return study

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import field_validator, model_validator
-from shapely import Geometry
 
 from stainshift.core.errors import OptionError
 from stainshift.core.options import (
@@ -13,17 +12,16 @@ from stainshift.core.options import (
     Domains,
     Option,
     OutputPath,
-    Region,
+    Quality,
     Trust,
 )
 from stainshift.data.spec import DataArgument, ReadsData
 from stainshift.evaluation.ssim import MIN_SIDE
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import NORMALISERS
-from stainshift.models.spec import ModelLike, ModelOption
+from stainshift.models.spec import ModelLike, ModelOption, Reference
 from stainshift.review.study import MAX_CASES
-from stainshift.slides.geometry import Box
-from stainshift.stains.spec import Reference
+from stainshift.slides.spec import InArea
 
 _MAX_PAIRS = MAX_CASES * 3 // 4  # The rest is for controls.
 
@@ -39,9 +37,10 @@ class StudySpec(ReadsData):
     seed: Annotated[
         int | None, Option("Seed", "Repeats a draw. Default: a fresh one.", unset="A fresh one")
     ] = None
+    quality: Quality = True
 
 
-class ReviewSpec(StudySpec):
+class ReviewSpec(StudySpec, InArea):
     """HistAuGAN gives each tile a random style, in `domain` if that is given."""
 
     command: ClassVar = "review new"
@@ -66,8 +65,6 @@ class ReviewSpec(StudySpec):
         int,
         Option("Side (px)", "Of a tile, in pixels.", is_main=True, minimum=MIN_SIDE, maximum=1024),
     ] = 512
-    region: Region = None
-    area: Geometry | None = None  # in level-0 pixels
     outlined: Annotated[
         bool, Option("Only inside the annotations", "Only inside each slide's annotations.")
     ] = False
@@ -83,10 +80,6 @@ class ReviewSpec(StudySpec):
         if not 1 <= self.tiles * len(self.methods) <= _MAX_PAIRS:
             raise OptionError(f"A study needs a method, and from 1 to {_MAX_PAIRS} pairs in all.")
         return self
-
-    @property
-    def drawn_from(self) -> Geometry | None:
-        return Box(*self.region).polygon() if self.region else self.area
 
 
 class AuditSpec(StudySpec):

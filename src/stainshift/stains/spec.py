@@ -1,16 +1,9 @@
-"""The options that name a stain reference, and say how much of it to give."""
+"""The options that say how much of a reference's stain to give."""
 
 from typing import Annotated
 
-from stainshift.core.options import Option, ReferenceName, titled
+from stainshift.core.options import Option, titled
 from stainshift.core.spec import Spec
-
-REFERENCE_HELP = "A slide, image, folder, saved profile or model, or centre-0 to centre-4."
-
-# Python may give a slide, an array, a profile or a model, too.
-Reference = Annotated[
-    ReferenceName | object, Option("Reference", REFERENCE_HELP, is_main=True, metavar="REF")
-]
 
 
 class Dosed(Spec):
@@ -22,7 +15,3 @@ class Dosed(Spec):
     only: Annotated[
         str | None, Option("Show", "One stain alone.", choices=titled("haematoxylin", "eosin"))
     ] = None
-
-    @property
-    def dose(self) -> dict[str, object]:
-        return self.model_dump(include=set(Dosed.model_fields))

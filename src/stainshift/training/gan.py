@@ -30,6 +30,7 @@ from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.styles import Style
 from stainshift.models.saving import save_model
 from stainshift.parallel.devices import choose_device
+from stainshift.parallel.native_threads import sharing_cores
 from stainshift.reports.figures import picture_grid
 from stainshift.stains.matching import Dose
 from stainshift.training.cards import gan_card
@@ -136,6 +137,7 @@ class Adversarial(Trainee):
         return picture_grid(rows)
 
 
+@sharing_cores
 def iter_train_gan(spec: GanSpec) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside the model, and resumes from there if it was stopped."""
     items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite

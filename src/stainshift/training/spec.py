@@ -7,7 +7,16 @@ from typing import Annotated, ClassVar, Self
 from pydantic import model_validator
 
 from stainshift.core.errors import OptionError, option
-from stainshift.core.options import Device, Option, OutputPath, Overwrite, Scheduler, Seed, titled
+from stainshift.core.options import (
+    Device,
+    Option,
+    OutputPath,
+    Overwrite,
+    Quality,
+    Scheduler,
+    Seed,
+    titled,
+)
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.spec import DataArgument, ReadsData, ReadsLabels
 from stainshift.histaugan.presets import PRESETS, Preset
@@ -81,6 +90,7 @@ class TrainSpec(ReadsLabels, ReadsData):
     ] = None
     seed: Seed = 0
     device: Device = "auto"
+    quality: Quality = True
     scheduler: Scheduler = None
     overwrite: Overwrite = False
 

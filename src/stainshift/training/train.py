@@ -25,6 +25,7 @@ from stainshift.models.classifier import Classifier, load_classifier
 from stainshift.models.config import ModelConfig, ModelContext
 from stainshift.models.networks import create_network, fixed_input_side, usual_input
 from stainshift.models.saving import save_model
+from stainshift.parallel.native_threads import sharing_cores
 from stainshift.parallel.workers import Cluster
 from stainshift.training.batches import Feeder
 from stainshift.training.cards import classifier_card
@@ -39,6 +40,7 @@ PATCHES_PER_CLASS = 20_000
 _DEFAULT_INPUT_SIDE = 128
 
 
+@sharing_cores
 def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside the model, and resumes from there if it was stopped."""
     items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
@@ -47,7 +49,7 @@ def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
     augmentation(recipe.augment, gan=spec.gan)
     shape = patch_shape(items, spec)
     patches = yield from cut_patches(
-        items, shape, rules, PATCHES_PER_CLASS, Cluster(spec.scheduler)
+        items, shape, rules, PATCHES_PER_CLASS, Cluster(spec.scheduler), spec.quality
     )
     config = _configure(items, patches, shape, spec)
     yield Progress("Fetching the starting weights" if recipe.pretrained else "Preparing", 0, 0, {})

@@ -117,14 +117,11 @@ class NewStudy(QWidget):
 
 def _make(spec: ReviewSpec | AuditSpec) -> Iterator[Progress[Study | None]]:
     """Off the main thread, since it may import torch."""
-    items = spec.load(spec.data)
     if isinstance(spec, ReviewSpec):
         from stainshift.review.similarity import ReviewSettings, iter_new_review
 
-        settings = spec.fill(ReviewSettings, area=spec.drawn_from)
-        return iter_new_review(items, spec.out, spec.key, settings)
-    from stainshift.models.classifier import load_classifier
+        settings = spec.fill(ReviewSettings, area=spec.chosen_area)
+        return iter_new_review(spec.load(spec.data), spec.out, spec.key, settings)
     from stainshift.review.audit import iter_new_audit
 
-    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
-    return iter_new_audit(items, models, spec.out, spec.key, spec.patches, spec.seed, spec.device)
+    return iter_new_audit(spec)
