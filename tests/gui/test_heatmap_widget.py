@@ -3,9 +3,10 @@ import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QFileDialog
 from support import (
     PINK,
     REAL,
@@ -93,7 +94,7 @@ def test_legend_cursor_hot_spots_and_export(viewer, widget, start, finish, tmp_p
     assert [results.legend.topLevelItem(1).text(i) for i in range(4)] == [
         "purple",
         "0.001",
-        "1 %",
+        "2 %",
         "100 %",
     ]
     results.spots.setCurrentRow(0)
@@ -250,3 +251,51 @@ def test_the_wheel_changes_no_value(widget, start):
     )
     QApplication.sendEvent(box, event)
     assert box.value() == widget.slides.slide.mpp == 1
+
+
+def legend(widget):
+    tree = widget.display.results.legend
+    items = map(tree.topLevelItem, range(tree.topLevelItemCount()))
+    return {item.text(0): item.text(1) for item in items}
+
+
+def test_pen_is_mapped_and_the_step_can_be_turned_off_or_replaced(
+    viewer, widget, finish, tmp_path, monkeypatch
+):
+    rgb = filled(320, 320, PINK)
+    rgb[:, 128:192] = 15, 12, 50
+    Image.fromarray(np.tri(2, 2, dtype=bool)).save(tmp_path / "mask.png")
+    widget.slides.open(write_tiff(tmp_path / "inked.tiff", rgb))
+    finish(widget.slides.tasks)
+    widget.models.loader = lambda: darkness_model
+    show_class(widget, display.QUALITY)
+
+    def run_with(index):
+        widget.quality.box.setCurrentIndex(index)
+        widget.run_button.click()
+        finish(widget.tasks)
+        return legend(widget)
+
+    assert run_with(0) == {"Usable": "0.082", "Pen": "0.020"}
+    assert (viewer.layers[-1].data[:, 4:6] == 1).all() and viewer.layers[-1].data.sum() == 20
+    assert "pen 0.020 mm²" in widget.display.results.summary.text()
+    assert run_with(1) == {"Usable": "0.102"}
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (tmp_path / "mask.png", ""))
+    assert run_with(2) == {"Usable": "0.077", "Outside your mask": "0.026"}
+    assert widget.quality.box.currentText() == "mask.png"
+
+    widget.slides.open(write_tiff(tmp_path / "next.tiff", rgb))
+    finish(widget.slides.tasks)
+    assert widget.quality.box.currentIndex() == 0
+
+
+def test_the_overlay_ends_at_the_slides_edge(viewer, widget, start, finish, picture):
+    start()
+    finish(widget.tasks)
+    show_class(widget, None)
+    widget.display.opacity.value = 1
+    viewer.canvas.overlays.scale_bar.visible = False
+    slide_layers.look_at(viewer, viewer.layers[0], Box(0, 0, 330, 270).grown(60))
+    overlaid = picture().any(axis=-1)
+    viewer.layers[-1].visible = False
+    assert np.mean(overlaid != picture().any(axis=-1)) < 0.002

@@ -8,7 +8,16 @@ from stainshift.slides.quality_mask import UserMask
 from stainshift.slides.slide import Slide
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
-OUTLINE_SUFFIXES = (".geojson", ".json", ".xml", ".geojson.gz", ".zip")
+SUFFIXES = (
+    *IMAGE_SUFFIXES,
+    ".geojson",
+    ".json",
+    ".xml",
+    ".geojson.gz",
+    ".json.gz",
+    ".geojson.zip",
+    ".zip",
+)
 
 
 def read_mask(path: str | PathLike[str], slide: Slide) -> UserMask:
@@ -29,7 +38,7 @@ def read_mask(path: str | PathLike[str], slide: Slide) -> UserMask:
 
 
 def _mask_in(folder: Path, slide: Slide) -> Path:
-    names = {f"{slide.name}{suffix}".casefold() for suffix in IMAGE_SUFFIXES + OUTLINE_SUFFIXES}
+    names = {f"{slide.name}{suffix}".casefold() for suffix in SUFFIXES}
     named = (path for path in sorted(folder.iterdir()) if path.name.casefold() in names)
     found = [path for path in named if not path.samefile(slide.path)]
     if not found:

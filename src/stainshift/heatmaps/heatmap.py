@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SKIPPED, PENDING, SCORED, DAMAGED = Status.SKIPPED, Status.PENDING, Status.SCORED, Status.DAMAGED
+QUALITY_NAMES = {SCORED: "Usable", **ARTEFACTS}
 Columns = dict[str, str | float | None]
 
 # Damage to more of the tissue than this makes a slide incomplete, unless it is one tile's.
@@ -136,14 +137,25 @@ class Heatmap:
             )
         elif damaged := self.count(DAMAGED):
             remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
+        kinds = [kind for kind in ARTEFACTS if kind != DAMAGED and self.area(kind) >= 0.0005]
+        if left_out := [f"{ARTEFACTS[kind].lower()} {self.area(kind):.3f} mm²" for kind in kinds]:
+            remarks.append(f"Tissue left out: {', '.join(left_out)}.")
         return remarks
 
     def count(self, status: int) -> int:
-        return int(np.count_nonzero(self.status == status))
+        return int(np.count_nonzero(self.status == int(status)))
 
     def area(self, *statuses: Status) -> float:
         """The mm² of tissue in the cells that have one of these."""
-        return float(self.cell_areas[np.isin(self.status, statuses)].sum(dtype=np.float64))
+        return float(
+            sum(self.cell_areas[self.status == each.value].sum(dtype=float) for each in statuses)
+        )
+
+    def quality_areas(self) -> dict[Status, float]:
+        """The mm² of scored tissue, and of each kind of artefact that the slide has."""
+        return {
+            kind: self.area(kind) for kind in QUALITY_NAMES if kind == SCORED or self.count(kind)
+        }
 
     def measures(self) -> Columns:
         """The slide's columns in a cohort's table."""

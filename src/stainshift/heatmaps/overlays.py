@@ -1,17 +1,22 @@
 """Values on a patch grid with their colours: what the viewer and the figures both draw."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.heatmaps.heatmap import PENDING, Heatmap
-from stainshift.heatmaps.palette import PROBABILITY_COLOURS, class_colours
+from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, SCORED, Heatmap
+from stainshift.heatmaps.palette import PROBABILITY_COLOURS, QUALITY_COLOURS, class_colours
 from stainshift.heatmaps.schedule import previewed
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.reports.figures import plain
 from stainshift.slides.grid import PatchGrid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import Figure
 
 MAX_KEY_ROWS = 20
 OPACITY = 0.55
@@ -49,6 +54,16 @@ class Overlay:
         names = call_names(heatmap.classes)
         return cls(heatmap.grid, values, class_colours(names), "Most likely class", names)
 
+    @classmethod
+    def of_quality(cls, heatmap: Heatmap) -> "Overlay":
+        """Which tissue is usable, and why the rest has no prediction."""
+        indices = np.full(256, np.nan, np.float32)
+        indices[list(QUALITY_NAMES)] = range(len(QUALITY_NAMES))
+        indices[PENDING] = indices[SCORED]
+        colours = [QUALITY_COLOURS[kind] for kind in QUALITY_NAMES]
+        names = list(QUALITY_NAMES.values())
+        return cls(heatmap.grid, indices[heatmap.status], colours, "Tissue quality", names)
+
     @property
     def limits(self) -> tuple[float, float]:
         return (0, 1) if self.names is None else (-0.5, len(self.names) - 0.5)
@@ -58,26 +73,28 @@ class Overlay:
         """Each class's colour. A probability has none."""
         return dict(zip(self.names or [], self.colours, strict=False))
 
-    def coloured(self, values: Any) -> NDArray[np.uint8]:
+    def coloured(self, values: NDArray[np.floating]) -> NDArray[np.uint8]:
         """The colours that such values are shown in."""
         colours = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
         if self.names is None:
             at, steps = np.linspace(0, len(colours) - 1, 256), np.arange(len(colours))
             colours = np.stack([np.interp(at, steps, each) for each in colours.T], -1)
-        places = np.nan_to_num(values) * (255 if self.names is None else 1)
-        return colours.astype(np.uint8)[places.round().astype(np.intp)]
+        indices = np.nan_to_num(values) * (255 if self.names is None else 1)
+        return colours.astype(np.uint8)[indices.round().astype(np.intp)]
 
-    def _scale(self) -> dict[str, Any]:
+    def _scale(self) -> "ScalarMappable":
+        from matplotlib.cm import ScalarMappable
         from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 
         smooth = LinearSegmentedColormap.from_list("", self.colours)
         colours = smooth if self.names is None else ListedColormap(self.colours)
-        return {"cmap": colours, "norm": Normalize(*self.limits)}
+        return ScalarMappable(Normalize(*self.limits), colours)
 
-    def draw(self, axes: Any) -> None:
+    def draw(self, axes: "Axes") -> None:
         """On matplotlib axes whose units are level-0 pixels."""
-        ys, xs = self.grid.cell_edges
-        axes.pcolorfast(xs, ys, np.ma.masked_invalid(self.values), alpha=OPACITY, **self._scale())
+        (ys, xs), scale = self.grid.cell_edges, self._scale()
+        values = np.ma.masked_invalid(self.values)
+        axes.pcolorfast(xs, ys, values, alpha=OPACITY, cmap=scale.cmap, norm=scale.norm)
 
     def at_pixels(self, height: int, width: int) -> NDArray[np.float32]:
         """The values in a picture of the whole slide that has this size."""
@@ -86,13 +103,12 @@ class Overlay:
         columns = xs.searchsorted((np.arange(width) + 0.5) * self.grid.width / width, "right")
         return np.pad(self.values, 1, constant_values=np.nan)[np.ix_(rows, columns)]
 
-    def draw_key(self, figure: Any, axes: Any) -> None:
-        from matplotlib.cm import ScalarMappable
+    def draw_key(self, figure: "Figure", axes: "list[Axes]") -> None:
         from matplotlib.patches import Patch
         from matplotlib.ticker import PercentFormatter
 
         if self.names is None:
-            scale = ScalarMappable(**self._scale())
+            scale = self._scale()
             figure.colorbar(scale, ax=axes, format=PercentFormatter(1), label=plain(self.title))
             return
         labels = [plain(name) for name in self.names[:MAX_KEY_ROWS]]

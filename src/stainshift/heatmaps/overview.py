@@ -1,17 +1,17 @@
-"""A heatmap as one picture: all classes, beside the probability of one.
+"""A heatmap as one picture: all classes, the probability of one, and the tissue's quality.
 
 Pillow draws it. matplotlib would take longer than scoring a small slide, and is not for threads.
 """
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from stainshift.heatmaps.heatmap import PENDING, Heatmap
+from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap
 from stainshift.heatmaps.overlays import MAX_KEY_ROWS, OPACITY, Overlay
+from stainshift.heatmaps.palette import QUALITY_COLOURS
 from stainshift.reports.figures import scale_bar
 from stainshift.slides.pixels import RGB
 
@@ -24,32 +24,36 @@ def write_overview(heatmap: Heatmap, path: Path, thumbnail: RGB | None) -> None:
     size = max(8, round(grid.width * zoom)), max(8, round(grid.height * zoom))
     tissue = Image.new("RGB", size, "white") if thumbnail is None else Image.fromarray(thumbnail)
     tissue = tissue.resize(size, Image.Resampling.BOX)
-    top, height = _GAP + _LINE * (len(title) + 1), _LINE * max(8, min(len(areas), MAX_KEY_ROWS))
+    top, height = (
+        _GAP + _LINE * (len(title) + 1),
+        _LINE * max(8, min(len(heatmap.classes), MAX_KEY_ROWS)),
+    )
     step = max(size[0], _PANE // 2) + _GAP
-    whole = _KEY_WIDTH + 2 * step + _BAR_WIDTH, top + max(height, size[1]) + _GAP
+    whole = 2 * _KEY_WIDTH + 3 * step + _BAR_WIDTH, top + max(height, size[1]) + _GAP
     pen = ImageDraw.Draw(page := Image.new("RGB", whole, "white"))
     pen.font = _font()
     for row, line in enumerate(title):
         pen.text((_GAP, _GAP // 2 + row * _LINE), line, "black")
     classes = Overlay.of(heatmap, None)
     one = Overlay.of(heatmap, heatmap.shown_class or heatmap.classes[-1])
-    for left, overlay in ((_KEY_WIDTH, classes), (_KEY_WIDTH + step, one)):
+    third = _KEY_WIDTH + 2 * step + _BAR_WIDTH
+    panes = {_KEY_WIDTH: classes, _KEY_WIDTH + step: one, third: Overlay.of_quality(heatmap)}
+    for left, overlay in panes.items():
         pen.text((left, top - _LINE), overlay.title, "black")
         page.paste(_overlaid(tissue, overlay), (left, top))
         _draw_scale(pen, left + size[0], top + size[1], *scale_bar(size[0], grid.mpp / zoom))
-    for row, (name, area) in enumerate(list(areas.items())[:MAX_KEY_ROWS]):
-        y = top + row * _LINE
-        pen.rectangle((_GAP, y + 2, 2 * _GAP, y + 16), classes.colours[row])
-        pen.text((2 * _GAP + 6, y), f"{name[:18]}: {area:.3f} mm²", "black")
+    _draw_key(pen, _GAP, top, [(name, c, areas.get(name)) for name, c in classes.key.items()])
+    kinds = heatmap.quality_areas().items()
+    _draw_key(pen, third + step, top, [(QUALITY_NAMES[k], QUALITY_COLOURS[k], a) for k, a in kinds])
     left, shares = _KEY_WIDTH + 2 * step, np.linspace(1, 0, 7 * _LINE)[:, None].repeat(_GAP, 1)
     page.paste(Image.fromarray(one.coloured(shares)), (left, top))
     for share in (0, 0.5, 1):
-        place = left + _GAP + 3, top + (1 - share) * len(shares)
-        pen.text(place, f"{100 * share:.0f} %", "black", anchor="lm")
+        corner = left + _GAP + 3, top + (1 - share) * len(shares)
+        pen.text(corner, f"{100 * share:.0f} %", "black", anchor="lm")
     page.save(path, "png", compress_level=1)
 
 
-def _font() -> Any:
+def _font() -> ImageFont.FreeTypeFont:
     """matplotlib's, which has µ and most alphabets."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
@@ -64,7 +68,19 @@ def _overlaid(tissue: Image.Image, overlay: Overlay) -> Image.Image:
     return picture
 
 
-def _draw_scale(pen: Any, right: int, bottom: int, length: float, label: str) -> None:
+def _draw_key(
+    pen: ImageDraw.ImageDraw, left: int, top: int, rows: list[tuple[str, str, float | None]]
+) -> None:
+    """Each row is a name, a colour and an area, if one can be given."""
+    for row, (name, colour, area) in enumerate(rows[:MAX_KEY_ROWS]):
+        y, label = top + row * _LINE, name[:18] if area is None else f"{name[:18]}: {area:.3f} mm²"
+        pen.rectangle((left, y + 2, left + _GAP, y + 16), colour)
+        pen.text((left + _GAP + 6, y), label, "black")
+
+
+def _draw_scale(
+    pen: ImageDraw.ImageDraw, right: int, bottom: int, length: float, label: str
+) -> None:
     middle = right - max(length, 60) / 2 - 8
     pen.rectangle((2 * middle - right + 4, bottom - 32, right - 4, bottom - 4), "white")
     pen.rectangle((middle - length / 2, bottom - 10, middle + length / 2, bottom - 8), "black")

@@ -4,8 +4,18 @@ import colorsys
 import re
 from collections.abc import Sequence
 
+from stainshift.slides.quality import Status
+
 # Blue to red, through colours that H&E does not have.
 PROBABILITY_COLOURS = ("#1f3fbf", "#22b5e0", "#f4ec58", "#f78c1e", "#d7101c")
+QUALITY_COLOURS = {
+    Status.SCORED: "#8fd6a0",
+    Status.PEN: "#00d5ff",
+    Status.FOLD: "#ffd400",
+    Status.BLUR: "#ff7a00",
+    Status.DAMAGED: "#303030",
+    Status.EXCLUDED: "#1f3fbf",
+}
 
 _ALARM = "#d7101c"
 _CLASS_COLOURS = (

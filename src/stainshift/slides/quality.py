@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["ARTEFACTS", "CellQuality", "QualityControl", "Status", "assess_cells", "out_of_focus"]
 
 # Shares of a patch.
-_MAX_INK, _MAX_FOLD = 0.05, 0.15
+_MAX_INK, _MAX_FOLD = 0.02, 0.15
 
 
 class Status(IntEnum):
@@ -105,7 +105,9 @@ def assess_cells(
     if control.enabled:
         is_folded = grid.patch_shares(tissue.folds, tissue.downsample) > _MAX_FOLD
         status[is_folded] = Status.FOLD
-        status[grid.patch_shares(tissue.ink, tissue.downsample) > _MAX_INK] = Status.PEN
+        # A stroke's outline is known only to a part of a mask pixel.
+        max_ink = _MAX_INK + 0.6 * tissue.downsample / grid.patch
+        status[grid.patch_shares(tissue.ink, tissue.downsample) > min(max_ink, 0.5)] = Status.PEN
     return CellQuality(grid, status, _gathered(areas, status != Status.SKIPPED))
 
 

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
+from napari.layers import Image
+from napari.utils.events import Event
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from stainshift.gui import slide_layers
@@ -18,15 +20,16 @@ from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide, slide_stem
 
 _SURROUNDING_PATCHES = 2
+QUALITY = -1  # in the list of what to show, where a class has its name
 
 
 class Display(QWidget):
     """Follows the heatmap layer that was last added or selected. The owner places the button."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
-        self.layer: Any = None
+        self.layer: Image | None = None
         self.shown = choice()
         self.opacity = Slider(overlay.OPACITY)
         self.threshold = Slider(0, tip="Patches less probable than this are left clear.")
@@ -50,41 +53,48 @@ class Display(QWidget):
         self._attach(None)
         self._follow_layers()
 
-    def offer_classes(self, classes: list[str], chosen: str | None = None) -> None:
+    def offer_classes(self, classes: list[str], chosen: str | int | None = None) -> None:
         """Before there is a heatmap, the class is chosen among the model's."""
         self.shown.blockSignals(True)
         self.shown.clear()
         self.shown.addItem("All classes", None)
         for name in classes:
             self.shown.addItem(f"Probability of {name}", name)
+        self.shown.addItem("Tissue quality", QUALITY)
         self.shown.setCurrentIndex(max(0, self.shown.findData(chosen)))
         self.shown.blockSignals(False)
 
-    def look_for(self, classes: list[str]) -> Look:
+    def look_for(self, classes: list[str], preview: bool) -> Look:
         name = self.shown.currentData()
-        return Look(
-            name if name in (None, *classes) else first_malignant(classes), self.threshold.value
-        )
+        if name == QUALITY:
+            return Look(None, self.threshold.value, preview, quality=True)
+        name = name if name in (None, *classes) else first_malignant(classes)
+        return Look(name, self.threshold.value, preview)
 
     def redraw(self, *_: object) -> None:
         if self.layer is not None:
-            chosen = {"name": self.shown.currentData(), "threshold": self.threshold.value}
-            self.refresh(self.layer, **chosen)
+            facts = self.layer.metadata
+            self._restyle(
+                self.layer, self.look_for(facts[HEATMAP_KEY].classes, facts[LOOK_KEY].preview)
+            )
 
-    def refresh(self, layer: Any, **changes: Any) -> None:
-        look = replace(layer.metadata[LOOK_KEY], **changes)
+    def refresh(self, layer: Image, preview: bool) -> None:
+        self._restyle(layer, replace(layer.metadata[LOOK_KEY], preview=preview))
+
+    def _restyle(self, layer: Image, look: Look) -> None:
         overlay.restyle(layer, look)
         if layer is self.layer:
-            self._show_results(look)
+            self._show_results(layer, look)
 
-    def _show_results(self, look: Look) -> None:
-        self.results.show_heatmap(self.layer.metadata[HEATMAP_KEY], look)
+    def _show_results(self, layer: Image, look: Look) -> None:
+        self.results.show_heatmap(layer.metadata[HEATMAP_KEY], look)
         self.export_button.setEnabled(not look.preview)
 
     def export(self, folder: Path) -> None:
         from stainshift.heatmaps.exports import export_heatmap, export_paths
 
-        heatmap, name = self.layer.metadata[HEATMAP_KEY], self.shown.currentData()
+        assert self.layer is not None
+        heatmap, name = self.layer.metadata[HEATMAP_KEY], self.layer.metadata[LOOK_KEY].name
         slide = self._slide_beneath()
         stem = slide.name if slide else slide_stem(Path(heatmap.provenance["slide"]))
         taken = [path.name for path in export_paths(folder, stem) if path.exists()]
@@ -117,18 +127,20 @@ class Display(QWidget):
             self._attach(None)
         self._follow_layers()
 
-    def _attach(self, layer: Any) -> None:
+    def _attach(self, layer: Image | None) -> None:
         self.layer = None
         for part in self._for_a_layer:
             part.setVisible(layer is not None)
         if layer is not None:
             look = layer.metadata[LOOK_KEY]
-            self.offer_classes(layer.metadata[HEATMAP_KEY].classes, look.name)
+            self.offer_classes(
+                layer.metadata[HEATMAP_KEY].classes, QUALITY if look.quality else look.name
+            )
             self.opacity.value, self.threshold.value = layer.opacity, look.threshold
             self.layer = layer
-            self._show_results(look)  # No redraw: the viewer may be closing.
+            self._show_results(layer, look)  # No redraw: the viewer may be closing.
 
-    def _follow_cursor(self, event: Any) -> None:
+    def _follow_cursor(self, event: Event) -> None:
         if self.layer is not None:
             point = overlay.point_on_slide(self.layer, event.value)
             self.results.show_cursor(self.layer.metadata[HEATMAP_KEY].at(*point))
@@ -146,7 +158,8 @@ class Display(QWidget):
         return next((each for each in slides if slide_layers.belongs_to(self.layer, each)), None)
 
     def _go_to(self, spot: HotSpot) -> None:
+        assert self.layer is not None
         grid = self.layer.metadata[HEATMAP_KEY].grid
-        row, column = grid.cell_at(spot.box.x + grid.patch / 2, spot.box.y + grid.patch / 2)
+        row, column = -(-spot.box.y // grid.stride), -(-spot.box.x // grid.stride)
         margin = _SURROUNDING_PATCHES * grid.patch // grid.stride
         slide_layers.look_at(self._viewer, self.layer, Box(column, row, 1, 1).grown(margin))

@@ -1,9 +1,11 @@
 """A heatmap as a napari layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from napari import Viewer
+from napari.layers import Image, Layer
 from napari.utils.colormaps import Colormap
 
 from stainshift.gui.slide_layers import (
@@ -24,17 +26,20 @@ OPACITY = 0.5
 
 @dataclass(frozen=True)
 class Look:
-    """The arguments of `Overlay.of` that a layer is shown with."""
+    """The arguments of `Overlay.of` that a layer is shown with, unless it shows `quality`."""
 
     name: str | None
     threshold: float = 0.0
     preview: bool = False
+    quality: bool = False
 
     def of(self, heatmap: Heatmap) -> Overlay:
+        if self.quality:
+            return Overlay.of_quality(heatmap)
         return Overlay.of(heatmap, self.name, self.threshold, self.preview)
 
 
-def colouring(overlay: Overlay) -> dict[str, Any]:
+def colouring(overlay: Overlay) -> dict[str, object]:
     name, steps = ("blue to red", "linear") if overlay.names is None else ("classes", "zero")
     colours = Colormap(overlay.colours, name=name, interpolation=steps)
     return {"colormap": colours, "contrast_limits": overlay.limits}
@@ -60,7 +65,7 @@ def heatmap_layer_data(heatmap: Heatmap, look: Look | None = None) -> LayerData:
     return overlay.values, options | grid_placement(heatmap.grid) | colouring(overlay), "image"
 
 
-def add_heatmap(viewer: Any, heatmap: Heatmap, look: Look, slide_layer: Any) -> Any:
+def add_heatmap(viewer: Viewer, heatmap: Heatmap, look: Look, slide_layer: Image) -> Image:
     data, options, _ = heatmap_layer_data(heatmap, look)
     options["metadata"][OWNER_KEY] = slide_layer.metadata[SLIDE_KEY].path
     layer = viewer.add_image(data, **options | grid_placement(heatmap.grid, slide_layer))
@@ -68,15 +73,16 @@ def add_heatmap(viewer: Any, heatmap: Heatmap, look: Look, slide_layer: Any) -> 
     return layer
 
 
-def heatmap_of(layer: Any) -> Heatmap | None:
+def heatmap_of(layer: Layer) -> Heatmap | None:
     heatmap: Heatmap | None = layer.metadata.get(HEATMAP_KEY)
     return heatmap
 
 
-def restyle(layer: Any, look: Look) -> None:
+def restyle(layer: Image, look: Look) -> None:
     """Also shows whatever has been scored since the last call."""
     overlay = look.of(layer.metadata[HEATMAP_KEY])
-    if (look.name is None) != (layer.metadata[LOOK_KEY].name is None):
+    before = layer.metadata[LOOK_KEY]
+    if (look.name is None, look.quality) != (before.name is None, before.quality):
         assign(layer, colouring(overlay))
     layer.metadata[LOOK_KEY] = look
     layer.data[:] = overlay.values
@@ -84,7 +90,7 @@ def restyle(layer: Any, look: Look) -> None:
     layer.colorbar.visible = look.name is not None
 
 
-def point_on_slide(layer: Any, position: Any) -> tuple[float, float]:
+def point_on_slide(layer: Image, position: Sequence[float]) -> tuple[float, float]:
     """A world position as level-0 x and y."""
     grid = layer.metadata[HEATMAP_KEY].grid
     y, x = np.array(layer.world_to_data(position)) * grid.stride + grid.patch / 2

@@ -1,14 +1,13 @@
 """What a heatmap says: legend, areas, values under the cursor, hot spots and the vote."""
 
-from typing import Any
-
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
 
 from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
-from stainshift.heatmaps.heatmap import PENDING, Heatmap, HotSpot, unlike_in
-from stainshift.heatmaps.palette import class_colours
+from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap, HotSpot, unlike_in
+from stainshift.heatmaps.palette import QUALITY_COLOURS, class_colours
+from stainshift.models.calls import call_names
 
 _LEGEND_ROWS = 8
 _SPOT_ROWS = 5
@@ -22,6 +21,7 @@ class Results(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._spots: list[HotSpot] = []
+        self._lists_classes = True
         self.legend = QTreeWidget(rootIsDecorated=False, styleSheet=_ROW_STYLE)
         self.legend.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.legend.setHeaderLabels(["Class", "mm²", "Share", "At cursor"])
@@ -38,11 +38,25 @@ class Results(QWidget):
         self.setLayout(column(self.legend, self.summary, self.spots_title, self.spots))
 
     def show_heatmap(self, heatmap: Heatmap, look: Look) -> None:
-        self._show_areas(heatmap.class_areas())
+        self._lists_classes = not look.quality
+        self.legend.headerItem().setText(0, "Tissue" if look.quality else "Class")
+        self.legend.setColumnHidden(3, look.quality)
+        if look.quality:
+            kinds = heatmap.quality_areas()
+            key = {QUALITY_NAMES[kind]: QUALITY_COLOURS[kind] for kind in kinds}
+            self._show_areas(key, list(kinds.values()))
+        else:
+            names = call_names(heatmap.classes)
+            key = dict(zip(names, class_colours(names), strict=True))
+            self._show_areas(key, list(heatmap.class_areas().values()))
         remarks = " ".join(_remarks(heatmap, is_running=look.preview))
-        self.summary.say(remarks, is_error=bool(unlike_in(heatmap.shift)))
+        self.summary.say(remarks, is_error=heatmap.is_incomplete or bool(unlike_in(heatmap.shift)))
         name = look.name or heatmap.shown_class
-        self._show_spots(heatmap, None if look.preview else name, look.threshold or 0.5)
+        self._show_spots(
+            heatmap,
+            None if look.preview or look.quality or heatmap.is_incomplete else name,
+            look.threshold or 0.5,
+        )
 
     def show_cursor(self, values: dict[str, float] | None) -> None:
         for index in range(self.legend.topLevelItemCount()):
@@ -50,25 +64,25 @@ class Results(QWidget):
             value = (values or {}).get(item.text(0))
             item.setText(3, "–" if value is None else f"{100 * value:.0f} %")
 
-    def _show_areas(self, areas: dict[str, float]) -> None:
+    def _show_areas(self, key: dict[str, str], areas: list[float]) -> None:
+        """`areas` is empty if none can be given."""
         count = self.legend.topLevelItemCount()
-        if [self.legend.topLevelItem(i).text(0) for i in range(count)] != list(areas):
-            self._list_classes(list(areas))
-        total = sum(areas.values()) or 1
-        for index, area in enumerate(areas.values()):
-            self.legend.topLevelItem(index).setText(
-                1, f"{area:.2f}" if total > 5 else f"{area:.3f}"
-            )
-            self.legend.topLevelItem(index).setText(2, f"{100 * area / total:.0f} %")
+        if [self.legend.topLevelItem(i).text(0) for i in range(count)] != list(key):
+            self._list(key)
+        total = sum(areas) or 1
+        for index in range(len(key)):
+            item = self.legend.topLevelItem(index)
+            item.setText(1, f"{areas[index]:.{2 if total > 5 else 3}f}" if areas else "–")
+            item.setText(2, f"{100 * areas[index] / total:.0f} %" if areas else "–")
 
-    def _list_classes(self, names: list[str]) -> None:
+    def _list(self, key: dict[str, str]) -> None:
         self.legend.clear()
-        for name, colour in zip(names, class_colours(names), strict=True):
+        for name, colour in key.items():
             item = QTreeWidgetItem(self.legend, [name, "", "", "–"])
             item.setIcon(0, swatch(colour))
             for number in (1, 2, 3):
                 item.setTextAlignment(number, Qt.AlignmentFlag.AlignRight)
-        rows = self.legend.sizeHintForRow(0) * min(len(names), _LEGEND_ROWS)
+        rows = self.legend.sizeHintForRow(0) * min(len(key), _LEGEND_ROWS)
         self.legend.setFixedHeight(rows + self.legend.header().sizeHint().height() + 6)
 
     def _show_spots(self, heatmap: Heatmap, name: str | None, threshold: float) -> None:
@@ -88,8 +102,9 @@ class Results(QWidget):
         if 0 <= index < len(self._spots):
             self.spot_chosen.emit(self._spots[index])
 
-    def _choose_class(self, item: Any, _: int) -> None:
-        self.class_chosen.emit(item.text(0))
+    def _choose_class(self, item: QTreeWidgetItem, _: int) -> None:
+        if self._lists_classes:
+            self.class_chosen.emit(item.text(0))
 
 
 def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
@@ -99,6 +114,6 @@ def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
         remarks.append(
             "Preview: coarse areas are still being refined." if is_running else unfinished
         )
-    elif heatmap.votes:
+    elif heatmap.votes and not heatmap.is_incomplete:
         remarks.append(f"Majority vote for the slide: {heatmap.vote() or 'a tie'}.")
     return remarks + heatmap.remarks()

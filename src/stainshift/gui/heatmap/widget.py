@@ -1,18 +1,21 @@
 """Choose a slide, a model and an area, and watch the heatmap fill in."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import napari
+from napari.layers import Image
+from napari.utils.events import Event
 from qtpy.QtWidgets import QSpinBox
 
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.grid_clipping import clip_overlays
 from stainshift.gui.handover import open_widget
 from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
+from stainshift.gui.heatmap.quality_picker import QualityPicker
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel, row
 from stainshift.gui.slide_picker import SlidePicker
@@ -33,12 +36,14 @@ class HeatmapWidget(Dock):
         super().__init__()
         self._viewer = viewer = workarounds.unwrapped(napari_viewer)
         slide_layers.prepare_viewer(viewer)
-        self._slide_layer: Any = None
-        self._heatmap_layer: Any = None
+        clip_overlays(viewer, slide_layers.GRID_KEY)
+        self._slide_layer: Image | None = None
+        self._heatmap_layer: Image | None = None
         self._focus: Box | None = None
 
         self.slides, self.models = SlidePicker(viewer), ModelPicker()
         self.area = choice((name, name) for name in (WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES))
+        self.quality = QualityPicker()
         self.stride = choice(
             [("One patch", 1.0), ("Half (4 × the time)", 0.5), ("Quarter (16 × the time)", 0.25)],
             "The step between patches. A smaller step gives a finer map.",
@@ -62,6 +67,7 @@ class HeatmapWidget(Dock):
         self.ensemble.setToolTip("Normalise to this many training slides, and average the results.")
         advanced = form(
             {
+                "Quality": self.quality,
                 "Stride": self.stride,
                 "Normalise": self.normalise,
                 "Ensemble": self.ensemble,
@@ -100,13 +106,14 @@ class HeatmapWidget(Dock):
         load, stride = self.models.loader(), self.stride.currentData()
         precision, method = self.precision.currentData(), self.normalise.currentData()
         ensemble = self.ensemble.value() or None
+        quality = self.quality.loader(slide)
 
         def work() -> Iterator[Progress[Heatmap]]:
             from stainshift.heatmaps.scan import ScanSettings, iter_heatmap
             from stainshift.models.normalisation import Normalisation
 
             normalise = Normalisation(method, ensemble=ensemble) if method else None
-            settings = ScanSettings(area, stride, precision, normalise=normalise)
+            settings = ScanSettings(area, stride, precision, normalise=normalise, quality=quality())
             yield from iter_heatmap(slide, load(), settings, lambda: self._focus)
 
         self.tasks.start(
@@ -121,7 +128,7 @@ class HeatmapWidget(Dock):
     def _compare(self) -> None:
         open_widget(self._viewer, "Compare stains").offer(self.models)
 
-    def _chosen_area(self, layer: Any) -> "Geometry | None":
+    def _chosen_area(self, layer: Image) -> "Geometry | None":
         if self.area.currentData() == CURRENT_VIEW:
             return slide_layers.view_box(self._viewer, layer).polygon()
         if self.area.currentData() == DRAWN_SHAPES:
@@ -129,14 +136,15 @@ class HeatmapWidget(Dock):
         return None
 
     def _show(self, heatmap: Heatmap) -> None:
+        assert self._slide_layer is not None
         self._focus = slide_layers.view_box(self._viewer, self._slide_layer)
         if self._heatmap_layer is not None:
-            self.display.refresh(self._heatmap_layer)
+            self.display.refresh(self._heatmap_layer, preview=True)
             return
         for layer in self._viewer.layers:
             if overlay.heatmap_of(layer):
                 layer.visible = False
-        look = replace(self.display.look_for(heatmap.classes), preview=True)
+        look = self.display.look_for(heatmap.classes, preview=True)
         self._heatmap_layer = overlay.add_heatmap(self._viewer, heatmap, look, self._slide_layer)
         self._heatmap_layer.visible = self._slide_layer.visible
 
@@ -146,13 +154,14 @@ class HeatmapWidget(Dock):
             self.display.refresh(self._heatmap_layer, preview=False)
         self._slide_layer = self._heatmap_layer = None
 
-    def _stop_if_needed(self, event: Any) -> None:
+    def _stop_if_needed(self, event: Event) -> None:
         if event.value in (self._slide_layer, self._heatmap_layer):
             self.tasks.cancel()
 
     def _follow_slide(self) -> None:
         self._update_run_button()
         self.display.follow_slide()
+        self.quality.follow(self.slides.slide)
         self.models.suggest_for(self.slides.slide)
         self._follow_model()
 
