@@ -1,6 +1,7 @@
 """Commands that work through a cohort, where a bad slide does not stop the others."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from typer import Exit, echo
@@ -8,30 +9,37 @@ from typer import Exit, echo
 from stainshift.cli.running import run
 from stainshift.domain_shift.spec import ShiftSpec
 from stainshift.jobs.background import Job
-from stainshift.jobs.ledger import Row, errors_of
 from stainshift.jobs.spec import HeatmapSpec, RestainSpec
+from stainshift.jobs.summary import Row, errors_of, summary_path
+from stainshift.parallel.processes import early_worker
+from stainshift.slides.formats import SUFFIXES
 
 _PRINTED_SLIDES = 5
 
 
 def heatmap(spec: HeatmapSpec) -> None:
-    from stainshift.heatmaps.scan import ScanSettings
-    from stainshift.jobs.heatmaps import iter_cohort_heatmaps
-    from stainshift.models.classifier import load_classifier
+    # A cohort's worker imports torch while this process does.
+    is_cohort = not (spec.scheduler or str(spec.data).lower().endswith(SUFFIXES))
+    with early_worker("stainshift.jobs.heatmap_tasks") if is_cohort else nullcontext():
+        from stainshift.heatmaps.scan import ScanSettings
+        from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+        from stainshift.models.classifier import load_classifier
 
-    settings = ScanSettings.of(spec)
-    classifier = load_classifier(spec.model, spec.trust)
-    work = iter_cohort_heatmaps(
-        *(spec.load(spec.data) if spec.force_mpp else spec.data, classifier, spec.out, settings),
-        mpp=spec.mpp,
-        encoding=spec.encoding,
-        shown_class=spec.shown_class,
-        cluster=spec.cluster,
-        overwrite=spec.overwrite,
-    )
-    rows = run(work, spec)
+        classifier = load_classifier(spec.model, spec.trust)
+        work = iter_cohort_heatmaps(
+            *(spec.data, classifier, spec.out, ScanSettings.of(spec)),
+            mpp=spec.mpp,
+            force_mpp=spec.force_mpp,
+            mask=spec.mask,
+            encoding=spec.encoding,
+            shown_class=spec.shown_class,
+            cluster=spec.cluster,
+            overwrite=spec.overwrite,
+        )
+        rows = run(work, spec)
     if unlike := sum(bool(row.get("unlike_in")) for row in rows):
-        echo(f"Unlike the model's training data: {unlike} slide(s). See shift in slides.csv.")
+        table = summary_path(spec.out).name
+        echo(f"Unlike the model's training data: {unlike} slide(s). See shift in {table}.")
     _end(rows, f"heatmaps to {spec.out}. {classifier.config.notice}", spec.out)
 
 
@@ -60,7 +68,7 @@ def shift(spec: ShiftSpec) -> None:
 
 
 def _end(rows: Sequence[Row], where: str, out: Path) -> None:
-    """Name each slide that failed, and let the exit status and the job say that one has."""
+    """Name each failed or incomplete slide, and let the exit status and the job say so."""
     for error in (errors := errors_of(rows)):
         echo(f"Error: {error}", err=True)
     if done := len(rows) - len(errors):

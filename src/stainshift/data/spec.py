@@ -13,17 +13,15 @@ from stainshift.data.label_rules import LabelRules
 from stainshift.data.loading import load_data
 
 DataLike = DataPath | list[InstanceOf[Item]]
-DataArgument = Annotated[
-    DataLike,
-    Option(
-        "Data",
-        "A slide or image, a folder, or a CSV or Excel table.",
-        is_main=True,
-        is_argument=True,
-        metavar="DATA",
-        unset="Choose…",
-    ),
-]
+DATA_OPTION = Option(
+    "Data",
+    "A slide or image, a folder, or a CSV or Excel table.",
+    is_main=True,
+    is_argument=True,
+    metavar="DATA",
+    unset="Choose…",
+)
+DataArgument = Annotated[DataLike, DATA_OPTION]
 
 
 class ReadsData(JobSpec):

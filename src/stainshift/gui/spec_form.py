@@ -1,10 +1,11 @@
 """A form that is built from a spec: a control for each option, most of them folded away."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Generic, TypeVar, get_origin
 
-from magicgui.widgets import create_widget
-from magicgui.widgets.bases import ValueWidget
+from magicgui.widgets import FileEdit, create_widget
+from magicgui.widgets.bases import BaseValueWidget
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QWidget
 
@@ -48,7 +49,7 @@ class SpecForm(QObject, Generic[SpecType]):
             for name, field in spec_type.options().items()
             if name not in without and field.kind is not options.Resolution  # Its data has that.
         }
-        self.controls: dict[str, ValueWidget[object]] = {}
+        self.controls: dict[str, BaseValueWidget[object]] = {}
         self._pickers: dict[str, QWidget] = {}
         rows: dict[bool, list[tuple[str, QWidget]]] = {True: [], False: []}
         for name, field in self._fields.items():
@@ -101,25 +102,28 @@ def _is_flag(field: Field) -> bool:
     return field.kind is bool and not field.is_optional
 
 
-def _control(field: Field) -> ValueWidget[object]:
+def _control(field: Field) -> BaseValueWidget[object]:
     option, kind, value = field.option, field.kind, field.default
     choices: list[tuple[str, object]] = [(t, name) for name, t in (option.choices or {}).items()]
-    settings: dict[str, object] = {}
+    settings: dict[str, object] = {"nullable": kind is Path}
     if _is_flag(field):
-        settings = {"text": option.title}
+        settings |= {"text": option.title}
     elif choices or kind is bool:
         choices = choices or [("Yes", True), ("No", False)]
-        settings = {"choices": [(option.unset, None)] * field.is_optional + choices}
+        settings |= {"choices": [(option.unset, None)] * field.is_optional + choices}
     elif kind in (int, float) and not field.is_optional:
-        settings = {"min": max(option.minimum, 0), "max": min(option.maximum, _MAX_NUMBER)}
+        settings |= {"min": max(option.minimum, 0), "max": min(option.maximum, _MAX_NUMBER)}
         settings["step"] = 1 if kind is int else 0.05
-    else:  # Text, which can be left empty.
+    elif kind is not Path:  # Text, which can be left empty.
         kind, value = str, value if isinstance(value, str) else ""
-    control = create_widget(value, kind, field.name, options=settings | {"nullable": False})
-    assert isinstance(control, ValueWidget)
+    control = create_widget(value, kind, field.name, options=settings)
+    assert isinstance(control, BaseValueWidget)
     native = control.native
     if isinstance(native, QComboBox):
         native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    elif isinstance(control, FileEdit):
+        control.choose_btn.text = "…"
+        control.line_edit.native.setPlaceholderText(option.unset)
     elif kind is str:
         is_compound = field.is_repeated or get_origin(field.kind) is tuple
         example = f"{option.metavar}{'; …' * field.is_repeated}"

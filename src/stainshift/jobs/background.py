@@ -80,12 +80,14 @@ class Job:
         return FileLock(self.folder / "lock", thread_local=False)
 
     def write(self, record: Record) -> None:
-        write_document(self.folder / "job.json", record, overwrite=True)
+        is_progress = record.state == "running"
+        write_document(self.folder / "job.json", record, overwrite=True, is_progress=is_progress)
 
     def fail(self, message: str, state: State = "starting") -> None:
         """For a process that has ended in `state`, and should not have."""
         if self.exists and (record := self._read()).state == state:
-            self.write(record.model_copy(update={"state": "failed", "error": message}))
+            with suppress(OutputError):  # It must not hide the message.
+                self.write(record.model_copy(update={"state": "failed", "error": message}))
 
     def _read(self) -> Record:
         return read_document(self.folder / "job.json", Record, JobError)

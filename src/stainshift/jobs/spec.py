@@ -1,6 +1,7 @@
 """What a user can choose about a cohort's heatmaps, and about restaining one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from stainshift.core.options import (
     titled,
 )
 from stainshift.data.groups import GROUPINGS
-from stainshift.data.spec import DataArgument, ReadsData
+from stainshift.data.spec import DATA_OPTION, DataArgument, DataLike, ReadsData
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import NORMALISERS, MethodOptions, fitter
@@ -28,7 +29,7 @@ from stainshift.stains.spec import Dosed
 class HeatmapSpec(ScanSpec, ReadsData, OnCluster):
     command: ClassVar = "heatmap"
 
-    data: DataArgument
+    data: Annotated[DataLike, replace(DATA_OPTION, title="Slides")]
     model: ModelOption
     out: Annotated[OutputPath, Option("Save as", "Folder for the results.")]
     shown_class: Annotated[

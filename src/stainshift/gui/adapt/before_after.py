@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
+from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
@@ -23,11 +25,11 @@ TITLES = {"before": "Before", "after": "After", "truth": "Ground truth"}
 class BeforeAfter(QWidget):
     models: tuple[str | Path, str | Path]
 
-    def __init__(self, viewer: Any, slides: SlidePicker) -> None:
+    def __init__(self, viewer: Viewer, slides: SlidePicker) -> None:
         super().__init__()
         self._viewer, self._slides = viewer, slides
         self.heatmaps: dict[str, Heatmap] = {}
-        self._shown_layer: Any = None
+        self._shown_layer: Layer | None = None
         # In a list, so that the panes can still be closed once the widget is gone.
         opened = self._opened = list[PaneLayers]()
         self.destroyed.connect(lambda: opened.pop().close() if opened and viewer.layers else None)
@@ -105,6 +107,6 @@ class BeforeAfter(QWidget):
                 self.panes.forget_slides()
             QTimer.singleShot(0, self, self.leave)
 
-    def _notice_removal(self, event: Any) -> None:
+    def _notice_removal(self, event: Event) -> None:
         if self.panes and event.value in self.panes.layers:
             QTimer.singleShot(0, self, self.leave)

@@ -1,15 +1,13 @@
 """Run a model over a cohort in the background, and look at its slides, the most unusual first."""
 
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
 
 import napari
-import numpy as np
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
 from stainshift.core.errors import SlideError
-from stainshift.core.progress import Progress
 from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.cohort.table import THUMBNAIL, SlideTable
@@ -23,10 +21,17 @@ from stainshift.gui.parts import ColourKey, Dock, Folded, Note, button, row
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.jobs.ledger import DONE, FAILED, SUMMARY, Row, new_row, read_summary
 from stainshift.jobs.spec import HeatmapSpec
-from stainshift.slides.formats import open_slide
-from stainshift.slides.pixels import RGB, fitted_into
+from stainshift.jobs.summary import (
+    DONE,
+    FAILED,
+    INCOMPLETE,
+    Row,
+    new_row,
+    read_summary,
+    summary_path,
+)
+from stainshift.jobs.thumbnails import iter_thumbnails
 from stainshift.slides.slide import Slide
 
 _POLL_MS = 1000
@@ -84,9 +89,9 @@ class CohortWidget(Dock):
         def read() -> tuple[Slide, Heatmap | None]:
             from stainshift.heatmaps.store import load_heatmap
 
-            slide = slide_layers.open_for_viewing(Path(chosen["path"]), mpp)
-            is_done = folder and chosen["status"] == DONE
-            return slide, load_heatmap(f"{folder}/{chosen['stem']}.zarr") if is_done else None
+            slide = slide_layers.open_for_viewing(Path(str(chosen["path"])), mpp)
+            has_map = folder and chosen["status"] in (DONE, INCOMPLETE)
+            return slide, load_heatmap(f"{folder}/{chosen['stem']}.zarr") if has_map else None
 
         self.tasks.start("Opening", single_step("Opening", read), lambda both: self._show(*both))
 
@@ -138,7 +143,7 @@ class CohortWidget(Dock):
             self._read_results()
 
     def _read_results(self) -> None:
-        if self._results and (table := self._results / SUMMARY).is_file():
+        if self._results and (table := summary_path(self._results)).is_file():
             changed = table.stat().st_mtime_ns
             if changed != self._read_at:
                 self._read_at = changed
@@ -147,7 +152,8 @@ class CohortWidget(Dock):
     def _show_rows(self, rows: list[Row]) -> None:
         self.table.show_rows(rows)
         self.folder_button.setEnabled(self._results is not None)
-        done, failed = (sum(row["status"] == each for row in rows) for each in (DONE, FAILED))
+        statuses = Counter(row["status"] for row in rows)
+        done, failed = statuses[DONE], statuses[FAILED] + statuses[INCOMPLETE]
         unlike = sum(bool(row.get("unlike_in")) for row in rows)
         counts = f"{done} of {len(rows)} done, {failed} failed, {unlike} unlike the training data."
         counts = counts if done or failed else f"{len(rows)} to run."
@@ -155,17 +161,7 @@ class CohortWidget(Dock):
         if (paths := self.table.without_thumbnails) and not self.thumbnails.is_busy:
             self.thumbnails.start(
                 "Reading thumbnails",
-                lambda: _thumbnails(paths),
+                lambda: iter_thumbnails(paths, 2 * THUMBNAIL),
                 lambda _: self._show_rows([line.row for line in self.table.lines.values()]),
                 self.table.show_thumbnails,
             )
-
-
-def _thumbnails(paths: list[str]) -> Iterator[Progress[list[tuple[str, RGB]]]]:
-    found = []
-    for path in paths:
-        try:
-            found.append((path, fitted_into(open_slide(path).thumbnail(), 2 * THUMBNAIL)))
-        except SlideError:
-            found.append((path, np.full((THUMBNAIL, THUMBNAIL, 3), 128, np.uint8)))
-        yield Progress("Reading thumbnails", len(found), len(paths), found)
