@@ -6,7 +6,7 @@ The commands read the names for their help, so nothing heavy is imported until i
 from functools import partial
 from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
-from stainshift.core.errors import OptionError, require_choice
+from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.stains.names import NORMALISERS
 
 if TYPE_CHECKING:
@@ -89,8 +89,10 @@ def fitter(
     """For many sources: the options are checked, and the reference or model is loaded, once.
     With histaugan, a `reference` is an image whose style is taken. Only it uses the `device`."""
     if require_choice("method", method, RESTAINERS) != "histaugan":
-        if any(option is not None for option in (gan, domain, attribute, seed)):
-            raise OptionError("--gan, --domain and --seed need --method histaugan.")
+        if any(value is not None for value in (gan, domain, attribute, seed)):
+            raise OptionError(
+                f"{option('gan')}, {option('domain')} and {option('seed')} are for HistAuGAN."
+            )
         return _normaliser(method, reference, white, **dose)
     from stainshift.histaugan.model import load_histaugan
     from stainshift.histaugan.styles import TYPICAL
@@ -99,7 +101,7 @@ def fitter(
     if white is not None:
         raise OptionError("The histaugan method takes no white point.")
     if isinstance(like, str) and like in model.domains:
-        raise OptionError(f"'{like}' is a domain of this HistAuGAN. Use --domain {like}.")
+        raise OptionError(f"'{like}' is a domain of this HistAuGAN. Give it as {option('domain')}.")
     return model.fitter(domain, TYPICAL if attribute is None else attribute, seed, like, **dose)
 
 
@@ -117,7 +119,7 @@ def _normaliser(
 
     require_choice("method", method, NORMALISERS)
     if reference is None:
-        raise OptionError(f"The {method} method needs a --reference.")
+        raise OptionError(f"The {method} method needs a {option('reference')}.")
     glass = None if white is None else tuple(np.resize(white, 3).astype(float).round().tolist())
     if glass and not all(1 <= level <= 255 for level in glass):
         raise OptionError(f"The white point must be from 1 to 255, not {glass}.")

@@ -177,3 +177,12 @@ def test_each_scene_is_restained_to_a_file_of_its_own(tmp_path):
     for path, scene in zip(written, scenes, strict=True):
         assert np.array_equal(levels_of(path)[0].rgb, scene)
     assert len(load_data(tmp_path / "in")) == 2
+
+
+def test_overwrite_spares_a_users_file_in_the_results_folder(tmp_path):
+    source = write_tiff(tmp_path / "in.tiff", RGB[400:700, 600:900])
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/in.tiff").write_text("mine")
+    [result] = stainshift.restain(source, tmp_path / "out", overwrite=True, **UNCHANGED)
+    assert (tmp_path / "out/in.tiff").read_text() == "mine"
+    assert np.array_equal(levels_of(result)[0].rgb, RGB[400:700, 600:900])

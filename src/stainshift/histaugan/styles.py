@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stainshift.core.errors import OptionError, require_choice
+from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.data.label_rules import name_key
 from stainshift.histaugan.config import ATTRIBUTES, GanConfig
 
@@ -37,7 +37,9 @@ class Style:
                 raise OptionError(f"The weight of domain '{name}' must be 0 or more, not {weight}.")
             weights[require_choice("domain", known.get(name_key(name), name), weights)] += weight
         if not (total := sum(weights.values())):
-            raise OptionError(f"Give a --domain with a weight above 0: {', '.join(weights)}.")
+            raise OptionError(
+                f"Give a {option('domain')} with a weight above 0: {', '.join(weights)}."
+            )
         if len(attribute) != ATTRIBUTES or not all(map(math.isfinite, attribute)):
             raise OptionError(f"An attribute is {ATTRIBUTES} numbers, not {attribute}.")
         return cls(tuple(each / total for each in weights.values()), tuple(map(float, attribute)))

@@ -14,22 +14,14 @@ from stainshift.core.errors import OptionError, StainError, StainShiftError, req
 from stainshift.core.identity import digest_of
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
+from stainshift.core.receipts import Name
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item, tags
+from stainshift.data.items import Item
 from stainshift.data.loading import Data, input_paths, load_data
-from stainshift.jobs.cohort_run import CohortRun, Job
-from stainshift.jobs.ledger import (
-    DONE,
-    FAILED,
-    INCOMPLETE,
-    SUMMARY,
-    Ledger,
-    NoLedger,
-    Row,
-    errors_of,
-    new_row,
-)
+from stainshift.jobs.cohort_run import CohortRun
+from stainshift.jobs.ledger import Job, Ledger, NoLedger
 from stainshift.jobs.restain_tasks import RestainTasks
+from stainshift.jobs.summary import DONE, FAILED, INCOMPLETE, Row, errors_of, new_row
 from stainshift.methods import MethodOptions, fitter
 from stainshift.models.references import reference_paths
 from stainshift.parallel.workers import Cluster, Steps, Workers
@@ -42,6 +34,7 @@ from stainshift.stains.fitter import Fitter
 from stainshift.stains.restainer import Restainer
 
 FORMATS = ("tiff", "ome.tiff", "ome.zarr")
+_REVISION = 2  # of how results are written
 _BLOCKS_PER_TASK = 16
 # Shares of the scanned area. Most of that is glass, so 2 % can be a tenth of the tissue.
 _MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.02, 0.3, 512
@@ -122,24 +115,18 @@ def iter_restain(
     if _is_one_file(out):
         ledger: Ledger = NoLedger(out.parent, output.overwrite)
     else:
-        require_not_input([out / SUMMARY], input_paths(data, items))
+        settings = "restain", tasks.identity(), output.quality
         # The OME files of 0.1.0 do not show right in QuPath, so they must not pass for finished.
-        revision = [2] * output.format.startswith("ome.")
-        settings = digest_of("restain", tasks.identity(), output.quality, *revision)
-        ledger = Ledger(out, settings, output.overwrite)
+        earlier = None if output.format.startswith("ome.") else digest_of(*settings)
+        ledger = Ledger(out, digest_of(*settings, _REVISION), output.overwrite, earlier)
+    ledger.require_table_apart(input_paths(data, items))
     # Earlier results in this folder are not input, even those that carry no record.
-    earlier = ledger.stems()
-    made = {(out / stem).resolve() for stem in earlier.values()}
+    made = ledger.results()
     items = [item for item in items if item.path.resolve() not in made] or items
-    own = {item.path.resolve() for item in items}
-    taken = [stem for path, stem in earlier.items() if path not in own]
-    targets = dict(zip(items, _targets(items, out, output, taken), strict=True))
+    names = dict(zip(items, _names(items, out, output), strict=True))
+    jobs = ledger.plan(fitted_together(items, fit_per), names.__getitem__)
     inputs = [*input_paths(data, items), *reference_paths(output.reference)]
-    require_not_input(targets.values(), inputs)
-    jobs = []
-    for group in fitted_together(items, fit_per):
-        paths = [targets[item] for item in group]
-        jobs.append(Job(group, [p.relative_to(ledger.folder).as_posix() for p in paths], paths))
+    require_not_input([path for job in jobs for path in job.outputs], inputs)
     is_alone = len(jobs) == 1 and cluster in (None, Cluster())
     yield from _RestainRun(ledger, tasks, is_alone).of(
         jobs, tasks, cluster, min(fit.gpu_count(), len(jobs))
@@ -170,16 +157,14 @@ def restain(
     rows = finish(iter_restain(data, items, fitter(method, **options), output, fit_per, cluster))
     if errors := errors_of(rows):
         raise StainError(" ".join(errors[:10]))
-    return [Path(out) if _is_one_file(Path(out)) else Path(out, row["stem"]) for row in rows]
+    return [Path(out) if _is_one_file(Path(out)) else Path(out, str(row["stem"])) for row in rows]
 
 
 def _is_one_file(out: Path) -> bool:
     return out.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES
 
 
-def _targets(
-    items: Sequence[Item], out: Path, output: RestainOutput, taken: list[str]
-) -> list[Path]:
+def _names(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Name]:
     """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format,
     except that a lossless JPEG is a PNG."""
     if output.quality is None and out.suffix.lower() in (".jpg", ".jpeg"):
@@ -188,7 +173,7 @@ def _targets(
     if _is_one_file(out):
         if len(items) > 1:
             raise OptionError(f"{out} names one file, but there are {len(items)} to write.")
-        return [out]
+        return [Name(out.name)]
     if out.suffix.lower() in SUFFIXES:
         raise OptionError(f"{out}: slides are written as .tiff, .ome.tiff or .ome.zarr.")
 
@@ -199,6 +184,5 @@ def _targets(
 
     sources = [Path(os.path.normpath(item.path)) for item in items]
     root = os.path.commonpath([path.parent for path in sources])
-    names = [(path.parent.relative_to(root) / slide_stem(path), ending(path)) for path in sources]
-    added = tags(items, [stem.as_posix() + end for stem, end in names], taken)
-    return [out / f"{stem}{tag}{end}" for (stem, end), tag in zip(names, added, strict=True)]
+    stems = [(path.parent.relative_to(root) / slide_stem(path)).as_posix() for path in sources]
+    return [Name(stem, ending(path)) for stem, path in zip(stems, sources, strict=True)]
