@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
-T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True)

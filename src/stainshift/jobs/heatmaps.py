@@ -171,7 +171,7 @@ def _digests(
     model: Classifier, settings: ScanSettings, mask: Path | None, shown_class: str | None
 ) -> tuple[str, str | None]:
     """Of the settings, and of what they were in 0.1.0, which had no choice of quality control."""
-    normalise, quality = settings.normalise, settings.quality
+    normalise, quality = resolved(settings.normalise, model), settings.quality
     # A restainer of the caller's own cannot be recognised again.
     stains = uuid4().hex if isinstance(normalise, Restainer) else describe(normalise)
     config, area = model.config.model_dump(mode="json"), settings.area and settings.area.wkt

@@ -232,10 +232,11 @@ class Ledger:
         # Version 1 kept no receipt of a failure, and had one row for all scenes of a file.
         listed = [item.path for job in jobs for item in job.items]
         names, files = {path.name for path in listed}, set(map(file_of, listed)) - set(listed)
+        with_scenes = {path.name for path in files}
         for row in rows:
             path = Path(str(row["path"]))
-            is_gone = path.name in names and not os.path.lexists(file_of(path))
-            if path in files or (is_gone and row["status"] in (WAITING, FAILED)):
+            is_listed = path.name in (names if row["status"] in (WAITING, FAILED) else with_scenes)
+            if path in files or (is_listed and not os.path.lexists(file_of(path))):
                 self._unwritten[os.path.realpath(path)] = None
 
     def _name(

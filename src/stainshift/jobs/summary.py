@@ -38,7 +38,7 @@ class _Record(BaseModel):
 
     format: Literal["table"] = "table"
     version: Version = 1
-    name: str = Field(SUMMARY, pattern=_NAMES)
+    name: str = Field(default=SUMMARY, pattern=_NAMES)
     digests: list[str] = []
 
 

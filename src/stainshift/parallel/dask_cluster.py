@@ -82,13 +82,13 @@ def connected(run: str, shared: object, where: str | WorkerProcesses) -> Iterato
                 f"The scheduler {address} cannot be used: {one_line(cause)}. It and its workers "
                 "need the same StainShift as this machine."
             ) from cause
-        if isinstance(where, str):
+        if isinstance(where, str) or isinstance(address, str):
             yield DaskExecutor(client, None)
             return
         stack.callback(where.close)
         where.join(
             _LOCAL_SETTINGS,
-            scheduler_ip=client.cluster.scheduler_address,
+            scheduler_ip=address.scheduler_address,
             security=client.security,
             nthreads=_threads_each(where),
             host="127.0.0.1",

@@ -14,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from stainshift.core.errors import JobError
 from stainshift.parallel.threads import ALLOCATOR
@@ -126,14 +127,13 @@ def serve(module: str) -> None:
     dask.config.set(config)
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
 
-    def warn_parent(message: Warning | str, category: type[Warning], *_: object) -> None:
-        event = {"message": pickle.dumps(str(message)), "category": pickle.dumps(category)}
+    def warn_parent(worker: Worker, text: object, category: type[Warning], *_: object) -> None:
+        event = {"message": pickle.dumps(str(text)), "category": pickle.dumps(category)}
         worker.log_event("warn", event)
 
     async def work() -> None:
-        nonlocal worker
         async with Worker(**options) as worker:
-            warnings.showwarning = warn_parent  # type: ignore[assignment]
+            warnings.showwarning = partial(warn_parent, worker)
             print(_JOINED.decode(), flush=True)
             await worker.finished()
 
@@ -144,7 +144,6 @@ def serve(module: str) -> None:
     # On Windows, loading a library hangs while another thread waits on the standard input.
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    worker: Worker
     threading.Thread(target=end_with_parent, daemon=True).start()
     asyncio.run(work())
     os._exit(0)  # A task may still be running.
