@@ -71,7 +71,7 @@ def test_another_model_or_setting_is_never_taken_for_finished(tmp_path, spotted,
         stainshift.heatmap_cohort(**usual | change)
 
 
-def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, cohort):
+def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, cohort, prepared):
     rows = [
         stainshift.heatmap_cohort(cohort / name, darkness_model(), tmp_path / "o", overwrite=True)
         for name in ("a", "b", "a")
@@ -79,7 +79,7 @@ def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, 
     assert rows[0] == rows[2] and rows[0][0]["stem"] == "x" != rows[1][0]["stem"]
 
 
-def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort):
+def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort, prepared):
     work = iter_cohort_heatmaps(cohort, darkness_model(), tmp_path / "out", ScanSettings())
     next(work), next(work)
     work.close()
@@ -166,7 +166,7 @@ def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, 
     assert len(digests) == 1
 
 
-def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command):
+def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command, prepared):
     (table := cohort / "t.csv").write_text("path,mpp,patient\na/x.tiff,40,1\nb/y.tiff,1,007\n")
     code, printed = command("heatmap", table, "--model", "demo", "--out", tmp_path / "out")
     rows = pd.read_csv(tmp_path / "out" / "slides.csv", dtype=str)

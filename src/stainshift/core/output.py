@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
-from stainshift.core.errors import OutputError, OutputExistsError
+from stainshift.core.errors import OutputError, OutputExistsError, option
 from stainshift.core.identity import file_of
 from stainshift.core.own_folders import is_own_folder
 
@@ -37,7 +37,9 @@ def require_free(path: Path, overwrite: bool) -> None:
     if path.is_dir() and not is_own_folder(path):
         raise OutputError(f"{path} is a folder that holds other files. Choose a new name.")
     if not overwrite:
-        raise OutputExistsError(f"{path} already exists. Choose another name, or use --overwrite.")
+        raise OutputExistsError(
+            f"{path} already exists. Choose another name, or use {option('overwrite')}."
+        )
 
 
 def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -9,6 +9,7 @@ def software() -> str:
     return f"napari-stainshift {version('napari-stainshift')}"
 
 
-def provenance(**facts: Any) -> dict[str, Any]:
+def provenance(**facts: object) -> dict[str, Any]:
+    """It goes into JSON, where each reader knows its own keys."""
     created = datetime.now(UTC).isoformat(timespec="seconds")
     return {"software": software(), "created": created, **facts}

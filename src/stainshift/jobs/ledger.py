@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stainshift.core.errors import OutputExistsError
+from stainshift.core.errors import OutputExistsError, option
 from stainshift.core.fingerprints import fingerprint
 from stainshift.core.identity import digest_of, file_of, file_state
 from stainshift.core.output import remove_drafts, require_not_input
@@ -144,7 +144,7 @@ class Ledger:
         ):
             return OutputExistsError(
                 f"{job.items[0].path} or its resolution has changed since {job.outputs[0]} was "
-                "made. To replace the results, use --overwrite."
+                f"made. To replace the results, use {option('overwrite')}."
             )
         return None
 

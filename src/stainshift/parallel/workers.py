@@ -11,7 +11,14 @@ from functools import partial
 from typing import Protocol, TypeVar
 from uuid import uuid4
 
-from stainshift.core.errors import JobError, ModelError, OptionError, SlideError, StainShiftError
+from stainshift.core.errors import (
+    JobError,
+    ModelError,
+    OptionError,
+    SlideError,
+    StainShiftError,
+    option,
+)
 from stainshift.parallel.processes import WorkerProcesses
 from stainshift.parallel.tasks import SHARED, run_task, unexpected
 from stainshift.parallel.threads import check_stop, core_count, torch_threads_kept
@@ -37,7 +44,9 @@ class Cluster:
 
     def __post_init__(self) -> None:
         if self.workers is not None and (self.workers < 1 or self.scheduler):
-            raise OptionError("--workers is at least 1, and does not go with --scheduler.")
+            raise OptionError(
+                f"{option('workers')} is at least 1, and does not go with {option('scheduler')}."
+            )
 
 
 class Executor(Protocol):

@@ -16,8 +16,9 @@ from pydantic import BaseModel, JsonValue
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
+from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.documents import read_document, up_to_version, write_document
-from stainshift.core.errors import ModelError, OutputError, OutputExistsError, one_line
+from stainshift.core.errors import ModelError, OutputError, OutputExistsError, one_line, option
 from stainshift.core.output import (
     OutputInUseError,
     atomic_output,
@@ -40,10 +41,15 @@ class _Description(BaseModel):
     version: Annotated[int, up_to_version(2)] = 2
     recipe: dict[str, JsonValue]
 
-    def matches(self, recipe: Mapping[str, JsonValue]) -> bool:
-        """The same slides give other patches than in version 1, which had no quality control."""
-        ignored = dict.fromkeys(["patches", "source", "target"] if self.version == 1 else [])
-        return self.recipe | ignored == dict(recipe) | ignored
+    def matches(self, recipe: Mapping[str, JsonValue], is_strict: bool) -> bool:
+        """The same slides give other patches than in version 1, which had no quality control.
+        It also left the default HistAuGAN unnamed."""
+        stored = dict(self.recipe)
+        if self.version == 1 and stored.get("gan", "") is None and recipe.get("gan") == DEFAULT_GAN:
+            stored["gan"] = DEFAULT_GAN
+        is_lenient = self.version == 1 and not is_strict
+        ignored = dict.fromkeys(["patches", "source", "target"] if is_lenient else [])
+        return stored | ignored == dict(recipe) | ignored
 
 
 class RunFolder:
@@ -80,12 +86,14 @@ class RunFolder:
     def _prepare(self, description: Path) -> None:
         remove_drafts(self.path)
         if self._checkpoint.exists():
-            if read_document(description, _Description, OutputError).matches(self._recipe):
+            if read_document(description, _Description, OutputError).matches(
+                self._recipe, self._overwrite
+            ):
                 return
             if not self._overwrite:
                 raise OutputExistsError(
                     f"{self.path} holds an unfinished run with other data or settings. Repeat that "
-                    "command to resume it, or use --overwrite to drop it."
+                    f"command to resume it, or use {option('overwrite')} to drop it."
                 )
         self._checkpoint.unlink(missing_ok=True)
         for old in (self.path / CURVES, *self.path.glob(f"{SAMPLES}/step-*.png")):
