@@ -37,17 +37,14 @@ def test_equal_models_rarely_differ_and_intervals_cover_the_truth(count, runs):
         if len(np.unique(model.truth)) == 2:
             found = [level.interval(model, name) for name in ("accuracy", "balanced_accuracy")]
             found.append(level.difference("balanced_accuracy")["interval"])
-            pairs = zip(found, truths, strict=True)
-            covered.append(
-                [ends[0] <= truth <= ends[1] if ends else np.nan for ends, truth in pairs]
-            )
+            covered.append([low <= x <= high for (low, high), x in zip(found, truths, strict=True)])
         gains = model.is_right.astype(int) - level.scores[1].is_right
         p_values.append((level.mcnemar()["p_value"], sign_flip_test(gains)))
-    coverage, given = np.nanmean(covered, axis=0), np.isfinite(covered).mean(axis=0)
+    coverage = np.mean(covered, axis=0)
     by_patient, by_patch = np.mean(np.array(p_values) < 0.05, axis=0)
-    print(f"\n{count}: {by_patient=:.3f} {by_patch=:.3f} {coverage.round(3)=} {given.round(2)=}")
+    print(f"\n{count}: {by_patient=:.3f} {by_patch=:.3f} {coverage.round(3)=}")
     assert by_patient < 0.08 and by_patch > 0.2
-    assert coverage.min() > 0.9 and given.min() > 0.6
+    assert coverage.min() > 0.9
     assert count < 50 or coverage.min() < 0.99
 
 
@@ -65,18 +62,20 @@ def test_too_few_patients_give_no_number(count):
     assert f"too few patients, {count} " in found["note"]
 
 
-def test_a_class_that_one_patient_holds_has_no_interval():
+def test_a_class_that_one_patient_holds_leaves_its_scores_open():
     truth = np.arange(80) // 75
     scores = Scores("ab", truth, np.eye(2)[np.where(np.arange(80) % 7, truth, 1 - truth)])
     found = Level([scores], np.arange(80) // 10).to_dict()
-    assert [name for name, ends in found["intervals"].items() if ends] == ["accuracy"]
-    assert "one patient outweighs" in found["note"]
+    intervals = found["intervals"]
+    assert np.ptp(intervals["accuracy"]) < 0.3 and np.ptp(intervals["balanced_accuracy"]) > 0.5
+    assert intervals["pr_auc"] is None and "one patient alone" in found["note"]
 
 
 def test_more_patches_of_the_same_patients_narrow_nothing():
     shares, patients = np.array([0.5, 0.6, 0.4, 0.7, 0.55, 0.9]), np.arange(6)
     many = Patients(patients.repeat(100)).mean_interval(shares.repeat(100))
-    assert many == pytest.approx(Patients(patients).mean_interval(shares))
+    assert many == pytest.approx(Patients(patients.repeat(10)).mean_interval(shares.repeat(10)))
+    assert np.ptp(many) > np.ptp(stats.t.interval(0.95, 5, scale=stats.sem(shares)))
 
 
 def test_patients_without_an_error_leave_room_for_others():

@@ -11,7 +11,6 @@ from scipy import stats
 from stainshift.data.label_rules import name_key
 
 MIN_PATIENTS = 6  # With fewer, even a win on every patient has p > 0.05.
-OUTWEIGHED = "one patient outweighs all the others"
 _MAX_JACKKNIFE_GROUPS = 50
 
 Interval = tuple[float, float]
@@ -56,13 +55,12 @@ class Patients:
         over `classes`, the class with the fewest patients limits what is known.
 
         The variance is a jackknife's. It sets the effective sample size of a Clopper-Pearson
-        interval (Korn and Graubard 1998). None also if one patient outweighs all the others.
+        interval (Korn and Graubard 1998). None also if some patient cannot be left out.
         """
         if self.shortfall:
             return None
         groups = np.unique(self.numbers, return_inverse=True)[1] % _MAX_JACKKNIFE_GROUPS
-        if (freedom := _degrees_of_freedom(groups, classes)) < 1:
-            return None
+        freedom = _degrees_of_freedom(groups, classes)
         values = [statistic(groups != group) for group in range(-1, groups.max() + 1)]
         if None in values:
             return None
@@ -74,7 +72,9 @@ class Patients:
             ends = share * (1 - unlike), share + unlike * (1 - share)
         else:
             widening = stats.t.ppf(0.975, freedom) / stats.norm.ppf(0.975)
-            size = share * (1 - share) / variance / widening**2
+            size = share * (1 - share) / variance
+            # Patients may agree by luck. A share is never better known than from independent rows.
+            size = (size if minimum else min(size, len(groups))) / widening**2
             right, wrong = size * share, size * (1 - share)
             ends = stats.beta.ppf((0.025, 0.975), (right, right + 1), (wrong + 1, wrong))
         low, high = (minimum + (1 - minimum) * float(end) for end in ends)
@@ -109,9 +109,7 @@ def _degrees_of_freedom(groups: NDArray[np.intp], classes: NDArray[np.intp] | No
         return float(len(members) ** 2 / np.sum(np.bincount(members) ** 2))
 
     if classes is None:
-        return effective(groups) - 1
+        return max(1, effective(groups) - 1)
     counts = np.array([effective(groups[classes == each]) for each in np.unique(classes)])
-    if counts.min() == 1:
-        return 0
-    joined = np.sum(1 / counts) ** 2 / np.sum(1 / counts**2 / (counts - 1))
+    joined = np.sum(1 / counts) ** 2 / np.sum(1 / counts**2 / np.maximum(1, counts - 1))
     return min(float(joined), float(groups.max()))

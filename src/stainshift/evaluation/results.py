@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.evaluation.by_patient import OUTWEIGHED, Interval, Mask, Patients, sign_flip_test
+from stainshift.evaluation.by_patient import Interval, Mask, Patients, sign_flip_test
 from stainshift.evaluation.metrics import METRICS, Scores
 
 
@@ -88,7 +88,7 @@ class Level:
         if patients.shortfall:
             note = f"No interval or test by patient: {patients.shortfall}."
         elif any(own.get(name) is not None and not own["intervals"][name] for name in METRICS):
-            note = f"Some intervals are missing: {OUTWEIGHED}, overall or in a class."
+            note = "Some intervals are missing, since a class comes from one patient alone."
         counts = {"count": len(self.patients), "patients": patients.count, "note": note}
         found = cast(LevelSummary, counts | own)
         if len(self.scores) > 1:

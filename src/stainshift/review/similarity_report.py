@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stainshift.core.errors import StudyError, one_line
-from stainshift.evaluation.by_patient import OUTWEIGHED
 from stainshift.methods import NORMALISERS
 from stainshift.reports.pages import embedded
 from stainshift.review.agreement import Agreement, between_raters
@@ -102,8 +101,7 @@ class SimilarityReport:
             row[name] = int(column.sum())
             row[f"{name}_share"] = float(shares.mean()) if graded else None
             row[f"{name}_from"], row[f"{name}_to"] = patients.mean_interval(shares) or (None, None)
-        note = None if row["high_from"] is not None else patients.shortfall or OUTWEIGHED
-        return row | self._medians(cases) | {"patients": patients.count, "note": note}
+        return row | self._medians(cases) | {"patients": patients.count, "note": patients.shortfall}
 
     def _medians(self, cases: list[int]) -> dict[str, float]:
         pairs = [self.key.pairs[case] for case in cases]
