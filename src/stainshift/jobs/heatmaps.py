@@ -17,7 +17,7 @@ from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
 from stainshift.data.items import Item
 from stainshift.data.loading import Data, input_paths, load_data
-from stainshift.data.masks import IMAGE_SUFFIXES, OUTLINE_SUFFIXES
+from stainshift.data.masks import SUFFIXES as MASK_SUFFIXES
 from stainshift.heatmaps.exports import export_paths, recognised
 from stainshift.heatmaps.scan import ScanSettings, filling
 from stainshift.jobs.cohort_run import CohortRun
@@ -50,7 +50,7 @@ class _HeatmapLedger(Ledger):
 
     def settings_of(self, items: Sequence[Item]) -> str:
         """Adding one slide's mask to the folder leaves the others finished."""
-        names = (f"{slide_stem(items[0].path)}{end}" for end in IMAGE_SUFFIXES + OUTLINE_SUFFIXES)
+        names = (f"{slide_stem(items[0].path)}{end}" for end in MASK_SUFFIXES)
         own = [content_digest(path) for name in names if (path := self.masks.get(name.casefold()))]
         return digest_of(super().settings_of(items), own)
 
