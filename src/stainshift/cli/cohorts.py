@@ -1,6 +1,6 @@
 """Commands that work through a cohort, where a bad slide does not stop the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from stainshift.cli.running import run
 from stainshift.domain_shift.spec import ShiftSpec
 from stainshift.jobs.background import Job
 from stainshift.jobs.spec import HeatmapSpec, RestainSpec
-from stainshift.jobs.summary import Row, errors_of, summary_path
+from stainshift.jobs.summary import summary_path
 from stainshift.parallel.processes import early_worker
 from stainshift.slides.formats import SUFFIXES
 
@@ -44,12 +44,10 @@ def heatmap(spec: HeatmapSpec) -> None:
 
 
 def restain(spec: RestainSpec) -> None:
-    from stainshift.jobs.restain import RestainOutput, iter_restain
+    from stainshift.jobs.restain import iter_restain
 
-    items, fit, quality = spec.load(spec.data), spec.fitter(), None if spec.lossless else 95
-    output = RestainOutput(spec.out, spec.format, quality, spec.overwrite, spec.reference)
-    rows = run(iter_restain(spec.data, items, fit, output, spec.fit_per, spec.cluster), spec)
-    if spec.fit_per == "slide" and any(row.get("fitted_with", 1) > 1 for row in rows):
+    rows = run(iter_restain(spec), spec)
+    if spec.fit_per == "slide" and any(row.get("fitted_with", 1) != 1 for row in rows):
         echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
     _end(rows, f"to {spec.out}.", spec.out)
 
@@ -67,9 +65,9 @@ def shift(spec: ShiftSpec) -> None:
     _end(rows, f"slides to {spec.out} and {table_beside(spec.out)}.", spec.out)
 
 
-def _end(rows: Sequence[Row], where: str, out: Path) -> None:
+def _end(rows: Sequence[Mapping[str, object]], where: str, out: Path) -> None:
     """Name each failed or incomplete slide, and let the exit status and the job say so."""
-    for error in (errors := errors_of(rows)):
+    for error in (errors := [row["error"] for row in rows if row["error"]]):
         echo(f"Error: {error}", err=True)
     if done := len(rows) - len(errors):
         echo(f"Wrote {done} of {len(rows)} {where}")

@@ -122,7 +122,7 @@ Domains = Annotated[
     dict[str, float] | str | None,
     Option(
         "Domains",
-        "A HistAuGAN domain. Give several to mix them.",
+        "A HistAuGAN domain to mix in.",
         metavar="NAME[=WEIGHT]",
         parse=domain_weights,
     ),

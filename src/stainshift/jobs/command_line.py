@@ -84,7 +84,9 @@ def _flag(name: str) -> str:
 def _parameter(field: Field) -> Parameter:
     option, names = field.option, _flag(field.flag)
     text = option.help + (f" One of: {', '.join(option.choices)}." if option.choices else "")
-    text += " It can be repeated." * (field.is_repeated and not option.is_argument)
+    text += " It can be repeated." * (
+        get_origin(field.kind) in (list, dict) and not option.is_argument
+    )
     if field.kind is bool and field.default is not False:
         names += f"/{_flag(f'no_{field.flag}')}"
     info = (

@@ -4,25 +4,23 @@ import itertools
 import os
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
 
-from stainshift.core.errors import OptionError, StainError, StainShiftError, require_choice
+from stainshift.core.errors import OptionError, StainError, StainShiftError
 from stainshift.core.identity import digest_of
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
 from stainshift.data.groups import fitted_together
 from stainshift.data.items import Item
-from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.data.loading import Data, input_paths
 from stainshift.jobs.cohort_run import CohortRun
 from stainshift.jobs.ledger import Job, Ledger, NoLedger
 from stainshift.jobs.restain_tasks import RestainTasks
+from stainshift.jobs.spec import RestainSpec
 from stainshift.jobs.summary import DONE, FAILED, INCOMPLETE, Row, errors_of, new_row
-from stainshift.methods import MethodOptions, fitter
 from stainshift.models.references import reference_paths
 from stainshift.parallel.workers import Cluster, Steps, Workers
 from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES
@@ -30,25 +28,12 @@ from stainshift.slides.geometry import Box
 from stainshift.slides.restain_record import Damage
 from stainshift.slides.slide import slide_stem
 from stainshift.slides.write import PYRAMID_SUFFIXES, Block, BlockWork, Spread
-from stainshift.stains.fitter import Fitter
 from stainshift.stains.restainer import Restainer
 
-FORMATS = ("tiff", "ome.tiff", "ome.zarr")
 _REVISION = 2  # of how results are written
 _BLOCKS_PER_TASK = 16
 # Shares of the scanned area. Most of that is glass, so 2 % can be a tenth of the tissue.
 _MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.02, 0.3, 512
-
-
-@dataclass(frozen=True)
-class RestainOutput:
-    """`format` is for the slides of a cohort; `quality` is JPEG's, and None is lossless."""
-
-    path: Path
-    format: str = "tiff"
-    quality: int | None = 95
-    overwrite: bool = False
-    reference: object = None  # only so that it is never replaced
 
 
 class _RestainRun(CohortRun):
@@ -101,60 +86,40 @@ def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:
     return blocks
 
 
-def iter_restain(
-    data: Data,
-    items: Sequence[Item],
-    fit: Fitter,
-    output: RestainOutput,
-    fit_per: str = "slide",
-    cluster: Cluster | None = None,
-) -> Iterator[Progress[list[Row]]]:
-    """The last result has a row for each of the `items` of `data`, whose `stem` is its new file.
+def iter_restain(spec: RestainSpec) -> Iterator[Progress[list[Row]]]:
+    """The last result has a row for each image, whose `stem` is its new file.
     A file that cannot be read or fitted does not stop the others."""
-    out, tasks = output.path.absolute(), RestainTasks(fit, output.quality)
+    items, fit, cluster = spec.load(spec.data), spec.fitter(), spec.cluster
+    out, tasks = spec.out.absolute(), RestainTasks(fit, spec.jpeg_quality)
     if _is_one_file(out):
-        ledger: Ledger = NoLedger(out.parent, output.overwrite)
+        ledger: Ledger = NoLedger(out.parent, spec.overwrite)
     else:
-        settings = "restain", tasks.identity(), output.quality
+        settings = "restain", tasks.identity(), spec.jpeg_quality
         # The OME files of 0.1.0 do not show right in QuPath, so they must not pass for finished.
-        earlier = None if output.format.startswith("ome.") else digest_of(*settings)
-        ledger = Ledger(out, digest_of(*settings, _REVISION), output.overwrite, earlier)
-    ledger.require_table_apart(input_paths(data, items))
+        earlier = None if spec.format.startswith("ome.") else digest_of(*settings)
+        ledger = Ledger(out, digest_of(*settings, _REVISION), spec.overwrite, earlier)
+    ledger.require_table_apart(input_paths(spec.data, items))
     # Earlier results in this folder are not input, even those that carry no record.
     made = ledger.results()
     items = [item for item in items if item.path.resolve() not in made] or items
-    names = dict(zip(items, _names(items, out, output), strict=True))
-    jobs = ledger.plan(fitted_together(items, fit_per), names.__getitem__)
-    inputs = [*input_paths(data, items), *reference_paths(output.reference)]
+    names = dict(zip(items, _names(items, out, spec), strict=True))
+    jobs = ledger.plan(fitted_together(items, spec.fit_per), names.__getitem__)
+    inputs = [*input_paths(spec.data, items), *reference_paths(spec.reference)]
     require_not_input([path for job in jobs for path in job.outputs], inputs)
-    is_alone = len(jobs) == 1 and cluster in (None, Cluster())
+    is_alone = len(jobs) == 1 and cluster == Cluster()
     yield from _RestainRun(ledger, tasks, is_alone).of(
         jobs, tasks, cluster, min(fit.gpu_count(), len(jobs))
     )
 
 
 def restain(
-    data: Data,
-    out: str | PathLike[str],
-    method: str = "macenko",
-    *,
-    mpp: float | None = None,
-    fit_per: str = "slide",
-    format: str = "tiff",
-    quality: int | None = 95,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    **options: Unpack[MethodOptions],
+    data: Data, out: str | PathLike[str], method: str = "macenko", **options: object
 ) -> list[Path]:
-    """Write `data` restained, and return the files. `options` are those of `fit_stain` or,
-    for histaugan, `gan`, `device` and those of its `fit`.
+    """Write `data` restained, and return the files. The options are the fields of `RestainSpec`.
 
     If some files fail, the others are written before the error is raised.
     """
-    output = RestainOutput(Path(out), format, quality, overwrite, options.get("reference"))
-    items, cluster = load_data(data, mpp), Cluster(scheduler, workers)
-    rows = finish(iter_restain(data, items, fitter(method, **options), output, fit_per, cluster))
+    rows = finish(iter_restain(RestainSpec.of(data=data, out=out, method=method, **options)))
     if errors := errors_of(rows):
         raise StainError(" ".join(errors[:10]))
     return [Path(out) if _is_one_file(Path(out)) else Path(out, str(row["stem"])) for row in rows]
@@ -164,12 +129,11 @@ def _is_one_file(out: Path) -> bool:
     return out.suffix.lower() in PICTURE_SUFFIXES + PYRAMID_SUFFIXES
 
 
-def _names(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Name]:
+def _names(items: Sequence[Item], out: Path, spec: RestainSpec) -> list[Name]:
     """One file, or a folder that mirrors the inputs' own. PNG and JPEG files keep their format,
     except that a lossless JPEG is a PNG."""
-    if output.quality is None and out.suffix.lower() in (".jpg", ".jpeg"):
+    if spec.jpeg_quality is None and out.suffix.lower() in (".jpg", ".jpeg"):
         raise OptionError(f"{out}: JPEG cannot be lossless. Use .png or .tiff.")
-    require_choice("format", output.format, FORMATS)
     if _is_one_file(out):
         if len(items) > 1:
             raise OptionError(f"{out} names one file, but there are {len(items)} to write.")
@@ -179,8 +143,8 @@ def _names(items: Sequence[Item], out: Path, output: RestainOutput) -> list[Name
 
     def ending(path: Path) -> str:
         if path.suffix.lower() not in PICTURE_SUFFIXES:
-            return f".{output.format}"
-        return path.suffix if output.quality else ".png"
+            return f".{spec.format}"
+        return path.suffix if spec.jpeg_quality else ".png"
 
     sources = [Path(os.path.normpath(item.path)) for item in items]
     root = os.path.commonpath([path.parent for path in sources])

@@ -84,6 +84,10 @@ class RestainSpec(Dosed, ReadsData, OnCluster):
     device: Device = "auto"
     overwrite: Overwrite = False
 
+    @property
+    def jpeg_quality(self) -> int | None:
+        return None if self.lossless else self.quality
+
     def check(self) -> None:
         self.load(self.data)
         self.fitter()
