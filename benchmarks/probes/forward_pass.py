@@ -13,7 +13,7 @@ from stainshift.models.catalogue import find_classifier
 from stainshift.models.fusion import optimised
 from stainshift.models.networks import create_network, is_backbone, load_network
 
-BATCHES, ROUNDS, TURN_SECONDS = (1, 4, 8, 16), 9, 0.1
+BATCHES, ROUNDS, TURN_SECONDS = (4, 8, 16, 24), 9, 0.1
 ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
 
 

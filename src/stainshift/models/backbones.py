@@ -7,6 +7,8 @@ from pathlib import Path
 
 from torch import nn
 
+from stainshift.core.errors import option
+
 # timm imports torchvision, which imports Triton if it is installed. Triton carries an LLVM of its
 # own, and crashes the process if Mesa's OpenGL has already loaded another. torch does without it.
 _LOADED = Path("/proc/self/maps")
@@ -31,7 +33,7 @@ def register_untrained(
 
     def create(pretrained: bool = False, num_classes: int = 2, **_: object) -> nn.Module:
         if pretrained:
-            raise ValueError("it has no pretrained weights; use --no-pretrained")
+            raise ValueError(f"it has no pretrained weights; use {option('no_pretrained')}")
         network = build(num_classes)
         network.pretrained_cfg = timm.models.get_pretrained_cfg(name).to_dict()
         return network

@@ -39,7 +39,7 @@ class _NormalizeArguments(BaseModel, extra="forbid", allow_inf_nan=False):
 
     @field_validator("mean", "std", mode="before")
     @classmethod
-    def _for_each_colour(cls, given: Any) -> tuple[Any, ...]:
+    def _for_each_colour(cls, given: object) -> tuple[object, ...]:
         """torchvision applies a single value to all three."""
         values = tuple(given) if isinstance(given, list | tuple) else (given,)
         return values * 3 if len(values) == 1 else values
@@ -68,6 +68,7 @@ class ModelContext(BaseModel):
     appearance: Appearance | None = None
     labels: LabelRules = LabelRules()
     ensemble: Ensemble | None = None
+    # Records for people to read, whose fields depend on the method and the release.
     adaptation: dict[str, Any] = {}
     training: dict[str, Any] = {}
 

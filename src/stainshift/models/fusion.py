@@ -1,81 +1,111 @@
 """Rewriting a network so that it gives the same answers sooner."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import torch
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch import Tensor, fx, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from stainshift.models.backbones import timm
-from stainshift.models.onednn import pack_convolutions
+from stainshift.models.onednn import PackedConv, can_absorb, can_pack
 from stainshift.models.scripted import ScriptedNetwork
+from stainshift.models.tracing import traced
 from stainshift.models.winograd import use_winograd
-from stainshift.parallel.devices import native_reduced_precision
+from stainshift.parallel.devices import using
+
+Network = Callable[[Tensor], Tensor]
+
+# As shares of the largest output. 16 bits are checked for mistakes, not for their rounding.
+_FLOAT32_TOLERANCE, _REDUCED_TOLERANCE = 1e-4, 0.25
 
 
+@torch.no_grad()
 def optimised(
     network: nn.Module, input_size: tuple[int, int], device: torch.device, dtype: torch.dtype
-) -> Callable[[Tensor], Tensor]:
-    """A copy for inference alone, which takes channels-last images of that device and type."""
-    probe = torch.randn(1, 3, *input_size, generator=torch.Generator().manual_seed(0))
-    is_cpu = device.type == "cpu"
-    result = fused(network, probe, is_cpu and dtype == torch.float32)
-    for module in list(result.modules()):
-        if isinstance(module, ScriptedNetwork) and not is_cpu:
-            module.load_on(device)
-    result.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if is_cpu and str(dtype) in ("torch.float32", f"torch.{native_reduced_precision(device)}"):
-        pack_convolutions(result)
-    return result
+) -> Network:
+    """A copy for inference alone, which takes channels-last images of that device and type.
 
-
-def fused(network: nn.Module, probe: Tensor, winograd: bool = False) -> nn.Module:
-    """A copy with batch norms folded into their convolutions, if that leaves its answers alone.
-
-    Which layer feeds which is seen by running `probe`, so any backbone will do. `winograd`
-    binds the copy to float32 on a CPU.
+    It is a plain copy if the network cannot be traced, or if rewriting would change its answers.
     """
-    if any(isinstance(module, torch.jit.ScriptModule) for module in network.modules()):
-        return copy.deepcopy(network)
-    folded = copy.deepcopy(network)
-    with torch.no_grad():
-        expected, pairs = _trace_pairs(folded, probe)
-        for convolution, name in pairs:
-            _fold(folded, convolution, name)
-        if winograd:
-            use_winograd(folded)
-        # A skip connection that leaves between a convolution and its norm would be changed.
-        is_same = torch.allclose(folded(probe), expected, rtol=1e-3, atol=1e-3)
-    return folded if is_same else copy.deepcopy(network)
+    with using(device):
+        plain = _moved(copy.deepcopy(network).eval(), device, dtype)
+        if not any(isinstance(layer, nn.Conv2d) for layer in network.modules()):
+            return plain
+        probe = torch.randn(1, 3, *input_size, generator=torch.Generator().manual_seed(0))
+        probe = probe.to(device, dtype, memory_format=torch.channels_last)
+        tolerance = _FLOAT32_TOLERANCE if dtype == torch.float32 else _REDUCED_TOLERANCE
+        with suppress(Exception):  # Tracing runs the network's own code on stand-ins for tensors.
+            expected, fast = plain(probe), _rewritten(network, device, dtype)
+            if (fast(probe) - expected).abs().max() <= tolerance * expected.abs().max():
+                return fast
+        return plain
 
 
-def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[nn.Conv2d, str]]]:
-    names = {module: name for name, module in network.named_modules()}
-    last: list[Any] = [None, None]
-    pairs: dict[str, nn.Conv2d] = {}
-
-    def remember(convolution: nn.Module, _: Any, output: Tensor) -> None:
-        last[:] = convolution, output
-
-    def match(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        if inputs[0] is last[1]:
-            pairs[names[norm]] = last[0]
-
-    hooks = [m.register_forward_hook(remember) for m in names if isinstance(m, nn.Conv2d)]
-    norms = [m for m in names if type(m) in (nn.BatchNorm2d, timm.layers.BatchNormAct2d)]
-    hooks += [norm.register_forward_pre_hook(match) for norm in norms]
-    output = network(probe)
-    for hook in hooks:
-        hook.remove()
-    return output, [(convolution, name) for name, convolution in pairs.items()]
+def _moved(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    for module in list(network.modules()):
+        if isinstance(module, ScriptedNetwork) and device.type != "cpu":
+            module.load_on(device)
+    return network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def _fold(network: nn.Module, convolution: nn.Conv2d, name: str) -> None:
-    norm: Any = network.get_submodule(name)
-    convolution.weight, convolution.bias = fuse_conv_bn_weights(
-        *(convolution.weight, convolution.bias),
-        *(norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias),
-    )
-    network.set_submodule(name, getattr(norm, "act", nn.Identity()))
+def _rewritten(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Network:
+    network = copy.deepcopy(network).eval()
+    uses_own_kernels = (device.type, dtype) == ("cpu", torch.float32)
+    if uses_own_kernels:
+        from stainshift.models.mobile_blocks import use_mobile_blocks  # numba is slow to start.
+
+        use_mobile_blocks(network)
+    graph = traced(network)
+    _fold_norms(graph)
+    graph.delete_all_unused_submodules()
+    _moved(graph, device, dtype)
+    if uses_own_kernels:
+        use_winograd(graph)
+    if device.type == "cpu":
+        _pack_convolutions(graph)
+    graph.recompile()
+    return graph.forward
+
+
+def _fold_norms(graph: fx.GraphModule) -> None:
+    for node, layer, user, following in _layers(graph):
+        is_linear = type(layer) in (nn.Conv2d, timm.layers.Conv2dSame)
+        if user and is_linear and type(following) is nn.BatchNorm2d:
+            setattr(graph, str(node.target), fuse_conv_bn_eval(layer, following))
+            _merge(user, node)
+
+
+def _pack_convolutions(graph: fx.GraphModule) -> None:
+    for node, layer, user, following in _layers(graph):
+        if not can_pack(layer):
+            continue
+        activation = following if can_absorb(following) else None
+        setattr(graph, str(node.target), PackedConv(layer, activation))
+        if user and activation:
+            _merge(user, node)
+        elif user and user.target is operator.add and len(user.all_input_nodes) == 2:
+            user.prepend(node)  # The skip connection may be computed after the convolution.
+            node.args += tuple(each for each in user.all_input_nodes if each is not node)
+            _merge(user, node)
+
+
+def _layers(
+    graph: fx.GraphModule,
+) -> Iterator[tuple[fx.Node, nn.Conv2d, fx.Node | None, nn.Module | None]]:
+    """Each convolution, with the step and the layer that alone take its output, if there are."""
+
+    def layer_of(node: fx.Node | None) -> nn.Module | None:
+        return getattr(graph, str(node.target)) if node and node.op == "call_module" else None
+
+    for node in list(graph.graph.nodes):
+        if isinstance(layer := layer_of(node), nn.Conv2d):
+            user = next(iter(node.users)) if len(node.users) == 1 else None
+            yield node, layer, user, layer_of(user)
+
+
+def _merge(step: fx.Node, into: fx.Node) -> None:
+    step.replace_all_uses_with(into)
+    step.graph.erase_node(step)

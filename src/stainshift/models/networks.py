@@ -1,16 +1,15 @@
 """Building a classifier's network, and loading its weights without running any of its code."""
 
 import re
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypedDict, cast
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from stainshift.core.errors import ModelError, UntrustedModelError, one_line
+from stainshift.core.errors import ModelError, UntrustedModelError, one_line, option
 from stainshift.models import alexnet, zoo_backbones  # noqa: F401 (they add themselves to timm)
 from stainshift.models.backbones import timm
 from stainshift.models.config import ModelConfig
@@ -21,26 +20,38 @@ TORCHSCRIPT = "torchscript_model.pt"
 _WRAPPERS = re.compile(r"(?<![^.])(module|model|_orig_mod)\.")
 
 
+class Backbone(Protocol):
+    def get_classifier(self) -> nn.Module | tuple[nn.Module, ...]: ...
+
+
+class UsualInput(TypedDict):
+    """From timm's record of a backbone."""
+
+    input_size: tuple[int, int, int]
+    fixed_input_size: bool
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
 def is_backbone(architecture: str) -> bool:
     # timm takes "hf-hub:..." as an order to download.
     return ":" not in architecture and bool(timm.is_model(architecture))
 
 
-def usual_input(architecture: str) -> dict[str, Any]:
-    """timm's record of what a backbone takes: `input_size`, `mean`, `std` and more."""
+def usual_input(architecture: str) -> UsualInput:
     try:
         known = timm.models.get_pretrained_cfg(architecture) if is_backbone(architecture) else None
     except RuntimeError as cause:
         raise ModelError(f"'{architecture}' cannot be set up: {one_line(cause)}.") from cause
     if known is None:
         raise ModelError(f"'{architecture}' is not the name of a timm backbone.")
-    return dict(known.to_dict())
+    return cast(UsualInput, known.to_dict())
 
 
 def fixed_input_side(architecture: str) -> int | None:
     """The only input size that this backbone takes, if it is bound to one."""
     usual = usual_input(architecture)
-    return int(usual["input_size"][-1]) if usual["fixed_input_size"] else None
+    return usual["input_size"][-1] if usual["fixed_input_size"] else None
 
 
 def create_network(architecture: str, classes: int, pretrained: bool = False) -> nn.Module:
@@ -69,7 +80,7 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
     if not trust:
         raise UntrustedModelError(
             f"{files.place} can only be run from its {TORCHSCRIPT}, which is program code: "
-            f"{problem}. If you trust its source, use --trust."
+            f"{problem}. If you trust its source, use {option('trust')}."
         )
     try:
         return load_scripted(script.read_bytes(), config.input_size, config.num_classes), script
@@ -89,21 +100,16 @@ def _without_prefixes(weights: dict[str, Tensor], network: nn.Module) -> dict[st
     return renamed if len(renamed) == len(weights) else weights
 
 
-def load_script(source: Any) -> nn.Module:
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return torch.jit.load(source, map_location="cpu").eval()
-
-
-def features_and_logits(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def features_and_logits(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The features are what a timm backbone's last layer is given. One thread at a time."""
-    given, heads = [], network.get_classifier()
+    given, heads = [], cast(Backbone, network).get_classifier()
     head = heads[0] if isinstance(heads, tuple) else heads
     with head.register_forward_pre_hook(lambda _, values: given.append(values[0])):
         logits = network(inputs)
     return given[0].mean((2, 3)) if given[0].ndim == 4 else given[0], logits
 
 
-def standardised(images: torch.Tensor, config: ModelConfig) -> torch.Tensor:
+def standardised(images: Tensor, config: ModelConfig) -> Tensor:
     """(N, 3, H, W) images, uint8 or from 0 to 1, as the network expects them."""
     mean, std = (torch.tensor(v, device=images.device).view(3, 1, 1) for v in config.mean_and_std)
     top = 255 if images.dtype == torch.uint8 else 1

@@ -1,42 +1,101 @@
-"""Convolutions whose weights are laid out once for the CPU, and not anew at every call.
+"""Convolutions for inference on a CPU, through the operators that torch's own compiler uses.
 
-These are the operators that torch's own compiler uses. Its public ones cannot keep the layout.
+Unlike the public ones, they keep the weights' layout between calls, and apply an activation or
+add a skip connection while the result is still in registers. They are private, so all use of them
+is behind `is_available`.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor, nn
 
+from stainshift.parallel.devices import native_reduced_precision
+
 _REMEMBERED_SIZES = 256
-_IS_AVAILABLE = (
-    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-)
+_NEGLIGIBLE_WEIGHT = 1e-15
+_ACTIVATIONS: dict[type[nn.Module], tuple[str, list[float], str]] = {
+    nn.Identity: ("none", [], ""),
+    nn.ReLU: ("relu", [], ""),
+    nn.ReLU6: ("hardtanh", [0, 6], ""),
+    nn.Hardswish: ("hardswish", [], ""),
+    nn.Hardsigmoid: ("hardsigmoid", [], ""),
+    nn.SiLU: ("swish", [], ""),
+    nn.Sigmoid: ("sigmoid", [], ""),
+}
 
 
-def convolver(weight: Tensor, bias: Tensor | None, *shape: Any) -> Callable[[Tensor], Tensor]:
-    """`shape` is the padding, stride, dilation and groups. Images are channels-last."""
-    padding, stride, *rest = shape
-    if not _IS_AVAILABLE:
-        return lambda images: nn.functional.conv2d(images, weight, bias, stride, padding, *rest)
-    ops, layouts = torch.ops.mkldnn, dict[bytes, Tensor]()
+class PackedConv(nn.Module):
+    """It adds `skip`, or else applies the activation. It cannot be trained, copied or moved."""
 
-    @lru_cache(_REMEMBERED_SIZES)
-    def packed(size: torch.Size) -> Tensor:
-        """The best layout depends on the input's size, and a wrong one is ten times slower."""
-        found = ops._reorder_convolution_weight(weight, *shape, size)
-        return layouts.setdefault(ops._get_mkldnn_serialized_md(found).numpy().tobytes(), found)
+    def __init__(self, convolution: nn.Conv2d, activation: nn.Module | None = None) -> None:
+        super().__init__()
+        weight, layouts = without_denormals(convolution.weight.detach()), dict[bytes, Tensor]()
+        shape = convolution.padding, convolution.stride, convolution.dilation, convolution.groups
 
-    return lambda images: ops._convolution_pointwise(
-        images, packed(images.shape), bias, *shape, "none", [], ""
+        @lru_cache(_REMEMBERED_SIZES)
+        def packed(size: torch.Size) -> Tensor:
+            """The best layout depends on the input's size, and a wrong one is ten times slower."""
+            found = torch.ops.mkldnn._reorder_convolution_weight(weight, *shape, size)
+            layout = torch.ops.mkldnn._get_mkldnn_serialized_md(found).numpy().tobytes()
+            return layouts.setdefault(layout, found)
+
+        self._packed, self._settings = packed, (convolution.bias, *shape)
+        self._is_pointwise = (convolution.kernel_size, *shape[:2]) == ((1, 1), (0, 0), (1, 1))
+        self._activation = _ACTIVATIONS[type(activation or nn.Identity())]
+
+    def forward(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
+        if self._is_pointwise and skip is None and images.shape[2:] == (1, 1) and len(images) > 1:
+            # As pixels of one image, pooled features share one pass over the weights.
+            return self.forward(images.transpose(0, 2)).transpose(0, 2)
+        convolve, weight = torch.ops.mkldnn._convolution_pointwise, self._packed(images.shape)
+        if skip is None:
+            return convolve.default(images, weight, *self._settings, *self._activation)
+        return convolve.binary(images, skip, weight, *self._settings, "add", None, None, [], None)
+
+
+def can_pack(layer: object) -> bool:
+    return (
+        type(layer) is nn.Conv2d
+        and layer.padding_mode == "zeros"
+        and not isinstance(layer.padding, str)
+        and is_available(layer.weight.dtype)
     )
 
 
-def pack_convolutions(network: nn.Module) -> None:
-    """For inference only. The network can then no longer be copied or moved."""
-    for each in network.modules():
-        if type(each) is nn.Conv2d and each.padding_mode == "zeros" and type(each.padding) is tuple:
-            shape = each.padding, each.stride, each.dilation, each.groups
-            each.forward = convolver(each.weight.detach(), each.bias, *shape)  # type: ignore[assignment, method-assign]
+def can_absorb(activation: object) -> bool:
+    return type(activation) in _ACTIVATIONS
+
+
+@cache
+def is_available(dtype: torch.dtype) -> bool:
+    """Whether the operators are there, fast for this type, and right."""
+    try:
+        native = "torch.float32", f"torch.{native_reduced_precision(torch.device('cpu'))}"
+        is_fast = str(dtype) in native and "AVX" in torch.backends.cpu.get_cpu_capability()
+        return is_fast and _gives_right_answers(dtype)
+    except Exception:  # What is private can change in any way.
+        return False
+
+
+@torch.no_grad()
+def _gives_right_answers(dtype: torch.dtype) -> bool:
+    images = torch.arange(256).sin().view(1, 4, 8, 8).to(dtype, memory_format=torch.channels_last)
+    plain = pointwise(images.reshape(-1)[:16].view(4, 4))
+    packed, expected = PackedConv(plain, nn.ReLU()), plain(images)
+    pairs = (packed(images), expected.relu()), (packed(images, images), expected + images)
+    return all(torch.allclose(*pair, atol=0.05) for pair in pairs)
+
+
+def without_denormals(weights: Tensor) -> Tensor:
+    """A dead channel's tiny weights lead to denormal numbers, on which a CPU is very slow."""
+    return nn.functional.hardshrink(weights, _NEGLIGIBLE_WEIGHT)
+
+
+def pointwise(weight: Tensor, groups: int = 1) -> nn.Conv2d:
+    """The 1 x 1 convolution with these (outputs, inputs of a group) weights."""
+    layer = nn.Conv2d(
+        groups * weight.shape[1], len(weight), 1, groups=groups, bias=False, device="meta"
+    )
+    layer.weight = nn.Parameter(weight[..., None, None], requires_grad=False)
+    return layer

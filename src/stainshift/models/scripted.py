@@ -1,5 +1,6 @@
 """A TorchScript model as an ordinary network that gives logits, whatever its last step."""
 
+import hashlib
 import warnings
 from collections.abc import Iterator
 from io import BytesIO
@@ -28,6 +29,10 @@ class ScriptedNetwork(nn.Module):
 
     def __reduce__(self) -> tuple[type, tuple[bytes, int, Ending]]:
         return ScriptedNetwork, (self.archive, self.position, self.ending)
+
+    def extra_repr(self) -> str:
+        """Neither its code nor frozen weights show in a state dict."""
+        return f"sha256={hashlib.sha256(self.archive).hexdigest()}, ending={self.ending}"
 
     def load_on(self, device: torch.device) -> None:
         """Unlike `to`, this also moves the weights that freezing has made constants."""
@@ -121,7 +126,7 @@ def _tensors(output: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
 
 def _forbid_tf32(graph: torch.Graph) -> None:
     """Tracing writes cuDNN's flag into each convolution, where no later setting reaches it."""
-    for node in graph.findAllNodes("aten::_convolution"):
+    for node in graph.findAllNodes("aten::_convolution"):  # type: ignore[attr-defined]
         if node.inputsSize() > _ALLOW_TF32:
             with graph.insert_point_guard(node):
-                node.replaceInput(_ALLOW_TF32, graph.insertConstant(False))
+                node.replaceInput(_ALLOW_TF32, graph.insertConstant(False))  # type: ignore[attr-defined]

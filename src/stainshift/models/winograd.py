@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stainshift.models.onednn import convolver
+from stainshift.models.onednn import PackedConv, can_pack, pointwise
 
 _MIN_CHANNELS = 64
 # Transformed weights are four times as large. Wider layers would cost more than they save.
@@ -26,9 +26,10 @@ class WinogradConv(nn.Module):
         super().__init__()
         g = torch.from_numpy(_WEIGHT_TRANSFORM).float()
         weights = torch.kron(g, g) @ convolution.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)
-        weights = weights.view(36, convolution.in_channels, -1).mT.flatten(0, 1)[..., None, None]
+        weights = weights.view(36, convolution.in_channels, -1).mT.flatten(0, 1)
         # The 36 products as one grouped convolution: torch.bmm is far slower on some CPUs.
-        self._multiply = convolver(weights, None, (0, 0), (1, 1), (1, 1), 36)
+        multiply = pointwise(weights, groups=36)
+        self._multiply = PackedConv(multiply) if can_pack(multiply) else multiply
         bias = (
             torch.zeros(convolution.out_channels) if convolution.bias is None else convolution.bias
         )

@@ -1,9 +1,11 @@
 """The tile transforms of `winograd`. Channels are the innermost loop, so they vectorise."""
 
-from typing import Any
-
 import numba
 import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Rows = tuple[Floats, ...]
 
 _TWO, _FOUR, _FIVE, _EIGHT = (np.float32(value) for value in (2, 4, 5, 8))
 
@@ -11,7 +13,7 @@ _kernel = numba.njit(cache=True, nogil=True, fastmath=True)
 
 
 @_kernel
-def _spread(d: Any, out: Any) -> None:
+def _spread(d: Rows, out: Rows) -> None:
     """Six rows in, six out."""
     for c in range(len(d[0])):
         even, odd = d[4][c] - _FOUR * d[2][c], d[3][c] - _FOUR * d[1][c]
@@ -26,7 +28,7 @@ def _spread(d: Any, out: Any) -> None:
 
 
 @_kernel
-def _gather(m: Any, out: Any) -> None:
+def _gather(m: Rows, out: Rows) -> None:
     """Six rows in, four out."""
     for c in range(len(m[0])):
         near, far = m[1][c] + m[2][c], m[3][c] + m[4][c]
@@ -39,7 +41,7 @@ def _gather(m: Any, out: Any) -> None:
 
 
 @_kernel
-def transform_inputs(images: Any, tiles: Any, first: int, reflect: bool) -> None:
+def transform_inputs(images: Floats, tiles: Floats, first: int, reflect: bool) -> None:
     """(N, H, W, C) to (tiles, 36, C), for as many rows of tiles as fit, from row `first` on."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4
@@ -79,7 +81,7 @@ def transform_inputs(images: Any, tiles: Any, first: int, reflect: bool) -> None
 
 
 @_kernel
-def transform_outputs(tiles: Any, bias: Any, images: Any, first: int) -> None:
+def transform_outputs(tiles: Floats, bias: Floats, images: Floats, first: int) -> None:
     """(tiles, 36, C) to (N, H, W, C)."""
     count, height, width, channels = images.shape
     down, across = (height + 3) // 4, (width + 3) // 4

@@ -134,7 +134,9 @@ def native_reduced_precision(device: torch.device) -> str | None:
         return "float16" if torch.cuda.get_device_capability(device)[0] >= 7 else None
     if device.type == "mps":
         return "float16"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else None
+    with suppress(AttributeError, RuntimeError):  # This is private, and may go.
+        return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else None
+    return None
 
 
 def batch_pixels(device: torch.device) -> int:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from os import cpu_count
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 import torch
 from threadpoolctl import ThreadpoolController, threadpool_limits
@@ -32,7 +32,7 @@ def sharing_cores(
     @wraps(work)
     def limited(*given: Arguments.args, **named: Arguments.kwargs) -> Generator[Step, None, Result]:
         with _thread_limit(core_count()), _no_spinning_while_busy():
-            return (yield from work(*given, **named))
+            return (yield from cast(Generator[Step, None, Result], work(*given, **named)))
 
     return limited
 

@@ -5,15 +5,18 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from stainshift.core.errors import ModelError
+from stainshift.core.errors import ModelError, option
 from stainshift.core.progress import Progress
 from stainshift.parallel.devices import is_out_of_memory, random_generators, release_memory
 from stainshift.training.runs import Losses, RunFolder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 CHECKPOINT_SECONDS = 60
 _CURVE_SECONDS = 2
@@ -41,8 +44,8 @@ class Trainee(ABC):
         """Whether to stop early."""
         return False
 
-    def samples(self) -> Any:
-        """A matplotlib figure of what it can do so far, if there is anything to see."""
+    def samples(self) -> "Figure | None":
+        """A figure of what it can do so far, if there is anything to see."""
         return None
 
 
@@ -78,7 +81,9 @@ def run_steps(
             with seeded(seed, index):
                 losses = trainee.step(index)
             if not all(map(math.isfinite, losses.values())):
-                raise ModelError(f"Training diverged at step {index + 1}. Try another --seed.")
+                raise ModelError(
+                    f"Training diverged at step {index + 1}. Try another {option('seed')}."
+                )
             history.append(losses)
             if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 run.save(trainee.networks, trainee.optimisers, history)
@@ -101,7 +106,7 @@ def run_steps(
         if not is_out_of_memory(cause):
             raise
         raise ModelError(
-            f"{trainee.device} ran out of memory. Use a smaller --batch-size."
+            f"{trainee.device} ran out of memory. Use a smaller {option('batch_size')}."
         ) from cause
     finally:
         release_memory(trainee.device)
