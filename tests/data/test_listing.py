@@ -1,7 +1,10 @@
 import pytest
+from PIL import Image
 from support import PINK, filled, write_tiff
 
+import stainshift
 from stainshift import StainShiftError, load_data
+from stainshift.core.identity import FIGURE_MARK
 
 
 def names(data):
@@ -9,7 +12,7 @@ def names(data):
 
 
 def table(folder, text):
-    (folder / "t.csv").write_text(text)
+    (folder / "t.csv").write_text(text, "utf-8")
     return folder / "t.csv"
 
 
@@ -78,3 +81,20 @@ def test_pictures_of_runs_and_studies_count_only_when_their_folder_is_named(fold
     (folder / "out" / marker).touch()
     (folder / "out" / "pictures" / "1.png").touch()
     assert (names(folder), names(folder / "out")) == (["known.tif", "unknown.tif"], ["1.png"])
+
+
+def test_restained_files_are_input_only_where_they_are_named(folder, tmp_path):
+    stainshift.write_synthetic_slide(tmp_path / "elsewhere.tif", 400, 400)
+    (made,) = stainshift.restain(tmp_path / "elsewhere.tif", folder / "out", reference="centre-0")
+    assert names(folder) == ["known.tif", "unknown.tif"]
+    assert names(folder / "out") == names(made) == [made.name]
+
+
+def test_a_figure_is_no_tile(folder):
+    Image.new("RGB", (9, 9)).save(folder / "figure.jpg", comment=FIGURE_MARK)
+    assert names(folder) == ["known.tif", "unknown.tif"]
+
+
+def test_a_table_may_have_rules_and_units(folder):
+    rows = table(folder, "path,mpp\n---,---\na.tif,0.5 µm/px\nb.tif,\uff10.25\n```\n")
+    assert [item.mpp for item in load_data(rows)] == [0.5, 0.25]

@@ -211,6 +211,7 @@ def write_jpeg_xr_czi(path, rgb):
         file.write(bgr := rgb[..., ::-1].copy(), location=(-700, 300))
         file.write_metadata(scale_x=5e-7, scale_y=5e-7)
     data, stream = bytearray(path.read_bytes()), imagecodecs.jpegxr_encode(rgb, 1.0)
+    stream = stream.replace(b"\x8d\xc9\x0d", b"\x8d\xc9\x0c", 1)  # Its pixel format is BGR.
     start, block = data.index(bgr.tobytes()), data.index(b"ZISRAWSUBBLOCK") + 32
     data[start : start + len(stream)] = stream
     struct.pack_into("<q", data, block + 8, len(stream))
@@ -224,7 +225,7 @@ def test_czi_in_jpeg_xr_is_read_or_refused_with_the_cure(tmp_path, monkeypatch):
     rgb = np.tile(TISSUE, (1, 5, 1))[:, :1201]
     slide = open_slide(path := write_jpeg_xr_czi(tmp_path / "a.czi", rgb))
     assert slide.mpp == 0.5 and np.array_equal(whole(slide), rgb)
-    assert difference(whole(slide, 1)[:, :300], rgb[2::4, 2::4]) < 8 and not slide.damaged
+    assert difference(whole(slide, 1)[:, :300], rgb[::4, :1200:4]) < 3 and not slide.damaged
     monkeypatch.setattr(czi, "find_spec", lambda _: None)
     with pytest.raises(StainShiftError, match=r"a\.czi.*JPEG XR.*pip install"):
         open_slide(path)

@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+# In the metadata of a figure, so that it is never taken for a tile.
+FIGURE_MARK = "napari-stainshift figure"
 _SCENE = re.compile(r"(.+)#([1-9][0-9]{0,5})")
 
 

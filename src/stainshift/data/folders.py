@@ -1,12 +1,14 @@
 """Finding the slides or tiles in a folder."""
 
+import json
 import os
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from stainshift.core.errors import DataError
-from stainshift.core.identity import is_dicom
+from stainshift.core.identity import FIGURE_MARK, is_dicom
 from stainshift.data.items import Item
 from stainshift.slides.formats import SUFFIXES, is_saved_heatmap, is_zarr
 from stainshift.slides.restain_record import restained_copies
@@ -19,8 +21,11 @@ _NOT_SLIDES = ("Slidedat.ini", "run.json", "study.json")
 
 def read_folder(folder: Path) -> list[Item]:
     """Everything below `folder`. The name of a top sub-folder is its items' label, or lab."""
-    items, paths = [], list(_Walk(folder).slides())
-    for path in sorted({*paths} - {*restained_copies(paths)}, key=lambda path: path.parts):
+    items, walk = [], _Walk(folder)
+    paths = [path for path in walk.slides() if not _is_figure(path)]
+    # A folder that holds nothing but results was named for their sake.
+    originals = {*paths} - restained_copies(paths) - walk.results
+    for path in sorted(originals or paths, key=lambda path: path.parts):
         parts = path.parts[len(folder.parts) :]
         name = parts[0] if len(parts) > 1 else None
         items.append(Item(path, label=name, folder=name))
@@ -34,13 +39,15 @@ class _Walk:
         self._root, self._real_root = root, os.path.realpath(root)
         self._links = deque([root])
         self._seen: set[str] = set()
+        self.results: set[Path] = set()  # of runs into folders below the root
 
     def slides(self) -> Iterator[Path]:
         while self._links:
             link = self._links.popleft()
             real = os.path.realpath(link)
             if not os.path.isdir(real):
-                yield from [link] * self._is_new(real)
+                is_slide = os.path.isfile(real) or not os.path.exists(real)
+                yield from [link] * (is_slide and self._is_new(real))
             # A link to a folder above would bring in all that lies beside the data.
             elif link == self._root or not Path(self._real_root).is_relative_to(real):
                 yield from self._folder(link, real)
@@ -69,6 +76,8 @@ class _Walk:
             entries = [e for e in os.scandir(folder) if not e.name.startswith((".", "__MACOSX"))]
         except OSError as cause:
             raise DataError(f"{folder} cannot be listed: {cause.strerror}.") from cause
+        if folder != self._root:
+            self.results.update(_receipted(folder))
         names = {entry.name for entry in entries}
         # A Hamamatsu VMS slide keeps its pixels in JPEG files.
         parts = (".jpg",) if any(name.lower().endswith(".vms") for name in names) else ()
@@ -92,6 +101,18 @@ class _Walk:
 
             series = slides_in(folder)
             yield from [folder] if len(series) == 1 else series
+
+
+def _receipted(folder: Path) -> Iterator[Path]:
+    for receipt in (folder / ".stainshift").glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            yield from (folder / name for name in json.loads(receipt.read_bytes())["states"])
+
+
+def _is_figure(path: Path) -> bool:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        return FIGURE_MARK.encode() in file.read(1024)
+    return False
 
 
 def _is_heatmap(path: Path, siblings: set[str]) -> bool:

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stainshift.core.errors import OptionError, SlideError
+from stainshift.core.identity import file_of
 from stainshift.data.label_rules import name_key
 from stainshift.slides.formats import open_slide
+from stainshift.slides.formats.files import is_vendor_format
 from stainshift.slides.slide import Slide, slide_stem
 
 LARGEST_TILE = 1024
@@ -35,7 +37,9 @@ class Item:
         return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
 
     def is_tile(self) -> bool:
-        """Going by its size alone."""
+        """Going by its size. A scanner's own format is not opened, since that can crash."""
+        if is_vendor_format(file_of(self.path)):
+            return False
         slide = self.open()
         return max(slide.width, slide.height) <= LARGEST_TILE
 

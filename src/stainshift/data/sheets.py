@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from stainshift.core.errors import DataError, one_line
+from stainshift.core.errors import DataError, one_line, option
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -58,7 +58,7 @@ def _text_rows(path: Path, column: str, encoding: str | None) -> Iterable[list[s
     except (UnicodeError, LookupError) as cause:
         raise DataError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding "
-            "with --encoding, such as cp1252 or utf-16."
+            f"with {option('encoding')}, such as cp1252 or utf-16."
         ) from cause
     top = list(itertools.islice(io.StringIO(text), _HEADER_SEARCH_ROWS))
 

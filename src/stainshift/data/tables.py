@@ -14,6 +14,7 @@ from stainshift.data.sheets import read_sheet
 COLUMNS = [field.name for field in fields(Item) if field.name not in ("folder", "fallback_mpp")]
 # What R, pandas and Excel write for an empty cell. "none" is left alone, since it can be a label.
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
+_UNIT = re.compile(r"[μu]m(/(px|pixel))?$")
 _SUMMARY = re.compile(
     r"\W*((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|summary|somme|gesamt\w*|count"
     r"|mean|average|median|合計|合计|总计|итого|n ?=)(?![\w-])[^/\\]*"
@@ -31,7 +32,8 @@ def read_table(path: Path, encoding: str | None = None) -> list[Item]:
     items = []
     for number, cells in rows:
         where = f"{path}, row {number}"
-        if [cell.casefold() for cell in cells] == names:
+        is_rule = all(re.fullmatch(r"[-=_`]*", cell) for cell in cells)
+        if is_rule or [cell.casefold() for cell in cells] == names:
             continue
         if _is_summary(dict(zip(names, cells, strict=False)).get("path", ""), cells, path.parent):
             continue
@@ -63,7 +65,7 @@ def _parse(name: str, text: str, folder: Path, where: str) -> Path | str | float
     if name != "mpp":
         return text
     try:
-        mpp = float(text.replace(",", "."))
+        mpp = float(_UNIT.sub("", unicodedata.normalize("NFKC", text)).replace(",", "."))
     except ValueError:
         mpp = math.nan
     if not 0 < mpp < math.inf:

@@ -23,6 +23,8 @@ def names_fluorescence(names: Iterable[object]) -> bool:
 def looks_fluorescent(overview: Pixels) -> bool:
     """Darkness alone decides nothing, since scanners pad with black and stains can be dense.
     What is lit must also differ from light that has passed through a section."""
+    if (overview.rgb[::4, ::4] < 64).mean() < 0.01:
+        return False
     pixels = overview.reduced(-(-max(overview.rgb.shape[:2]) // 256))
     rgb = pixels.rgb.astype(np.float32)
     scanned = np.ones(rgb.shape[:2], bool) if pixels.gaps is None else pixels.gaps == 0

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from stainshift.core.errors import OptionError, SlideError
+from stainshift.core.errors import OptionError, SlideError, option
 from stainshift.core.identity import scene_path, split_scene
 from stainshift.slides.fluorescence import looks_fluorescent
 from stainshift.slides.geometry import Box
@@ -123,9 +123,9 @@ class Slide:
     def require_mpp(self) -> float:
         if self.mpp is None:
             raise SlideError(
-                f"{self.path} does not record its resolution. Give its µm per pixel with --mpp "
-                "(about 0.25 for a 40x scan, 0.5 for 20x). In a folder or table, that value is "
-                "used only for slides that have none; a table can also have an mpp column."
+                f"{self.path} does not record its resolution. Give its µm per pixel with "
+                f"{option('mpp')} (about 0.25 for a 40x scan, 0.5 for 20x). In a folder or table, "
+                "only slides that have none take that value. A table can also have an mpp column."
             )
         return self.mpp
 

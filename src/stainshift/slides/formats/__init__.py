@@ -17,6 +17,7 @@ from stainshift.slides.formats.files import (
     TIFF_SUFFIXES,
     dicom_files,
     is_saved_heatmap,
+    is_vendor_format,
     is_zarr,
 )
 from stainshift.slides.formats.scenes import chosen_scene, has_several_pages
@@ -76,13 +77,12 @@ def list_scenes(path: Path) -> list[Path]:
 
 
 def _reader(path: Path) -> ModuleType:
-    name, suffix = "vendor", path.suffix.lower()
-    if is_zarr(path):
+    if is_vendor_format(path):
+        name = "vendor"
+    elif path.is_dir():
         name = "ome_zarr"
-    elif suffix in PICTURE_SUFFIXES:
-        name = "picture"
-    elif suffix in TIFF_SUFFIXES and path.is_file():
-        name = "tiff"
+    else:
+        name = "picture" if path.suffix.lower() in PICTURE_SUFFIXES else "tiff"
     return import_module(f"{__name__}.{name}")
 
 

@@ -19,6 +19,12 @@ def is_zarr(path: Path) -> bool:
     return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
 
 
+def is_vendor_format(path: Path) -> bool:
+    """Whether only OpenSlide could read it."""
+    is_ours = path.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES and not path.is_dir()
+    return not (is_ours or is_zarr(path))
+
+
 def is_saved_heatmap(path: Path) -> bool:
     return (path / "probabilities" / "zarr.json").is_file()
 

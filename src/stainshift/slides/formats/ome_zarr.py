@@ -72,8 +72,8 @@ def _scenes(path: Path) -> list[zarr.Group]:
     root = zarr.open(path, mode="r")
     if "bioformats2raw.layout" not in _ome(root):
         return [root]
-    groups = {int(name): group for name, group in root.groups() if name.isdigit()}
-    series = [groups[number] for number in sorted(groups)] or [root]
+    numbers = sorted(int(each.name) for each in path.iterdir() if each.name.isdigit())
+    series = [root[str(number)] for number in numbers] or [root]
     described = _described_images(path)
     names = [_description(g, described).name or _multiscale(g).get("name", "") for g in series]
     series = [
