@@ -48,12 +48,8 @@ def adapt(spec: AdaptSpec) -> None:
 
 def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:
     from stainshift.evaluation.evaluate import iter_evaluate
-    from stainshift.models.classifier import load_classifier
 
-    items = spec.load(spec.data)
-    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against) if each]
-    work = iter_evaluate(models, items, spec.out, spec.label_rules, spec.device, spec.overwrite)
-    result = run(work, spec)
+    result = run(iter_evaluate(spec), spec)
     assert result
     if as_json:
         echo(json.dumps(result.summary))

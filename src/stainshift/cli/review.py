@@ -13,10 +13,9 @@ from stainshift.review.study import Study
 
 
 def new(spec: ReviewSpec) -> None:
-    from stainshift.review.similarity import ReviewSettings, iter_new_review
+    from stainshift.review.similarity import iter_new_review
 
-    settings = spec.fill(ReviewSettings, area=spec.chosen_area)
-    _announce(run(iter_new_review(spec.load(spec.data), spec.out, spec.key, settings), spec), spec)
+    _announce(run(iter_new_review(spec), spec), spec)
 
 
 def audit(spec: AuditSpec) -> None:

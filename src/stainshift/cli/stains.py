@@ -13,9 +13,9 @@ from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 
 
 def compare(spec: CompareSpec) -> None:
-    from stainshift.compare.figure import compare_stains
+    from stainshift.compare.figure import save_comparison
 
-    compare_stains(panes=spec.shown_panes, **spec.model_dump(exclude={"methods", "panes"}))
+    save_comparison(spec)
     echo(f"Wrote {spec.out}.")
 
 

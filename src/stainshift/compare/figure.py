@@ -5,24 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from stainshift.compare.network import Patched
 from stainshift.compare.panes import (
-    DEFAULT_PANES,
     GAN_PANES,
     Comparison,
     GanRecipe,
     Recipe,
     cached_gan,
 )
-from stainshift.core.bundled import DEFAULT_GAN
+from stainshift.compare.spec import CompareSpec
 from stainshift.core.errors import OptionError
 from stainshift.core.output import require_not_input
 from stainshift.heatmaps.overlays import Overlay
-from stainshift.histaugan.styles import Domain, Style
+from stainshift.histaugan.styles import Style
 from stainshift.models.references import ReferenceLike, as_reference, reference_paths
 from stainshift.reports.figures import add_scale_bar, plain, write_figure
 from stainshift.slides.formats import SlideLike, as_slide
@@ -94,28 +92,24 @@ def caption(recipe: Recipe, name_a: str, name_b: str) -> str:
 
 
 def compare_stains(
-    slide: SlideLike,
-    reference: ReferenceLike,
-    out: str | PathLike[str],
-    *,
-    panes: Sequence[str] = DEFAULT_PANES,
-    region: tuple[int, int, int, int] | None = None,
-    gan: str | Path = DEFAULT_GAN,
-    domain: Domain | None = None,
-    mpp: float | None = None,
-    overwrite: bool = False,
-    **dose: Any,
+    slide: SlideLike, reference: ReferenceLike, out: str | PathLike[str], **options: object
 ) -> None:
-    """Save one field (x, y, width, height in level-0 pixels; default all) under several methods."""
-    require_not_input([Path(out)], reference_paths(reference))
-    comparison, target = Comparison(as_slide(slide, mpp)), as_reference(reference)
-    recipe = Recipe(target, target, dose=Dose(**dose))
+    """Save one field under several methods. The options are the fields of `CompareSpec`."""
+    save_comparison(CompareSpec.of(slide=slide, reference=reference, out=out, **options))
+
+
+def save_comparison(spec: CompareSpec) -> None:
+    reference, panes = spec.reference, spec.shown_panes
+    require_not_input([spec.out], reference_paths(reference))
+    comparison, target = Comparison(as_slide(spec.slide, spec.mpp)), as_reference(reference)
+    recipe = Recipe(target, target, dose=spec.fill(Dose))
     if set(panes) & set(GAN_PANES):
-        config = cached_gan(gan).config
-        weights = Style.of(config, domain or config.domains[0]).weights
-        recipe = replace(recipe, gan=GanRecipe(gan, config, *config.usual_pair, weights))
+        config = cached_gan(spec.gan).config
+        weights = Style.of(config, spec.domain or config.domains[0]).weights
+        recipe = replace(recipe, gan=GanRecipe(spec.gan, config, *config.usual_pair, weights))
     restainers = {pane: comparison.restainer(pane, recipe) for pane in panes}
     panels = [Panel(recipe.label(pane), restainer) for pane, restainer in restainers.items()]
     name = Path(reference).name if isinstance(reference, str | PathLike) else "as given"
-    box = Box(*region) if region else comparison.slide.bounds
-    save_figure(comparison.slide, panels, box, Path(out), caption(recipe, name, name), overwrite)
+    box = Box(*spec.region) if spec.region else comparison.slide.bounds
+    text = caption(recipe, name, name)
+    save_figure(comparison.slide, panels, box, spec.out, text, spec.overwrite)

@@ -1,10 +1,9 @@
 """Scoring a model on labelled tiles or slides."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,37 +12,32 @@ from stainshift.core.output import atomic_output, require_free, require_not_inpu
 from stainshift.core.progress import Progress, finish
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
-from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.data.loading import Data, input_paths
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
 from stainshift.evaluation.results import Evaluation, Level, mcnemar_lines, with_interval
+from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
-from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
+from stainshift.models.classifier import ClassifierLike, load_classifier
 from stainshift.reports.pages import require_report_path, write_report
 
 
-def iter_evaluate(
-    models: Sequence[Classifier],
-    items: Sequence[Item],
-    out: Path | None = None,
-    labels: LabelRules | None = None,
-    device: str = "auto",
-    overwrite: bool = False,
-) -> Iterator[Progress[Evaluation | None]]:
-    """A second model is compared with the first. `labels` default to the first model's own."""
+def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
+    items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     if out:
         require_report_path(out, overwrite)
         require_free(out.with_suffix(".json"), overwrite)
-        require_not_input([out.with_suffix(".json")], input_paths(items, items))
-    rules = labels or models[0].config.context.labels
+        require_not_input([out.with_suffix(".json")], input_paths(spec.data, items))
+    models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against) if each]
+    rules = spec.label_rules or models[0].config.context.labels
     classes, joining = _joined(models[0].classes, rules)
     owner = f"The data with {items[0].path}"
     # Before the long work, where the labels are known by then.
     given = {i.label for i in items if i.label and (rules.slide_labels or not i.annotations)}
     call_indices(classes, [rules.class_of(label) for label in given], owner)
-    for step in score_patches(models, items, rules, device):
+    for step in score_patches(models, items, rules, spec.device, spec.quality):
         yield Progress(step.stage, step.done, step.total, None)
     scored, names = step.result, call_names(classes)
     truth = call_indices(classes, scored.labels, owner)
@@ -79,18 +73,9 @@ def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> 
 
 
 def evaluate(
-    model: ClassifierLike,
-    data: Data,
-    out: str | PathLike[str] | None = None,
-    *,
-    against: ClassifierLike | None = None,
-    mpp: float | None = None,
-    **options: Any,
+    model: ClassifierLike, data: Data, out: str | PathLike[str] | None = None, **options: object
 ) -> Evaluation:
-    """The options are `labels`, `device` and `overwrite`. `out` is an HTML report."""
-    models = [load_classifier(each) for each in (model, against) if each is not None]
-    result = finish(
-        iter_evaluate(models, load_data(data, mpp), Path(out) if out else None, **options)
-    )
+    """`out` is an HTML report. The options are the fields of `EvaluateSpec`."""
+    result = finish(iter_evaluate(EvaluateSpec.of(model=model, data=data, out=out, **options)))
     assert result
     return result

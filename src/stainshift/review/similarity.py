@@ -5,25 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
 
-from stainshift.core.errors import NoTissueError, OptionError, require_choice
+from stainshift.core.errors import NoTissueError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import Item, distinct
-from stainshift.data.loading import Data, load_data
-from stainshift.evaluation.ssim import MIN_SIDE, structure_scores
-from stainshift.methods import RESTAINERS, fitter
-from stainshift.models.references import ReferenceLike
+from stainshift.data.items import Item
+from stainshift.data.loading import Data
+from stainshift.evaluation.ssim import structure_scores
+from stainshift.methods import fitter
 from stainshift.review.damage import damaged
 from stainshift.review.keys import Key, Pair, Role
+from stainshift.review.spec import ReviewSpec
 from stainshift.review.study import (
     GRADES,
-    MAX_CASES,
     Description,
     Study,
     encoded,
@@ -36,43 +33,10 @@ from stainshift.slides.pixels import RGB, resized
 from stainshift.stains.matching import Dose
 from stainshift.stains.restainer import Restainer
 
-if TYPE_CHECKING:
-    from shapely import Geometry
-
-    from stainshift.histaugan.model import GanLike
-
-_LARGEST_SIDE = 1024
 # Each control's share of the test pairs, and its minimum number.
 _CONTROLS = {"repeat": (0.15, 3), "identical": (0.05, 2), "damaged": (0.05, 2)}
 
 Fit = Callable[[tuple[Item, ...]], Restainer]
-
-
-@dataclass(frozen=True)
-class ReviewSettings:
-    """Each of the `tiles` is shown under every method. HistAuGAN gives each a random style, in
-    `domain` if that is given. Without a `seed`, nobody can work out the order."""
-
-    methods: Sequence[str]
-    reference: ReferenceLike = "centre-0"
-    gan: "GanLike | None" = None
-    domain: dict[str, float] | None = None
-    tiles: int = 20
-    side: int = 512
-    area: "Geometry | None" = None
-    outlined: bool = False
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        methods = [self.methods] if isinstance(self.methods, str) else self.methods
-        object.__setattr__(self, "methods", list(dict.fromkeys(methods)))
-        for method in self.methods:
-            require_choice("method", method, RESTAINERS)
-        maximum = MAX_CASES * 3 // 4  # The rest is for controls.
-        if not 1 <= self.tiles * len(self.methods) <= maximum:
-            raise OptionError(f"A study needs a method, and from 1 to {maximum} pairs in all.")
-        if not MIN_SIDE <= self.side <= _LARGEST_SIDE:
-            raise OptionError(f"A tile's side is from {MIN_SIDE} to {_LARGEST_SIDE} pixels.")
 
 
 @dataclass(frozen=True)
@@ -82,13 +46,12 @@ class _EncodedPair:
     changed: bytes
 
 
-def iter_new_review(
-    items: Sequence[Item], out: Path, key: Path, settings: ReviewSettings
-) -> Iterator[Progress[Study | None]]:
+def iter_new_review(spec: ReviewSpec) -> Iterator[Progress[Study | None]]:
+    items, out, key = spec.load(spec.data), spec.out, spec.key
     require_new(out, key)
-    rng = np.random.default_rng(seed := seed_or_fresh(settings.seed))
-    fits = {method: _fit(method, settings, rng) for method in settings.methods}
-    source = TileSource.of(distinct(items), settings.side, settings.area, settings.outlined)
+    rng = np.random.default_rng(seed := seed_or_fresh(spec.seed))
+    fits = {method: _fit(method, spec, rng) for method in spec.methods}
+    source = TileSource.of(items, spec.side, spec.chosen_area, spec.outlined, spec.quality)
     waiting, tests = source.in_turn(rng), list[_EncodedPair]()
     tiles: list[Tile] = []
     for tile in waiting:
@@ -97,8 +60,8 @@ def iter_new_review(
         ]:
             tests += made
             tiles.append(tile)
-        yield Progress("Restaining tiles", len(tiles), settings.tiles, None)
-        if len(tiles) == settings.tiles:
+        yield Progress("Restaining tiles", len(tiles), spec.tiles, None)
+        if len(tiles) == spec.tiles:
             break
     if not tiles:
         raise NoTissueError(
@@ -112,7 +75,7 @@ def iter_new_review(
     about = Description(
         id=uuid4().hex, kind="similarity", count=len(pairs), choices=list(GRADES), mpp=source.mpp
     )
-    facts = provenance(seed=seed, side=source.side, **_named(settings))
+    facts = provenance(seed=seed, side=source.side, **_named(spec))
     study = Study(out.absolute(), about)
     write_study(study, pictures, Key(study=about.id, provenance=facts, pairs=pairs), key)
     yield Progress("Restaining tiles", 1, 1, study)
@@ -123,33 +86,31 @@ def new_review(
     out: str | PathLike[str],
     key: str | PathLike[str],
     methods: Sequence[str],
-    *,
-    mpp: float | None = None,
-    **settings: Any,
+    **options: object,
 ) -> Study:
-    """Make a blinded study of restained tiles. `settings` are `ReviewSettings`' fields."""
-    chosen = ReviewSettings(methods, **settings)
-    study = finish(iter_new_review(load_data(data, mpp), Path(out), Path(key), chosen))
+    """Make a blinded study of restained tiles. The options are the fields of `ReviewSpec`."""
+    spec = ReviewSpec.of(data=data, out=out, key=key, methods=methods, **options)
+    study = finish(iter_new_review(spec))
     assert study
     return study
 
 
-def _named(settings: ReviewSettings) -> dict[str, str | None]:
-    given = {"reference": settings.reference, "gan": settings.gan}
+def _named(spec: ReviewSpec) -> dict[str, str | None]:
+    given = {"reference": spec.reference, "gan": spec.gan}
     return {n: str(v) if isinstance(v, str | PathLike) else None for n, v in given.items()}
 
 
-def _fit(method: str, settings: ReviewSettings, rng: np.random.Generator) -> Fit:
+def _fit(method: str, spec: ReviewSpec, rng: np.random.Generator) -> Fit:
     if method != "histaugan":
-        fit = fitter(method, reference=settings.reference)
+        fit = fitter(method, reference=spec.reference)
         return cache(lambda group: fit(list(group)))
     from stainshift.histaugan.model import load_histaugan
 
-    gan = load_histaugan(settings.gan)
+    gan = load_histaugan(spec.gan)
     fitted = cache(lambda group: gan.fitted_to(list(group)))
 
     def in_a_random_style(group: tuple[Item, ...]) -> Restainer:
-        domain = settings.domain or gan.domains[rng.integers(len(gan.domains))]
+        domain = spec.domain or gan.domains[rng.integers(len(gan.domains))]
         return fitted(group).restainer(gan.style(domain, seed=int(rng.integers(2**31))), Dose())
 
     return in_a_random_style

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
+from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.gui.adapt.before_after import BeforeAfter
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_file, open_widget
@@ -82,19 +83,16 @@ class Outcome(QWidget):
             self.steps.hide()
 
     def evaluate(self) -> None:
-        data, models = self.labelled.path, (self.adapted, self.original)
         out = unused(f"{self.adapted.name}-evaluation", ".html")
-        mpp = self.labelled.mpp
-        assert data
+        data, mpp = self.labelled.path, self.labelled.mpp
+        spec = EvaluateSpec.of(
+            model=self.adapted, against=self.original, data=data, mpp=mpp, out=out
+        )
 
         def work() -> Iterator[Progress["Evaluation | None"]]:
-            from stainshift.data.loading import load_data
             from stainshift.evaluation.evaluate import iter_evaluate
-            from stainshift.models.classifier import load_classifier
 
-            yield from iter_evaluate(
-                [load_classifier(m) for m in models], load_data(data, mpp), out
-            )
+            return iter_evaluate(spec)
 
         def show(result: "Evaluation | None") -> None:
             assert result

@@ -118,10 +118,9 @@ class NewStudy(QWidget):
 def _make(spec: ReviewSpec | AuditSpec) -> Iterator[Progress[Study | None]]:
     """Off the main thread, since it may import torch."""
     if isinstance(spec, ReviewSpec):
-        from stainshift.review.similarity import ReviewSettings, iter_new_review
+        from stainshift.review.similarity import iter_new_review
 
-        settings = spec.fill(ReviewSettings, area=spec.chosen_area)
-        return iter_new_review(spec.load(spec.data), spec.out, spec.key, settings)
+        return iter_new_review(spec)
     from stainshift.review.audit import iter_new_audit
 
     return iter_new_audit(spec)
