@@ -121,10 +121,7 @@ Region = Annotated[
 Domains = Annotated[
     dict[str, float] | str | None,
     Option(
-        "Domains",
-        "A HistAuGAN domain to mix in.",
-        metavar="NAME[=WEIGHT]",
-        parse=domain_weights,
+        "Domains", "A HistAuGAN domain to mix in.", metavar="NAME[=WEIGHT]", parse=domain_weights
     ),
 ]
 Seed = Annotated[int, Option("Seed", "The same seed gives the same result.")]

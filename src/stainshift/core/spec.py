@@ -9,12 +9,19 @@ from difflib import get_close_matches
 from inspect import Parameter, get_annotations
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from stainshift.core.errors import OptionError, one_line
-from stainshift.core.options import Field, Option
+from stainshift.core.options import Field, Option, first_type
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -66,8 +73,11 @@ class Spec(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _as_path(cls, value: object) -> object:
-        return Path(value) if isinstance(value, PathLike) else value
+    def _loosen(cls, value: object, info: ValidationInfo) -> object:
+        """Any path will do for a `Path`, and one name for a list of them."""
+        value = Path(value) if isinstance(value, PathLike) else value
+        is_list = get_origin(first_type(cls.model_fields[str(info.field_name)].annotation)) is list
+        return [value] if is_list and isinstance(value, str | Path) else value
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:

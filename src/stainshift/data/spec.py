@@ -32,6 +32,11 @@ class ReadsData(JobSpec):
     ] = False
     encoding: Encoding = None
 
+    def check(self) -> None:
+        for name, field in self.options().items():
+            if field.kind is DataPath and (data := getattr(self, name)):
+                self.load(data)
+
     def load(self, data: DataLike) -> list[Item]:
         return load_data(data, self.mpp, self.encoding, self.force_mpp)
 

@@ -26,7 +26,7 @@ class ScanSpec(InArea):
         Option("Normalise", "Restain first.", metavar="METHOD", unset="No", choices=NORMALISERS),
     ] = None
     reference: Annotated[
-        list[str],
+        list[str | Path],
         Option(
             "Reference", "Default: the model's training data. Several are averaged.", metavar="REF"
         ),

@@ -7,14 +7,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from stainshift.core.errors import OptionError, option
-from stainshift.core.options import (
-    Device,
-    Domains,
-    Option,
-    OutputPath,
-    Overwrite,
-    titled,
-)
+from stainshift.core.options import Device, Domains, Option, OutputPath, Overwrite, titled
 from stainshift.data.groups import GROUPINGS
 from stainshift.data.spec import DATA_OPTION, DataArgument, DataLike, ReadsData
 from stainshift.heatmaps.spec import ScanSpec
@@ -60,8 +53,7 @@ class RestainSpec(Dosed, ReadsData, OnCluster):
         Option("Reference", REFERENCE_HELP, metavar="REF", parse=_one_reference),
     ] = None
     method: Annotated[
-        str,
-        Option("Method", "How to restain.", choices=NORMALISERS | {"histaugan": "HistAuGAN"}),
+        str, Option("Method", "How to restain.", choices=NORMALISERS | {"histaugan": "HistAuGAN"})
     ] = "macenko"
     gan: Gan = DEFAULT_GAN_NAME
     domain: Domains = None
@@ -89,7 +81,7 @@ class RestainSpec(Dosed, ReadsData, OnCluster):
         return None if self.lossless else self.quality
 
     def check(self) -> None:
-        self.load(self.data)
+        super().check()
         self.fitter()
 
     def fitter(self) -> Fitter:

@@ -1,20 +1,12 @@
 """What a user can choose about making a blinded study."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
 from stainshift.core.errors import OptionError
-from stainshift.core.options import (
-    Device,
-    Domains,
-    Option,
-    OutputPath,
-    Quality,
-    Trust,
-)
+from stainshift.core.options import Device, Domains, Option, OutputPath, Quality, Trust
 from stainshift.data.spec import DataArgument, ReadsData
 from stainshift.evaluation.ssim import MIN_SIDE
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
@@ -69,11 +61,10 @@ class ReviewSpec(StudySpec, InArea):
         bool, Option("Only inside the annotations", "Only inside each slide's annotations.")
     ] = False
 
-    @field_validator("methods", mode="before")
+    @field_validator("methods")
     @classmethod
-    def _distinct(cls, methods: object) -> object:
-        methods = [methods] if isinstance(methods, str) else methods
-        return list(dict.fromkeys(map(str, methods))) if isinstance(methods, Iterable) else methods
+    def _distinct(cls, methods: list[str]) -> list[str]:
+        return list(dict.fromkeys(methods))
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

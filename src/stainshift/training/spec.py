@@ -44,8 +44,7 @@ class TrainSpec(ReadsLabels, ReadsData):
     data: DataArgument
     out: ModelFolder
     recipe: Annotated[
-        str,
-        Option("Recipe", "The other options change it.", is_main=True, choices=_RECIPE_TITLES),
+        str, Option("Recipe", "The other options change it.", is_main=True, choices=_RECIPE_TITLES)
     ] = "default"
     steps: Steps = None
     augment: Annotated[
@@ -93,9 +92,6 @@ class TrainSpec(ReadsLabels, ReadsData):
     quality: Quality = True
     scheduler: Scheduler = None
     overwrite: Overwrite = False
-
-    def check(self) -> None:
-        self.load(self.data)
 
     @property
     def rules(self) -> LabelRules:
@@ -146,9 +142,6 @@ class GanSpec(ReadsData):
             if (getattr(self, name) or 0) % factor:
                 raise OptionError(f"{option(name)} must be a multiple of {factor}.")
         return self
-
-    def check(self) -> None:
-        self.load(self.data)
 
     def resolved(self) -> Preset:
         preset = PRESETS[self.preset]

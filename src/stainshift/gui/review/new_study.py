@@ -13,14 +13,7 @@ from stainshift.gui import slide_layers
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker, unused
-from stainshift.gui.parts import (
-    Folded,
-    Ticks,
-    button,
-    choice,
-    column,
-    form,
-)
+from stainshift.gui.parts import Folded, Ticks, button, choice, column, form
 from stainshift.gui.reference_picker import ReferencePicker
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.spec_form import Pickers, SpecForm
