@@ -22,6 +22,7 @@ from stainshift.heatmaps.scan import ScanSettings, begin_scan
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
 from stainshift.jobs.summary import read_summary
 from stainshift.parallel.workers import open_workers
+from stainshift.samples.cohort import sample_slide
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*so the table is")
 
@@ -140,6 +141,18 @@ def test_a_moved_folder_is_neither_counted_twice_nor_done_again(tmp_path, scored
     assert [row["stem"] for row in run(data, out)] == [row["stem"] for row in first]
     table = pd.read_csv(out / "slides.csv")
     assert len(scored) == 2 and len(table) == 3 and all(map(os.path.exists, table.path))
+
+
+def test_restain_spares_a_users_file_and_follows_a_move(tmp_path):
+    (tmp_path / "in").mkdir(), (out := tmp_path / "out").mkdir()
+    shutil.copy(sample_slide("lab-b"), tmp_path / "in/x.tiff")
+    (out / "x.tiff").write_text("mine")
+    (written,) = stainshift.restain(tmp_path / "in", out, reference="centre-0", overwrite=True)
+    date = written.stat().st_mtime_ns
+    moved = (tmp_path / "in").rename(tmp_path / "moved")
+    assert stainshift.restain(moved, out, reference="centre-0") == [written]
+    assert written.stat().st_mtime_ns == date and len(read_summary(out)) == 1
+    assert (out / "x.tiff").read_text() == "mine"
 
 
 def test_another_slide_of_a_departed_ones_name_is_not_taken_for_it(tmp_path):

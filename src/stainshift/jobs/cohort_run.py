@@ -8,7 +8,8 @@ from functools import partial
 
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress
-from stainshift.jobs.ledger import Job, Ledger, describe
+from stainshift.jobs.cohort_job import Job, describe
+from stainshift.jobs.ledger import Ledger
 from stainshift.jobs.summary import DONE, FAILED, WAITING, Row
 from stainshift.parallel.workers import Cluster, Steps, Workers, open_workers
 
@@ -69,7 +70,6 @@ class CohortRun(ABC):
                     job.share_done = 1
                     if isinstance(result, Exception):
                         job.mark(FAILED, result)
-                        self.ledger.release(job)
                 self.ledger.note([row for job, _ in ended for row in job.rows])
                 done = round(_STEPS_PER_JOB * sum(job.share_done for job in jobs))
                 yield Progress(self.stage, done, _STEPS_PER_JOB * len(jobs), [])

@@ -20,9 +20,10 @@ from stainshift.data.loading import Data, input_paths, load_data
 from stainshift.data.masks import SUFFIXES as MASK_SUFFIXES
 from stainshift.heatmaps.exports import export_paths, recognised
 from stainshift.heatmaps.scan import ScanSettings, filling
+from stainshift.jobs.cohort_job import Job
 from stainshift.jobs.cohort_run import CohortRun
 from stainshift.jobs.heatmap_tasks import Beginning, HeatmapTasks
-from stainshift.jobs.ledger import Job, Ledger
+from stainshift.jobs.ledger import Ledger
 from stainshift.jobs.summary import DONE, INCOMPLETE, Row, new_row
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.models.normalisation import Normalise, describe, resolved

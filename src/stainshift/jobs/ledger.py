@@ -4,51 +4,27 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from stainshift.core.errors import OutputExistsError, option
-from stainshift.core.fingerprints import fingerprint
-from stainshift.core.identity import digest_of, file_of, file_state
 from stainshift.core.output import remove_drafts, require_not_input
 from stainshift.core.receipts import Name, Receipt, Receipts, name_key, public, source_of
 from stainshift.data.items import Item
+from stainshift.jobs.cohort_job import Job, content_of, describe, inputs_digest, resolutions_digest
+from stainshift.jobs.moves import follow_moves, superseded
 from stainshift.jobs.summary import (
     DONE,
-    FAILED,
     INCOMPLETE,
     SUMMARY,
     WAITING,
     Row,
-    errors_of,
-    new_row,
     read_summary,
     summary_path,
     write_summary,
 )
-
-__all__ = ["FAILED", "INCOMPLETE", "SUMMARY", "errors_of", "new_row"]
+from stainshift.slides.restain_record import read_record
 
 _SECONDS_BETWEEN_TABLES = 2
-
-
-@dataclass(eq=False)
-class Job:
-    """A slide, or tiles that are done together. `stems` and `rows` have an entry for each item."""
-
-    items: list[Item]
-    stems: list[str]
-    outputs: list[Path]
-    rows: list[Row] = field(default_factory=list)
-    share_done: float = 0.0
-
-    @property
-    def key(self) -> str:
-        return source_of(self.items[0].path)
-
-    def mark(self, status: str, error: object = None) -> None:
-        named = zip(self.items, self.stems, strict=True)
-        self.rows = [new_row(item, stem, status, error) for item, stem in named]
 
 
 class Ledger:
@@ -71,11 +47,7 @@ class Ledger:
 
     def unsigned_results(self, item: Item, name: str, is_writing: bool) -> Collection[Path]:
         """The files that are this item's, though no receipt says so. A kill can leave them."""
-        return self.files(name) if is_writing else []
-
-    def stems(self) -> dict[Path, str]:
-        rows = read_summary(self.folder) or []
-        return {Path(str(row["path"])).resolve(): str(row["stem"]) for row in rows}
+        return [path for path in self.files(name) if is_writing and read_record(path)]
 
     def results(self) -> set[Path]:
         """What earlier runs have written here."""
@@ -95,7 +67,8 @@ class Ledger:
             rows = read_summary(self.folder) or []
             if any(row["status"] == WAITING for row in rows):
                 self.remove_drafts()
-            self._follow_moves(jobs, wanted, rows)
+            left = [*follow_moves(self._receipts, jobs, wanted, rows), *superseded(jobs, rows)]
+            self._unwritten |= dict.fromkeys(map(os.path.realpath, left))
             self._name(jobs, wanted)
         return jobs
 
@@ -110,7 +83,7 @@ class Ledger:
         if not (
             receipt
             and self._has_same_settings(receipt, job)
-            and receipt.inputs == _inputs(job.items)
+            and receipt.inputs == inputs_digest(job.items)
             and all(self.is_final(row) for row in receipt.rows)
             and all(self._receipts.is_as_written(receipt, path) for path in job.outputs)
         ):
@@ -128,9 +101,10 @@ class Ledger:
         if self._overwrite or not (receipt := self._receipts.get(job.key)):
             return self._overwrite
         return self._has_same_settings(receipt, job) and (
-            receipt.inputs == _inputs(job.items)
+            receipt.inputs == inputs_digest(job.items)
             or any(row["status"] == INCOMPLETE for row in receipt.rows)
-            or (receipt.resolutions, receipt.content) == (_mpps(job.items), _content(job.items))
+            or (receipt.resolutions, receipt.content)
+            == (resolutions_digest(job.items), content_of(job.items))
         )
 
     def outdated(self, job: Job) -> Exception | None:
@@ -165,12 +139,6 @@ class Ledger:
         """`inputs` describes them as they were before they were read."""
         self._update(job.items, job.rows, job.outputs, inputs | {"is_writing": False})
 
-    def release(self, job: Job) -> None:
-        """A job that has failed and written nothing has no claim to what appears later."""
-        receipt = self._receipts.get(job.key)
-        if receipt and receipt.is_writing and not any(map(Path.exists, job.outputs)):
-            self._receipts.put(job.key, receipt.model_copy(update={"is_writing": False}))
-
     def note(self, rows: Sequence[Row], at_once: bool = False, is_final: bool = False) -> None:
         """Each slide keeps one row. Those of other runs stay, even of one that is still going."""
         self._unwritten |= {os.path.realpath(str(row["path"])): row for row in rows}
@@ -199,45 +167,6 @@ class Ledger:
         receipt.rows = public(rows)
         self._receipts.stamp(receipt, outputs)
         self._receipts.put(key, receipt)
-
-    def _follow_moves(
-        self, jobs: list[Job], wanted: Callable[[Item], Name], rows: list[Row]
-    ) -> None:
-        """Hand each new path the receipt of the same files at a path that they have left."""
-        receipts, keys = self._receipts.all(), {job.key for job in jobs}
-        paths = {source_of(path := Path(str(row["path"]))): path for row in rows}
-        by_name = {str(row["stem"]): Path(str(row["path"])) for row in rows}
-        others = defaultdict[str, list[tuple[str, list[Path]]]](list)
-        for key in sorted(receipts.keys() - keys):
-            named = zip(receipts[key].sources, receipts[key].names, strict=False)
-            was = list(filter(None, (paths.get(source) or by_name.get(n) for source, n in named)))
-            others[receipts[key].content or (was[0].name if was else "")].append((key, was))
-        for job in jobs if others else []:
-            if job.key in receipts:
-                continue
-            now, first = describe(job.items), job.items[0]
-            found = [
-                (key, was)
-                for key, was in (*others[str(now["content"])], *others[first.path.name])
-                if key in receipts and _has_moved(receipts[key], was, job.items)
-            ]
-            if found:
-                key, was = max(found, key=lambda f: wanted(first).fits(receipts[f[0]].names[0]))
-                receipt = receipts.pop(key)
-                is_unchanged = not receipt.content or receipt.portable == now["portable"]
-                update = now if is_unchanged else {"sources": now["sources"]}
-                self._receipts.put(job.key, receipt.model_copy(update=update))
-                self._receipts.remove(key)
-                self._unwritten |= {os.path.realpath(path): None for path in was}
-        # Version 1 kept no receipt of a failure, and had one row for all scenes of a file.
-        listed = [item.path for job in jobs for item in job.items]
-        names, files = {path.name for path in listed}, set(map(file_of, listed)) - set(listed)
-        with_scenes = {path.name for path in files}
-        for row in rows:
-            path = Path(str(row["path"]))
-            is_listed = path.name in (names if row["status"] in (WAITING, FAILED) else with_scenes)
-            if path in files or (is_listed and not os.path.lexists(file_of(path))):
-                self._unwritten[os.path.realpath(path)] = None
 
     def _name(
         self, jobs: list[Job], wanted: Callable[[Item], Name], avoided: Collection[str] = ()
@@ -274,11 +203,10 @@ class Ledger:
             job.mark(WAITING)
             if job.key not in receipts or receipts[job.key].names != job.stems:
                 receipt = Receipt(rows=public(job.rows)).model_copy(update=describe(job.items))
-                for each in {id(r): r for source in receipt.sources for r in own[source]}.values():
-                    receipt.states, receipt.digests = (
-                        each.states | receipt.states,
-                        each.digests | receipt.digests,
-                    )
+                earlier = {id(each): each for source in receipt.sources for each in own[source]}
+                for each in reversed(earlier.values()):
+                    receipt.states |= each.states
+                    receipt.digests |= each.digests
                 self._receipts.put(job.key, receipt)
                 reserved += job.rows
         self.note(reserved, at_once=bool(reserved))
@@ -301,9 +229,6 @@ class NoLedger(Ledger):
     def __init__(self, folder: Path, overwrite: bool) -> None:
         super().__init__(folder, "", overwrite)
 
-    def stems(self) -> dict[Path, str]:
-        return {}
-
     def results(self) -> set[Path]:
         return set()
 
@@ -317,43 +242,5 @@ class NoLedger(Ledger):
     def _nothing(self, *_: object, **__: object) -> None:
         pass
 
-    finished = outdated = claim = sign = release = note = _nothing
+    finished = outdated = claim = sign = note = _nothing
     remove_drafts = require_table_apart = _nothing
-
-
-def describe(items: Sequence[Item]) -> dict[str, object]:
-    """A receipt's fields on its inputs."""
-    states = [file_state(item.path) for item in items]
-    # Some file systems keep a date only to two seconds.
-    dated = [[(s[0], int(s[1]) // 2_000_000_000) for s in state[1:]] for state in states]
-    return {
-        "sources": [source_of(item.path) for item in items],
-        "inputs": _inputs(items),
-        "portable": digest_of(dated, _mpps(items))[:32],
-        "content": _content(items),
-        "resolutions": _mpps(items),
-    }
-
-
-def _inputs(items: Sequence[Item], as_if_at: Sequence[Path] = ()) -> str:
-    states = [file_state(item.path) for item in items]
-    for state, path in zip(states, as_if_at, strict=False):
-        state[0] = str(path)
-    return digest_of([(state, item.given_mpp()) for state, item in zip(states, items, strict=True)])
-
-
-def _content(items: Sequence[Item]) -> str:
-    return fingerprint([item.path for item in items])
-
-
-def _mpps(items: Sequence[Item]) -> str:
-    return digest_of([item.given_mpp() for item in items])[:16]
-
-
-def _has_moved(receipt: Receipt, was: list[Path], items: Sequence[Item]) -> bool:
-    """A copy beside which the first file still exists is another slide."""
-    if not receipt.content:
-        places = was, [Path(os.path.realpath(path)) for path in was]
-        return any(receipt.inputs == _inputs(items, paths) for paths in places)
-    is_there = was and file_of(was[0]).exists() and source_of(was[0]) != source_of(items[0].path)
-    return not (is_there and fingerprint(was) == receipt.content)

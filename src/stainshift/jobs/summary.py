@@ -122,5 +122,6 @@ def _read(path: Path) -> list[Row] | None:
         file.seek(0)
         rows = csv.DictReader(file, delimiter=delimiter)
         if set(_FIRST_COLUMNS) <= set(rows.fieldnames or []):
-            return [{n: from_cell(cell or "") for n, cell in row.items() if n} for row in rows]
+            slides = (row for row in rows if row["path"] and row["status"])
+            return [{n: from_cell(cell or "") for n, cell in row.items() if n} for row in slides]
     return None
