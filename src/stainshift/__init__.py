@@ -6,6 +6,9 @@ from typing import Any
 _EXPORTS = {
     "models.classifier": ["Classifier", "load_classifier"],
     "models.encoder": ["Encoder"],
+    "models.encoders": ["load_encoder"],
+    "inference.features": ["features"],
+    "inference.slide_features": ["SlideFeatures"],
     "models.head": ["Head"],
     "heatmaps.exports": ["export_heatmap"],
     "heatmaps.heatmap": ["Heatmap"],

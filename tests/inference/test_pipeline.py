@@ -14,23 +14,12 @@ from stainshift.data.sampling import find_patches
 from stainshift.heatmaps.schedule import in_reading_order
 from stainshift.inference.pipeline import InMemory, Pipeline
 from stainshift.models.classifier import Classifier
-from stainshift.models.engine import Engine
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.patches import read_patches, resized_patches
 from stainshift.slides.pixels import resized
 from stainshift.stains.device_tables import restain_on_device
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """The number of patches in each call of an encoder."""
-    counts, encode = [], Engine.encode
-    monkeypatch.setattr(
-        Engine, "encode", lambda *given: counts.append(len(given[1])) or encode(*given)
-    )
-    return counts
 
 
 def changed(model, layer_of):

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
-from stainshift.data.sampling import PatchLocations
+from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.overlays import Overlay
 from stainshift.heatmaps.schedule import Focus
 from stainshift.models.calls import NO_CALL, calls
+from stainshift.slides.quality import QualityControl
 from stainshift.slides.slide import Slide
 from stainshift.stains.maps import Unchanged
 from stainshift.stains.restainer import Restainer
@@ -100,10 +101,10 @@ def iter_sweep(
     area: "Geometry | None" = None,
 ) -> Iterator[Progress[Sweep]]:
     """Score the same few patches at evenly spaced values of one slider."""
-    from stainshift.heatmaps.scan import ScanSettings, usable_cells
     from stainshift.inference.pipeline import InMemory, Pipeline
 
-    slide, cells = comparison.slide, usable_cells(comparison.slide, model, ScanSettings(area))
+    slide = comparison.slide
+    cells = usable_cells(slide, model.patch_shape.microns, 1, QualityControl(), model.name, area)
     some = PatchLocations(slide, cells.grid, cells.usable).sample(SWEEP_PATCHES)
     if not len(patches := some.read(model.patch_shape).usable):
         raise SlideError(f"{slide.path} has no usable patch in the chosen area.")

@@ -18,6 +18,10 @@ def bundled_gans() -> dict[str, Path]:
     return {folder.name: folder for folder in sorted(BUNDLED.glob("gans/*"))}
 
 
+def bundled_encoders() -> dict[str, Path]:
+    return {folder.name: folder for folder in sorted(BUNDLED.glob("encoders/*"))}
+
+
 def bundled_profiles() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("profiles/*.json"))}
 

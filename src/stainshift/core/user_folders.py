@@ -12,6 +12,10 @@ def patch_cache_folder() -> Path:
     return _private(platformdirs.user_cache_path("stainshift"), "patches")
 
 
+def feature_store_folder() -> Path:
+    return _private(platformdirs.user_cache_path("stainshift"), "features")
+
+
 def downloads_folder() -> Path:
     return _private(platformdirs.user_cache_path("stainshift"), "samples")
 

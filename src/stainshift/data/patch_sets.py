@@ -15,6 +15,7 @@ from stainshift.core.errors import (
     NoTissueError,
     SlideError,
     one_line,
+    option,
 )
 from stainshift.core.identity import digest_of
 from stainshift.core.progress import Progress
@@ -87,7 +88,7 @@ class PatchSet:
         if (self.patients == UNKNOWN).any():
             raise DataError(
                 f"{self.name} cannot be split by patient. Give a table with a 'patient' column, "
-                "or use --validation 0."
+                f"or set {option('validation')} to 0."
             )
         patients, is_held = np.unique(self.patients), np.zeros(len(self), bool)
         wanted, classes = max(1, round(share * len(patients))), len(np.unique(self.labels))
@@ -101,7 +102,8 @@ class PatchSet:
                     is_held, wanted = is_held | own, wanted - 1
         if not is_held.any():
             raise DataError(
-                f"{self.name} has too few patients to hold one out. Use --validation 0."
+                f"{self.name} has too few patients to hold one out. "
+                f"Set {option('validation')} to 0."
             )
         return self.subset(~is_held), self.subset(is_held)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import DataError, SlideError
+from stainshift.core.errors import DataError, NoTissueError, SlideError
 from stainshift.data.items import LARGEST_TILE, Item
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.tiles import read_tile
@@ -17,7 +17,13 @@ from stainshift.parallel.threads import map_ahead
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
 from stainshift.slides.patches import Patches, PatchShape, read_patches
-from stainshift.slides.quality import QualityControl, Status, assess_cells, out_of_focus
+from stainshift.slides.quality import (
+    CellQuality,
+    QualityControl,
+    Status,
+    assess_cells,
+    out_of_focus,
+)
 from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -73,6 +79,26 @@ class PatchLocations:
         """In a random order, and without labels."""
         cells = np.random.default_rng(abs(seed)).permutation(self.cells)[:count]
         return replace(self, cells=cells, labels=())
+
+
+def usable_cells(
+    slide: Slide,
+    microns: float,
+    stride: float,
+    control: QualityControl,
+    model: str,
+    area: "Geometry | None" = None,
+) -> CellQuality:
+    """All of a slide's tissue, up to its edges, for the model or encoder of that name."""
+    slide.require_brightfield(f"The model {model}")
+    found = assess_cells(slide, PatchGrid.on(slide, microns, stride), control)
+    if not found.status.any():
+        raise NoTissueError(f"{slide.path} has no tissue: nothing on it has the colours of H&E.")
+    if not (found := found.within(area)).status.any():
+        raise NoTissueError(
+            f"{slide.path} has no tissue in the chosen area, or the area is smaller than a patch."
+        )
+    return found
 
 
 def usable_patches(slide: Slide, shape: PatchShape, quality: bool = True) -> PatchLocations:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stainshift.core.errors import DataError, ModelError, SlideError
+from stainshift.core.errors import DataError, ModelError, SlideError, option
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
@@ -82,7 +82,7 @@ def iter_triage(
     if model and not model.config.context.appearance:
         raise ModelError(
             f"{model.name} does not record what its training data looks like. Add the record "
-            "with `stainshift context`, or leave out --model."
+            f"with `stainshift context`, or leave out {option('model')}."
         )
     slides, found = _slides(items), list[Triaged]()
     yield Progress("Measuring slides", 0, len(slides), None)

@@ -9,30 +9,34 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import NoTissueError, SlideError, option
+from stainshift.core.errors import SlideError, option
+from stainshift.core.fingerprints import fingerprint
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.data.masks import read_mask
-from stainshift.data.sampling import PatchLocations
+from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
 from stainshift.heatmaps.spec import ScanSpec
-from stainshift.inference import domain_distance
+from stainshift.inference.domain_distance import Distances, Traits, sample_size
 from stainshift.inference.pipeline import Pipeline
+from stainshift.inference.slide_features import Encoding, SlideFeatures
+from stainshift.inference.store import Chunk
 from stainshift.models.classifier import Classifier, ClassifierLike, Predictor, load_classifier
 from stainshift.models.head import Probabilities
 from stainshift.models.normalisation import (
     Normalise,
     describe,
-    fit_restainers,
+    fit_plan,
     needing_context,
     resolved,
 )
+from stainshift.parallel.devices import choose_device
 from stainshift.parallel.threads import core_count
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.grid import Cells, PatchGrid
 from stainshift.slides.pixels import RGB
-from stainshift.slides.quality import ARTEFACTS, CellQuality, QualityControl, Status, assess_cells
+from stainshift.slides.quality import ARTEFACTS, CellQuality, QualityControl, Status
 from stainshift.slides.slide import Slide
 from stainshift.stains.maps import Unchanged
 from stainshift.stains.restainer import RestainedSlide, Restainer
@@ -85,6 +89,7 @@ class Scan:
     settings: ScanSettings  # with the precision decided
     restainers: Sequence[Restainer]
     through: Restainer | None
+    features: SlideFeatures | None = None
 
     def predictor(self, model: Classifier) -> Predictor:
         return model.predictor(self.settings.device, self.settings.precision, self.restainers)
@@ -99,6 +104,8 @@ class Scan:
         self, model: Classifier, result: Heatmap, focus: Focus | None = None
     ) -> Iterator[Cells]:
         """The pending cells. With a `focus`, in the order that suits someone who is watching."""
+        if self.features:
+            return map(self.features.store.cells_of, self.features.store.chunks)
         batch = self.predictor(model).engine.batch_size
         cells = in_reading_order(np.argwhere(result.status == Status.PENDING), self.slide)
         if focus:
@@ -108,58 +115,84 @@ class Scan:
         return (cells[start : start + size] for start in range(0, len(cells), size))
 
     def score(self, model: Classifier, cells: Cells) -> Part:
+        if self.features:
+            return _part(model, self.features.chunk(self.features.store.index_of(cells)))
         scores = Pipeline([self.predictor(model)]).score(self.patches(model, cells))
         return Part(cells, scores.status, scores.probabilities[0])
 
 
-def usable_cells(slide: Slide, model: Classifier, settings: ScanSettings) -> CellQuality:
-    slide.require_brightfield(f"The model {model.name}")
-    grid = PatchGrid.on(slide, model.patch_shape.microns, settings.stride)
-    found = assess_cells(slide, grid, settings.quality)
-    if not found.status.any():
-        raise NoTissueError(f"{slide.path} has no tissue: nothing on it has the colours of H&E.")
-    if not (found := found.within(settings.area)).status.any():
-        raise NoTissueError(
-            f"{slide.path} has no tissue in the chosen area, or the area is smaller than a patch."
-        )
-    return found
+def _usable_cells(slide: Slide, model: Classifier, settings: ScanSettings) -> CellQuality:
+    microns = model.patch_shape.microns
+    return usable_cells(
+        slide, microns, settings.stride, settings.quality, model.name, settings.area
+    )
+
+
+def stored_features(
+    slide: Slide, model: Classifier, settings: ScanSettings, creates: bool = False
+) -> SlideFeatures | None:
+    """Any model uses what is stored for its encoder. A head on a frozen one adds to the store."""
+    normalise, quality = resolved(settings.normalise, model), settings.quality
+    if settings.area is not None or quality.mask is not None or isinstance(normalise, Restainer):
+        return None
+    precision = "float32" if settings.precision == "auto" else settings.precision
+    encoding = Encoding(settings.stride, normalise, quality.enabled, precision, settings.device)
+    get = SlideFeatures.open if creates or model.config.context.encoder else SlideFeatures.find
+    return get(slide, model.encoder, encoding)
+
+
+def _part(model: Classifier, chunk: Chunk) -> Part:
+    return Part(chunk.cells, chunk.status, model.head(chunk.features))
 
 
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
     """Find the usable tissue and fit the stains. The heatmap's usable patches are all pending."""
-    normalise, cells = resolved(settings.normalise, model), usable_cells(slide, model, settings)
+    settings = replace(settings, normalise=resolved(settings.normalise, model))
+    known = model.config.context.appearance
+    if features := stored_features(slide, model, settings):
+        about, device = features.store.about, choose_device(settings.device)
+        traits = Traits(about.colour, about.sharpness, slide.mpp)
+        shift = traits.with_features(features.store.sample, known).distances(known)
+        scan = Scan(slide, replace(settings, precision=about.precision), [], None, features)
+        return scan, _pending(scan, model, features.store.quality, device.type, shift)
+    normalise, cells = resolved(settings.normalise, model), _usable_cells(slide, model, settings)
     through = needing_context(normalise)
-    restainers = [] if through else fit_restainers(normalise, slide, model)
+    restainers = [] if through else fit_plan(normalise, slide)
     scan = Scan(slide, settings, restainers, through)
     patches = scan.patches(model, cells.usable)
 
     def sample(count: int = _PRECISION_SAMPLE) -> RGB:
         return patches.sample(count).read(model.patch_shape).usable
 
-    predictor = model.predictor(settings.device, settings.precision, restainers, sample)
-    shift = None
+    predictor, shift = model.predictor(settings.device, settings.precision, restainers, sample), {}
     if settings.measures_shift:
-        known = model.config.context.appearance
-        seen = sample(domain_distance.sample_size(len(patches) if known else 0))
+        seen = sample(sample_size(len(patches) if known else 0))
         seen = restainers[0](seen) if restainers else seen
-        traits = domain_distance.Traits.of(
-            seen, slide.mpp, model, replace(predictor, restainers=())
+        shift = Traits.of(seen, slide.mpp, model, replace(predictor, restainers=())).distances(
+            known
         )
-        shift = traits.distances(known)
+    scan = replace(scan, settings=replace(settings, precision=predictor.engine.precision))
+    return scan, _pending(scan, model, cells, predictor.engine.device.type, shift)
+
+
+def _pending(
+    scan: Scan, model: Classifier, cells: CellQuality, device: str, shift: Distances
+) -> Heatmap:
+    slide, settings = scan.slide, scan.settings
     facts = provenance(
         slide=slide.path.name,
+        fingerprint=fingerprint([slide.path]),
         model=model.description(),
-        precision=predictor.engine.precision,
-        device=predictor.engine.device.type,
+        precision=settings.precision,
+        device=device,
         stride=settings.stride,
-        normalise=describe(normalise),
+        normalise=describe(resolved(settings.normalise, model)),
         area="whole slide" if settings.area is None else settings.area.wkt,
         quality="own mask" if settings.quality.mask is not None else settings.quality.enabled,
-        shift=shift,
+        shift=shift if settings.measures_shift else None,
     )
     votes = model.config.context.label_level == "slide" and settings.area is None
-    result = Heatmap.pending(cells.grid, model.classes, cells, slide.bounds, votes, facts)
-    return replace(scan, settings=replace(settings, precision=predictor.engine.precision)), result
+    return Heatmap.pending(cells.grid, model.classes, cells, slide.bounds, votes, facts)
 
 
 def filling(slide: Path, result: Heatmap, parts: Iterable[Part]) -> Iterator[Progress[Heatmap]]:
@@ -189,6 +222,10 @@ def iter_heatmap(
 ) -> Generator[Progress[Heatmap], None, None]:
     """Yield the one heatmap as it fills. `focus` returns the level-0 box to score first."""
     scan, result = begin_scan(slide, model, settings or ScanSettings())
+    if scan.features:
+        with closing(scan.features.chunks(focus)) as chunks:
+            yield from filling(slide.path, result, (_part(model, chunk) for chunk in chunks))
+        return
     pipeline, jobs = Pipeline([scan.predictor(model)]), scan.parts(model, result, focus)
     with closing(pipeline.map(lambda cells: scan.score(model, cells), jobs)) as parts:
         yield from filling(slide.path, result, parts)
@@ -203,7 +240,7 @@ def iter_heatmaps(
     first = next(iter(versions.values()))[0]
     scan, like = begin_scan(slide, first, replace(settings, normalise=Unchanged()))
     pipeline = Pipeline([model.for_slide(slide, stain) for model, stain in versions.values()])
-    cells, results = usable_cells(slide, first, settings), {}
+    cells, results = _usable_cells(slide, first, settings), {}
     for name, (model, stain) in versions.items():
         facts = {"model": model.description(), "normalise": describe(resolved(stain, model))}
         results[name] = Heatmap.pending(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,11 +54,18 @@ class Traits:
         """With a `model`, the patches are as it takes them."""
         if not len(patches):
             return cls(None)
-        known, distance = model and model.config.context.appearance, None
-        if model and known and known.features:
-            features = _features(predictor or model.predictor(), patches[::2])
-            distance = float(np.median(_feature_distances(features, known.features)))
-        return cls(colour_of(patches), _sharpness(patches), mpp, distance)
+        traits = cls(colour_of(patches), _sharpness(patches), mpp)
+        if model and (known := model.config.context.appearance) and known.features:
+            return traits.with_features(
+                _features(predictor or model.predictor(), patches[::2]), known
+            )
+        return traits
+
+    def with_features(self, features: NDArray[np.float32], known: Appearance | None) -> "Traits":
+        if not (known and known.features and len(features)):
+            return self
+        distance = float(np.median(_feature_distances(features, known.features)))
+        return replace(self, feature_distance=distance)
 
     def distances(self, known: Appearance | None) -> Distances:
         """From the nearest known slide. Above 1 is unlike them. What is not known is left out."""

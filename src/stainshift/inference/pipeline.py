@@ -126,7 +126,5 @@ def split(source: Source, size: int) -> Iterable[Source]:
 
 
 def _pass_of(predictor: Predictor, compares_weights: bool) -> Hashable:
-    """TorchScript can hold weights where no digest sees them, so it is never taken for another."""
-    is_comparable = compares_weights and predictor.head.weight is not None
-    encoder = predictor.encoder.digest if is_comparable else predictor.encoder
+    encoder = (compares_weights and predictor.encoder.digest) or predictor.encoder
     return encoder, predictor.engine.precision, tuple(map(id, predictor.restainers))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import DataError
+from stainshift.core.errors import DataError, option
 from stainshift.data.label_rules import name_key
 
 NO_CALL = -1
@@ -32,7 +32,8 @@ def call_indices(
         if key not in known:
             raise DataError(
                 f"{owner} has the label '{label}', but the model knows only: {', '.join(names)}. "
-                "Join labels into a class with --group, or name one with --positive."
+                f"Join labels into a class with {option('group')}, or name one with "
+                f"{option('positive')}."
             )
     return np.array([known[key] for key in keys], np.intp)[indices]
 

@@ -12,13 +12,16 @@ import numpy as np
 from torch import nn
 
 from stainshift.core.errors import ModelError, UntrustedModelError, require_choice
+from stainshift.core.identity import digest_of
 from stainshift.models.catalogue import find_classifier
-from stainshift.models.config import ModelConfig
-from stainshift.models.encoder import Encoder
+from stainshift.models.config import ModelConfig, ModelContext
+from stainshift.models.encoder import Encoder, Origin
 from stainshift.models.engine import Engine, Features, Standardisation
+from stainshift.models.folders import WEIGHTS
 from stainshift.models.head import Head, Probabilities, split_head
 from stainshift.models.networks import load_network
 from stainshift.models.normalisation import Normalise, fit_restainers
+from stainshift.models.probes import LINEAR_PROBE, load_probe, probe_config, probe_network
 from stainshift.models.scripted import ScriptedNetwork
 from stainshift.parallel.devices import native_reduced_precision
 from stainshift.slides.formats import SlideLike
@@ -42,6 +45,18 @@ class Predictor:
     head: Head
     engine: Engine
     restainers: tuple[Restainer, ...] = ()
+
+    @classmethod
+    def of_features(
+        cls,
+        encoder: Encoder,
+        device: str = "auto",
+        precision: str = "float32",
+        restainers: Sequence[Restainer] = (),
+    ) -> "Predictor":
+        """For features alone: its head says the same of every patch."""
+        blank = Head(np.zeros((1, encoder.width), np.float32))
+        return cls(encoder, blank, encoder.engine(device, precision), tuple(restainers))
 
     def __call__(self, patches: RGB) -> Probabilities:
         return self.head(self.features(patches))
@@ -96,8 +111,30 @@ class Classifier:
                 shape, scaling = self.patch_shape, Standardisation(*self.config.mean_and_std)
                 network, head = split_head(self.network, shape.size) or (self.network, Head())
                 width = self.config.num_classes if head.weight is None else head.weight.shape[1]
-                self._parts = Encoder(self.name, network, width, shape, scaling), head
+                origin = None if head.weight is None else self._origin()
+                name = (
+                    self.config.context.encoder.name if self.config.context.encoder else self.name
+                )
+                self._parts = Encoder(name, network, width, shape, scaling, origin), head
         return self._parts
+
+    def _origin(self) -> Origin:
+        if (frozen := self.config.context.encoder) and frozen.source:
+            return Origin(frozen.source)
+        return Origin(str(self.folder or self.name), self.config.architecture)
+
+    @classmethod
+    def on_encoder(
+        cls, name: str, encoder: Encoder, head: Head, classes: list[str], context: ModelContext
+    ) -> "Classifier":
+        """A new head on a frozen encoder. Save its `config` and `network` to keep it."""
+        config = probe_config(encoder, classes, context)
+        digest = digest_of(
+            encoder.digest, np.asarray(head.weight).tolist(), np.asarray(head.bias).tolist()
+        )
+        model = cls(name, config, probe_network(encoder, head, config), digest)
+        model._parts = encoder, head
+        return model
 
     def description(self) -> dict[str, str]:
         return {"name": self.name, "sha256": self.digest, "notice": self.config.notice}
@@ -147,7 +184,10 @@ def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
     if isinstance(model, Classifier):
         return model
     files, config = find_classifier(model)
-    network, weights = load_network(files, config, trust)
+    if config.architecture == LINEAR_PROBE:
+        network = load_probe(config, weights := files.require(WEIGHTS))
+    else:
+        network, weights = load_network(files, config, trust)
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return Classifier(files.name, config, network, digest, weights.parent)

@@ -57,6 +57,14 @@ class Ensemble(BaseModel):
     references: list[StainProfile] = Field(min_length=1, max_length=100)
 
 
+class EncoderReference(BaseModel):
+    """The frozen encoder that a head was fitted on. `source` loads it, if the model lacks it."""
+
+    name: str
+    sha256: str
+    source: str | None = None
+
+
 class ModelContext(BaseModel):
     """What StainShift knows about a model beyond WSInfer's format."""
 
@@ -68,6 +76,7 @@ class ModelContext(BaseModel):
     appearance: Appearance | None = None
     labels: LabelRules = LabelRules()
     ensemble: Ensemble | None = None
+    encoder: EncoderReference | None = None
     # Records for people to read, whose fields depend on the method and the release.
     adaptation: dict[str, Any] = {}
     training: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stainshift.core.errors import OptionError, require_choice
+from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.data.items import Item
 from stainshift.models.config import ModelConfig
 from stainshift.models.references import as_reference, source_references
@@ -36,9 +36,11 @@ class Normalisation:
 Normalise = Normalisation | Restainer | str | None
 
 
-def resolved(normalise: Normalise, model: DescribedModel) -> Normalisation | Restainer | None:
+def resolved(
+    normalise: Normalise, model: DescribedModel | None
+) -> Normalisation | Restainer | None:
     """With its references read and drawn, so that every slide of a run gets the same ones."""
-    if normalise is None and (own := model.config.context.ensemble):
+    if normalise is None and model and (own := model.config.context.ensemble):
         return Normalisation(own.method, own.references)
     if isinstance(normalise, str):
         normalise = Normalisation(normalise)
@@ -50,6 +52,8 @@ def resolved(normalise: Normalise, model: DescribedModel) -> Normalisation | Res
         if isinstance(normalise.references, list | tuple)
         else [normalise.references]
     )
+    if not given and model is None:
+        raise OptionError(f"Normalising without a model needs a {option('reference')}.")
     given = given or [model]
     if normalise.ensemble is None:
         return replace(normalise, references=[as_reference(each) for each in given])
@@ -71,7 +75,13 @@ def fit_restainers(
     normalise: Normalise, slide: SlideLike | list[Item], model: DescribedModel
 ) -> list[Restainer]:
     """For a slide, or for the tiles of one."""
-    plan = resolved(normalise, model)
+    return fit_plan(resolved(normalise, model), slide)
+
+
+def fit_plan(
+    plan: Normalisation | Restainer | None, slide: SlideLike | list[Item]
+) -> list[Restainer]:
+    """As `fit_restainers`, for what `resolved` has returned."""
     if not isinstance(plan, Normalisation):
         if plan and not plan.is_pointwise:
             raise OptionError("This restainer needs a patch's surroundings. Pass it to `heatmap`.")

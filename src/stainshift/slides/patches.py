@@ -91,12 +91,12 @@ def _read_between_pixels(level: Level, box: Box, size: tuple[int, int]) -> tuple
     return resized(pixels.rgb, *size, (left - x, top - y, right - x, bottom - y)), pixels.is_damaged
 
 
-def resized_patches(patches: RGB, size: tuple[int, int]) -> RGB:
-    """Pillow's antialiased bilinear filter, within a grey level, in a seventh of its time."""
+def resized_patches(patches: RGB, size: tuple[int, int], mode: str = "bilinear") -> RGB:
+    """Pillow's antialiased filter, within a grey level, in a seventh of its time."""
     if patches.shape[1:3] == size or not len(patches):
         return patches.reshape(-1, *size, 3)
     import torch
 
     images = torch.from_numpy(np.require(patches, requirements=["C", "W"])).permute(0, 3, 1, 2)
-    images = torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
+    images = torch.nn.functional.interpolate(images, size, mode=mode, antialias=True)
     return images.permute(0, 2, 3, 1).contiguous().numpy()

@@ -1,0 +1,54 @@
+"""What a user can choose about how a slide's patches are encoded."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import Field, InstanceOf
+
+from stainshift.core.options import Device, Mpp, Option, Quality, Seed, Trust, titled
+from stainshift.core.spec import Spec
+from stainshift.models.normalisation import Normalisation, Normalise
+from stainshift.stains.names import NORMALISERS
+from stainshift.stains.restainer import Restainer
+
+
+class EncodingSpec(Spec):
+    """In Python, `normalise` may be a `Normalisation` or a restainer fitted to the slide."""
+
+    command: ClassVar = "features"
+
+    stride: Annotated[float, Option("Stride", "Step between patches, as a share of a patch.")] = 1.0
+    normalise: Annotated[
+        str | InstanceOf[Normalisation] | Restainer | None,
+        Option("Normalise", "Restain first.", metavar="METHOD", unset="No", choices=NORMALISERS),
+    ] = None
+    reference: Annotated[
+        list[str | Path],
+        Option(
+            "Reference", "Default: the model's training data. Several are averaged.", metavar="REF"
+        ),
+    ] = Field(default=[])
+    ensemble: Annotated[
+        int | None,
+        Option("Ensemble size", "Average over N slides drawn from the reference.", metavar="N"),
+    ] = None
+    seed: Seed = 0
+    precision: Annotated[
+        str,
+        Option(
+            "Precision",
+            "Of the network's numbers.",
+            choices=titled("auto", "float32", "bfloat16", "float16"),
+        ),
+    ] = "auto"
+    device: Device = "auto"
+    trust: Trust = False
+    mpp: Mpp = None
+    quality: Quality = True
+
+    @property
+    def normalisation(self) -> Normalise:
+        if isinstance(self.normalise, str | None) and (self.reference or self.ensemble is not None):
+            method = self.normalise or "macenko"
+            return Normalisation(method, self.reference, self.ensemble, self.seed)
+        return self.normalise
