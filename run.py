@@ -77,7 +77,7 @@ def main(task, *arguments):
     if task not in ("test", "check"):
         install(["qt"])
         return subprocess.call([PYTHON, "-m", "stainshift", task, *arguments])
-    install(["qt", "staintools", "transformers", "dev"])
+    install(["qt", "czi", "staintools", "transformers", "dev"])
     if task == "test":
         xvfb = shutil.which("xvfb-run")
         screen = [xvfb, "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if xvfb else []

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stainshift.core.errors import OutputError
+from stainshift.core.identity import FIGURE_MARK
 from stainshift.core.output import atomic_output
 
 if TYPE_CHECKING:
@@ -14,13 +15,19 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".tiff")
+# So that a run on its folder does not take a figure for a tile.
+_MARKS = {
+    ".png": {"metadata": {"Software": FIGURE_MARK}},
+    ".jpg": {"pil_kwargs": {"comment": FIGURE_MARK}},
+    ".tiff": {"pil_kwargs": {"software": FIGURE_MARK}},
+}
 
 
 def write_figure(figure: "Figure", path: Path, overwrite: bool = False) -> None:
     if path.suffix.lower() not in FIGURE_SUFFIXES:
         raise OutputError(f"{path}: a figure's name ends in {', '.join(FIGURE_SUFFIXES)}.")
     with atomic_output(path, overwrite) as draft:
-        figure.savefig(draft, bbox_inches="tight")
+        figure.savefig(draft, bbox_inches="tight", **_MARKS.get(path.suffix.lower(), {}))
 
 
 def plain(text: str) -> str:

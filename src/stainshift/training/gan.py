@@ -1,10 +1,7 @@
 """Training a HistAuGAN of either preset."""
 
 import copy
-import hashlib
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -130,7 +127,7 @@ class Adversarial(Trainee):
         gan = HistAuGAN("", config, copy.deepcopy(self.translator).cpu(), str(self.device))
         names, rows = config.domains[:_MAX_SHOWN_DOMAINS], {}
         for name, (source, *_) in zip(names, self._data.sources, strict=False):
-            patch = self._data.patches[source.first]
+            patch = source.patches.read([0])[0]
             fitted = gan.fitted_to(source.sample() if self._is_fast else patch)
             styled = [(to, fitted.restainer(Style.of(config, to), Dose())(patch)) for to in names]
             rows[name] = [("Original", patch), *styled]
@@ -151,14 +148,10 @@ def iter_train_gan(spec: GanSpec) -> Iterator[Progress[Losses]]:
     mpp = common_mpp([item.open() for each in domains.values() for item in evenly(each, 20)])
     chosen = asdict(preset) | {"preset": spec.preset, "seed": spec.seed}
     config = GanConfig.unmeasured(list(domains), preset=spec.preset, width=preset.width, mpp=mpp)
-    with ExitStack() as held:
-        data = DomainPatches(preset, held.enter_context(tempfile.TemporaryFile()))
-        yield from data.read(domains, mpp)
-        identity = {
-            "domains": config.domains,
-            "patches": hashlib.sha256(data.patches.data).hexdigest(),
-        }
-        run = held.enter_context(RunFolder(out, chosen | identity, overwrite))
+    data = DomainPatches(preset)
+    yield from data.read(domains, mpp)
+    identity = {"domains": config.domains, "patches": data.digest}
+    with RunFolder(out, chosen | identity, overwrite) as run:
         with seeded(spec.seed):
             trainee = Adversarial(config, preset, data, spec.device)
         yield from run_steps(trainee, preset.steps, spec.seed, run)

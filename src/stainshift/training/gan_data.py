@@ -1,22 +1,25 @@
 """The patches that a HistAuGAN is trained on."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from stainshift.core.errors import DataError
+from stainshift.core.errors import DataError, NoTissueError
+from stainshift.core.identity import digest_of
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
-from stainshift.data.patches import tissue_patches
+from stainshift.data.patch_sets import PatchSet, cut_patches
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.rendering import to_tensor
 from stainshift.parallel.threads import map_ahead
 from stainshift.slides.colours import White
+from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB
 from stainshift.stains.sample import MIN_PIXELS, StainSample
 from stainshift.stains.sampling import sample_slide
@@ -28,10 +31,9 @@ _STAIN_SPREAD, _HUE_SPREAD = 0.08, 0.3
 
 @dataclass(frozen=True)
 class Source:
-    """One tile or slide: where its patches are, and a sample of all its tissue."""
+    """One tile or slide: its patches in the cache, and a sample of all its tissue."""
 
-    first: int
-    count: int
+    patches: PatchSet
     context: RGB
     white: White
 
@@ -40,37 +42,34 @@ class Source:
 
 
 class DomainPatches:
-    """Patches wait in `file`, so memory does not grow with the data."""
-
-    def __init__(self, preset: Preset, file: IO[bytes]) -> None:
-        self._preset, self._file = preset, file
+    def __init__(self, preset: Preset) -> None:
+        self._preset = preset
         self.sources: list[list[Source]] = []
-        self.patches: RGB
 
     def read(
         self, domains: Mapping[str, Sequence[Item]], mpp: float | None
     ) -> Iterator[Progress[dict[str, float]]]:
-        side, budget, written = self._preset.patch, self._preset.patches_per_domain, 0
+        side, budget = self._preset.patch, self._preset.patches_per_domain
+        shape = PatchShape(side * (mpp or 1.0), side, (side, side))
         for name, items in domains.items():
             chosen, sources = evenly(items, budget), []
-
-            def cut(item: Item, most: int = -(-budget // len(chosen))) -> tuple[RGB, StainSample]:
-                slide = item.open()
-                return tissue_patches(slide, side, mpp, most), sample_slide(slide)
-
-            for done, (patches, sample) in enumerate(map_ahead(cut, chosen), 1):
-                if len(patches) and len(sample.pixels) >= MIN_PIXELS:
-                    context = np.array(evenly(sample.pixels, _KEPT_CONTEXT))
-                    sources.append(Source(written, len(patches), context, sample.white))
-                    self._file.write(patches.tobytes())
-                    written += len(patches)
-                yield Progress(f"Reading {name}", done, len(chosen), {})
+            with suppress(NoTissueError):
+                patches = yield from cut_patches(chosen, shape, None, budget, cuts_tiles=True)
+                for index, sample in enumerate(map_ahead(lambda i: sample_slide(i.open()), chosen)):
+                    own = patches.subset(patches.items == index)
+                    if len(own) and len(sample.pixels) >= MIN_PIXELS:
+                        context = np.array(evenly(sample.pixels, _KEPT_CONTEXT))
+                        sources.append(Source(own, context, sample.white))
+                    yield Progress(f"Reading {name}", index + 1, len(chosen), {})
             if not sources:
                 raise DataError(
                     f"The lab '{name}' has no tissue patch of {side} pixels, as in {items[0].path}."
                 )
             self.sources.append(sources)
-        self.patches = np.memmap(self._file, np.uint8, "r", shape=(written, side, side, 3))
+
+    @property
+    def digest(self) -> str:
+        return digest_of([[source.patches.digest for source in lab] for lab in self.sources])
 
     def batch(self, domains: Tensor, as_colours: bool) -> Tensor:
         """For each domain a random image of it, and a random crop of that. `as_colours` gives the
@@ -82,7 +81,7 @@ class DomainPatches:
         )
         for domain in domains.tolist():
             source = self.sources[domain][rng.integers(len(self.sources[domain]))]
-            patch = np.asarray(self.patches[source.first + rng.integers(source.count)])
+            patch = source.patches.read([rng.integers(len(source.patches))])[0]
             if as_colours:
                 pools = patch.reshape(-1, 3), source.context
                 rows = [pool[rng.integers(len(pool), size=_PIXELS_PER_ROW)] for pool in pools]
@@ -95,7 +94,7 @@ class DomainPatches:
         return to_tensor(np.stack(images))
 
 
-def _varied(colours: Any, rng: np.random.Generator) -> Any:
+def _varied(colours: NDArray[np.floating], rng: np.random.Generator) -> NDArray[np.float32]:
     """A lab's slides differ more than its few training images show: in the depth of each channel,
     and in how far their hues spread. Takes colours from 0 to 1, and gives them from 0 to 255."""
     density = -np.log(colours.clip(1 / 255))
