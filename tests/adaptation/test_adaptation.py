@@ -12,13 +12,13 @@ from stainshift.adaptation.adapt import iter_adapt
 from stainshift.adaptation.method import Adapted
 from stainshift.adaptation.self_training import SelfTraining
 from stainshift.adaptation.siamese import PairHead, draw_pairs
+from stainshift.adaptation.spec import AdaptSpec
 from stainshift.adaptation.survey import Survey
 from stainshift.data.items import Item
 from stainshift.methods import ADAPTATIONS
 from stainshift.samples.cohort import sample_tables
 from stainshift.training.batches import optimiser_step
 from stainshift.training.loop import seeded
-from stainshift.training.settings import AdaptSettings
 
 QUICK = {"steps": 2, "batch_size": 4, "references": 2, "device": "cpu"}
 
@@ -148,10 +148,14 @@ def test_auto_without_source_data_helps_on_a_sample_lab(tmp_path, command):
 def test_broken_adaptation_ends_with_the_same_weights(
     model, tiles, assert_resumes, auto_self_trains, method, has_source
 ):
-    settings = AdaptSettings(method, steps=6, batch_size=4, device="cpu")
+    options = {"method": method, "steps": 6, "batch_size": 4, "device": "cpu"}
     source = tiles[0] if has_source else None
     out = assert_resumes(
-        lambda out: iter_adapt(model, tiles[1], source, out, settings), "Adapting", 6
+        lambda out: iter_adapt(
+            AdaptSpec.of(model=model, target=tiles[1], source=source, out=out, **options)
+        ),
+        "Adapting",
+        6,
     )
     assert stainshift.load_classifier(out).digest != model.digest
 
@@ -161,7 +165,7 @@ def test_what_a_method_lacks_is_named(tmp_path, model, tiles):
     script = stainshift.load_classifier(write_script_model(tmp_path / "script"), trust=True)
     one_slide = [replace(item, patient="a") for item in target]
     for arguments, options, message in (
-        ((model, target, tmp_path / "m"), {"method": "adversarial"}, "needs the --source"),
+        ((model, target, tmp_path / "m"), {"method": "adversarial"}, "needs the `--source`"),
         ((model, one_slide, tmp_path / "m"), {"method": "siamese", "source": source}, "two slides"),
         ((script, target, tmp_path / "m"), {}, "only as TorchScript"),
         ((model, target, model.folder), {"overwrite": True}, "one of the inputs"),

@@ -1,7 +1,7 @@
 """From a model and a new lab's slides to an adapted model folder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,23 +18,24 @@ from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.pseudo_labels import Prediction
 from stainshift.adaptation.self_training import SelfTraining
 from stainshift.adaptation.siamese import Siamese
-from stainshift.core.errors import OptionError
+from stainshift.adaptation.spec import AdaptSpec
+from stainshift.core.errors import OptionError, option
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.data.items import Item
-from stainshift.data.loading import Data, load_data, load_source
+from stainshift.data.loading import Data
 from stainshift.data.patch_sets import cut_patches
-from stainshift.data.sampling import PatchShape, unlabelled
+from stainshift.data.sampling import unlabelled
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier, load_plain
 from stainshift.models.saving import save_model
+from stainshift.parallel.native_threads import sharing_cores
 from stainshift.parallel.workers import Cluster
 from stainshift.training.batches import Feeder
 from stainshift.training.cards import adapted_card
 from stainshift.training.context import data_context
 from stainshift.training.loop import Losses, run_steps, seeded
 from stainshift.training.runs import RunFolder
-from stainshift.training.settings import AdaptSettings
 
 METHODS: dict[str, type[Method]] = {
     "auto": Auto,
@@ -50,43 +51,41 @@ METHODS: dict[str, type[Method]] = {
 MAX_TARGET_PATCHES = 4096
 _SOURCE_PATCHES_PER_CLASS = 4096
 _HINT_PATCHES = 512
+_RECORDED = {"method", "steps", "batch_size", "learning_rate", "references", "pair_head", "seed"}
 
 
-def iter_adapt(
-    model: Classifier,
-    target: Sequence[Item],
-    source: Sequence[Item] | None,
-    out: Path,
-    settings: AdaptSettings,
-    overwrite: bool = False,
-    cluster: Cluster | None = None,
-) -> Iterator[Progress[Losses]]:
-    """Reports into the run folder beside `out`, and resumes from there if it was stopped."""
+@sharing_cores
+def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
+    """Reports into the run folder beside the model, and resumes from there if it was stopped."""
+    model, target, source = load_plain(spec.model), spec.load(spec.target), spec.load_source()
+    out, overwrite, cluster = spec.out, spec.overwrite, Cluster(spec.scheduler)
     require_not_input([out], [model.folder] if model.folder else [])
     require_free(out, overwrite)
-    if METHODS[settings.method].needs_source and not source:
-        raise OptionError(f"The {settings.method} method needs the --source data.")
-    shape, rules = PatchShape.of(model.config), settings.labels or model.config.context.labels
+    if METHODS[spec.method].needs_source and not source:
+        raise OptionError(f"The {spec.method} method needs the {option('source')} data.")
+    shape, rules = model.patch_shape, spec.label_rules or model.config.context.labels
     labelled = None
     if source:
-        labelled = yield from cut_patches(source, shape, rules, _SOURCE_PATCHES_PER_CLASS, cluster)
+        labelled = yield from cut_patches(
+            source, shape, rules, _SOURCE_PATCHES_PER_CLASS, cluster, spec.quality
+        )
     target = unlabelled(target)[:MAX_TARGET_PATCHES]
-    patches = yield from cut_patches(target, shape, None, MAX_TARGET_PATCHES, cluster)
+    patches = yield from cut_patches(target, shape, None, MAX_TARGET_PATCHES, cluster, spec.quality)
     patches = patches.sample(MAX_TARGET_PATCHES)
-    problem = Problem(model, Feeder(model.config, settings.device), settings, patches, labelled)
-    chosen = asdict(settings) | {"labels": rules.model_dump(), "device": None}
+    problem = Problem(model, Feeder(model.config, spec.device), spec, patches, labelled)
+    chosen = spec.model_dump(include=_RECORDED) | {"labels": rules.model_dump(), "device": None}
     inputs = {
         "model": model.digest,
         "target": patches.digest,
         "source": labelled and labelled.digest,
     }
     yield Progress("Looking at the new lab", 0, 0, {})
-    with seeded(settings.seed):
-        method = METHODS[settings.method](problem)
+    with seeded(spec.seed):
+        method = METHODS[spec.method](problem)
     with RunFolder(out, chosen | inputs, overwrite) as run:
-        done = yield from run_steps(method, method.steps, settings.seed, run, "Adapting")
+        done = yield from run_steps(method, method.steps, spec.seed, run, "Adapting")
         yield Progress("Checking the result", 0, 0, {})
-        with seeded(settings.seed):
+        with seeded(spec.seed):
             adapted = method.result()
             found = _changed_context(problem, adapted, target)
         found["adaptation"] |= provenance(settings=chosen | {"steps": done})
@@ -98,22 +97,10 @@ def iter_adapt(
 
 
 def adapt(
-    model: ClassifierLike,
-    target: Data,
-    out: str | PathLike[str],
-    *,
-    source: Data | None = None,
-    mpp: float | None = None,
-    source_mpp: float | None = None,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    **settings: Any,
+    model: ClassifierLike, target: Data, out: str | PathLike[str], **options: object
 ) -> Classifier:
-    """Adapt without the target's labels. `settings` are `AdaptSettings`' fields. `mpp` is the
-    target's, and that of source images that have none."""
-    items = load_data(target, mpp), load_source(source, source_mpp, mpp)
-    run = load_plain(model), *items, Path(out), AdaptSettings(**settings)
-    finish(iter_adapt(*run, overwrite, Cluster(scheduler)))
+    """Adapt without the target's labels. The options are the fields of `AdaptSpec`."""
+    finish(iter_adapt(AdaptSpec.of(model=model, target=target, out=out, **options)))
     return load_classifier(Path(out))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stainshift.adaptation.method import Adapted, Method
-from stainshift.core.errors import NoTissueError, StainError
+from stainshift.core.errors import NoTissueError, StainError, option
 from stainshift.data.patch_sets import PatchSet
 from stainshift.models.config import Ensemble
 from stainshift.models.references import source_references, stain_profile
@@ -42,7 +42,7 @@ class NormalisationEnsemble(Method):
             if len(pool) < (settings.references or 1):
                 raise StainError(
                     f"{self.problem.model.name} carries {len(pool)} references, not {count}. "
-                    "Ask for fewer, or give the --source data."
+                    f"Ask for fewer, or give the {option('source')} data."
                 )
             order = np.random.default_rng(abs(settings.seed)).permutation(len(pool))
             references = [pool[index] for index in order[:count]]

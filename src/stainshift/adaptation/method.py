@@ -6,13 +6,13 @@ from typing import Any
 
 from torch import nn
 
+from stainshift.adaptation.spec import AdaptSpec
 from stainshift.data.patch_sets import PatchSet
 from stainshift.models.calls import call_names
 from stainshift.models.classifier import Classifier
 from stainshift.models.config import Ensemble
 from stainshift.training.batches import Feeder, by_class
 from stainshift.training.loop import Losses, Trainee
-from stainshift.training.settings import AdaptSettings
 
 _PREVIEWED = 64
 _CAREFUL_RATE, _BOLDEST_RATE = 1e-4, 1e-3
@@ -24,7 +24,7 @@ class Problem:
 
     model: Classifier
     feeder: Feeder
-    settings: AdaptSettings
+    settings: AdaptSpec
     target: PatchSet
     source: PatchSet | None = None
 

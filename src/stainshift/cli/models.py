@@ -34,14 +34,9 @@ def train_gan(spec: GanSpec) -> None:
 def adapt(spec: AdaptSpec) -> None:
     from stainshift.adaptation.adapt import iter_adapt
     from stainshift.models.catalogue import find_classifier
-    from stainshift.models.classifier import load_plain
-    from stainshift.parallel.workers import Cluster
     from stainshift.training.cards import outcome_lines
-    from stainshift.training.settings import AdaptSettings
 
-    inputs = load_plain(spec.model), spec.load(spec.target), spec.load_source()
-    settings = spec.fill(AdaptSettings, labels=spec.label_rules)
-    run(iter_adapt(*inputs, spec.out, settings, spec.overwrite, Cluster(spec.scheduler)), spec)
+    run(iter_adapt(spec), spec)
     lines = outcome_lines(find_classifier(spec.out)[1])
     echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
 

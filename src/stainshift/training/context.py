@@ -10,7 +10,7 @@ import numpy as np
 from torch import nn
 
 from stainshift.core.documents import write_document
-from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError, StainError
+from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError, StainError, option
 from stainshift.core.progress import returned
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
@@ -42,15 +42,14 @@ def data_context(
 
 
 def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) -> Appearance | None:
-    slides = []
-    for slide in evenly(np.unique(patches.slides), MAX_REFERENCES):
-        with suppress(NoTissueError):
-            some = patches.subset(patches.slides == slide).sample(PATCHES // 2)
-            slides.append(Traits.of(some.all(), None))
+    slides = [
+        Traits.of(patches.subset(patches.slides == slide).sample(PATCHES // 2).all(), None)
+        for slide in evenly(np.unique(patches.slides), MAX_REFERENCES)
+    ]
     features = (
         feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy() if network else None
     )
-    return appearance_of(slides, feeder.config.spacing_um_px, features) if slides else None
+    return appearance_of(slides, feeder.config.spacing_um_px, features)
 
 
 def update_context(
@@ -58,6 +57,7 @@ def update_context(
     data: Data,
     *,
     mpp: float | None = None,
+    force_mpp: bool = False,
     encoding: str | None = None,
     trust: bool = False,
     overwrite: bool = False,
@@ -65,8 +65,10 @@ def update_context(
     """Record the look of `data`, which the model was trained on, in its folder's config."""
     path, config = Path(model, CONFIG), find_classifier(Path(model))[1]
     if config.context.stain_profile and not overwrite:
-        raise OutputExistsError(f"{path} already has a context. To replace it, use --overwrite.")
-    items, feeder = load_data(data, mpp, encoding), Feeder(config, "auto")
+        raise OutputExistsError(
+            f"{path} already has a context. To replace it, use {option('overwrite')}."
+        )
+    items, feeder = load_data(data, mpp, encoding, force_mpp), Feeder(config, "auto")
     loaded = load_classifier(Path(model), trust).network
     network = None if isinstance(loaded, ScriptedNetwork) else feeder.placed(loaded)
     patches = returned(cut_patches(items, PatchShape.of(config), None, _FEATURE_PATCHES))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stainshift.core.errors import DataError
+from stainshift.core.errors import DataError, option
 from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
 from stainshift.models.calls import call_indices, call_names
@@ -45,7 +45,7 @@ class Supervised(Trainee):
             if len(np.unique(held_out.labels)) < 2:
                 raise DataError(
                     f"The held-out patients have only '{held_out.labels[0]}', so they cannot tell "
-                    "when to stop. Hold out more with --validation, or none with --validation 0."
+                    f"when to stop. Raise {option('validation')}, or set it to 0."
                 )
             self.networks["best"] = copy.deepcopy(self.network)
             self.networks.register_buffer("best_score", torch.tensor(-1.0))
