@@ -111,3 +111,25 @@ def test_a_zarrs_series_are_scenes_but_for_its_label(tmp_path):
     (store / "OME" / "METADATA.ome.xml").write_text(f"<OME>{images}</OME>")
     assert level_widths(tmp_path) == [[60], [200]]
     assert output_stems(load_data(store)) == ["a-scene-1", "a-scene-2"]
+
+
+def test_a_large_scene_needs_no_resolution(tmp_path):
+    pages = [(BIG, ome_series("a", 0.5)), (picture(1, 200, 220), ome_series("b"))]
+    assert level_widths(write_pages(tmp_path / "a.ome.tif", pages, ome=True)) == [[256], [200]]
+
+
+def test_a_scene_that_a_cut_off_copy_has_lost_fails_by_name(tmp_path):
+    images = "".join(
+        '<Image><Pixels DimensionOrder="XYCZT" Type="uint8" SizeX="256" SizeY="256" SizeC="3" '
+        f'SizeZ="1" SizeT="1"><Channel SamplesPerPixel="3"/><TiffData IFD="{page}"/>'
+        "</Pixels></Image>"
+        for page in range(2)
+    )
+    pages = [(BIG, TILED | {"description": f"<OME>{images}</OME>"}), (OTHER, TILED)]
+    with tifffile.TiffFile(path := write_pages(tmp_path / "a.tif", pages)) as tiff:
+        end = tiff.pages[1].offset
+    path.write_bytes(path.read_bytes()[:end])
+    whole, lost = load_data(path)
+    assert np.array_equal(whole.open().thumbnail(), BIG)
+    with pytest.raises(StainShiftError, match="ends before its scene 2"):
+        lost.open()

@@ -89,7 +89,7 @@ class SlidePicker(QWidget):
         owner = event.value.metadata.get(slide_layers.OWNER_KEY)
         if not isinstance(owner, str) or not self._layers:
             return
-        for layer in [self.layer, *self._layers]:
+        for layer in [self._layers[self.box.currentIndex()], *self._layers]:
             if slide_layers.belongs_to(event.value, layer.metadata[slide_layers.SLIDE_KEY]):
                 self.box.setCurrentIndex(self._layers.index(layer))
                 break

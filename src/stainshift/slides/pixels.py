@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 RGB = NDArray[np.uint8]
-Samples = NDArray[np.uint8] | NDArray[np.uint16]
+Samples = NDArray[np.uint8 | np.uint16]
 
 UNSCANNED, DAMAGED = 1, 2
 # Damage is grey, so that nobody takes it for a hole in the tissue.

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 import zarr
+from numpy.typing import NDArray
 from pydantic import ValidationError
 from yaozarrs import v04, v05
 
@@ -23,7 +24,7 @@ from stainshift.slides.formats.samples import (
     spread_samples,
     used_bits,
 )
-from stainshift.slides.formats.scenes import chosen_scene, is_overview_name
+from stainshift.slides.formats.scenes import chosen_scene, is_overview_name, is_unnamed_overview
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import TiledLevel, require_readable, unpadded
 from stainshift.slides.pixels import Pixels, Samples, from_samples
@@ -75,12 +76,15 @@ def _scenes(path: Path) -> list[zarr.Group]:
     numbers = sorted(int(each.name) for each in path.iterdir() if each.name.isdigit())
     series = [root[str(number)] for number in numbers] or [root]
     described = _described_images(path)
-    names = [_description(g, described).name or _multiscale(g).get("name", "") for g in series]
-    series = [
-        s for s, name in zip(series, names, strict=True) if not is_overview_name(name)
-    ] or series
-    main = max(series, key=_largest_plane)
-    return [each for each in series if _has_resolution(each) or not _has_resolution(main)]
+    named = [(_description(g, described).name or _multiscale(g).get("name", ""), g) for g in series]
+    named = [(name, group) for name, group in named if not is_overview_name(name)] or named
+    main = max((group for _, group in named), key=_largest_plane)
+    mpp, area = _mpp_of(main), _largest_plane(main) or 1
+    return [
+        group
+        for name, group in named
+        if not is_unnamed_overview(name, _mpp_of(group), mpp, _largest_plane(group) / area)
+    ]
 
 
 def _described_images(path: Path) -> list[OmeImage]:
@@ -97,11 +101,11 @@ def _multiscale(group: zarr.Group) -> zarr.core.attributes.Attributes:
     return (_ome(group).get("multiscales") or [{}])[0]
 
 
-def _has_resolution(group: zarr.Group) -> bool:
+def _mpp_of(group: zarr.Group) -> float | None:
     try:
-        return _find_mpp(_parse(group)) is not None
-    except ValidationError:
-        return True  # Opening it will say what is wrong.
+        return _find_mpp(_parse(group))
+    except ValidationError:  # Opening it will say what is wrong.
+        return None
 
 
 def _parse(group: zarr.Group) -> Multiscale:
@@ -114,11 +118,16 @@ def _y_and_x(image: Multiscale) -> list[int]:
     return list(map(names.index, "yx") if {"y", "x"} <= set(names) else range(len(names))[-2:])
 
 
-def _find_mpp(image: Multiscale) -> float | None:
-    scale, (y, x) = np.ones(len(image.axes)), _y_and_x(image)
-    transforms = image.datasets[0].coordinateTransformations
+def _scale(image: Multiscale, level: int) -> NDArray[np.float64]:
+    scale = np.ones(len(image.axes))
+    transforms = image.datasets[level].coordinateTransformations
     for transform in [*transforms, *(image.coordinateTransformations or [])]:
         scale = scale * getattr(transform, "scale", 1)
+    return scale
+
+
+def _find_mpp(image: Multiscale) -> float | None:
+    scale, (y, x) = _scale(image, 0), _y_and_x(image)
     return plausible_mpp(scale[x], scale[y], image.axes[x].unit, image.axes[y].unit)
 
 
@@ -171,7 +180,7 @@ def scan(path: Path, scene: int | None = None) -> Scan:
         maxima = [bits_of_maximum((each.get("window") or {}).get("max")) for each in shown]
         recorded = ome.bits or max(maxima, default=0)
         bits = used_bits(spread_samples(top.samples, top.size, top.tile_size), recorded)
-    scales = [dataset.coordinateTransformations[0].scale[x] for dataset in image.datasets]
+    scales = [_scale(image, level)[x] for level in range(len(planes))]
     levels = [
         TiledLevel(
             path,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFile
 
 from stainshift.core.errors import SlideError, one_line
 from stainshift.slides.formats.resolution import plausible_mpp
@@ -41,7 +41,7 @@ def _decode(path: Path) -> Pixels:
         raise SlideError(f"{path} cannot be decoded: {one_line(cause)}.") from cause
 
 
-def _samples(path: Path, image: Image.Image) -> NDArray[np.uint8]:
+def _samples(path: Path, image: ImageFile.ImageFile) -> NDArray[np.uint8]:
     if image.format == "PNG" and ";16" in str(image.tile[0].args):
         from imagecodecs import png_decode  # Pillow keeps only the upper 8 bits of a colour.
 

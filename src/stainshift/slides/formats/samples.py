@@ -54,7 +54,7 @@ def used_bits(samples: Samples, recorded: int = 0) -> int:
 
 
 def bits_of_maximum(maximum: object) -> int:
-    """12 for 4095. Any other kind of number is that of the brightest pixel, and gives 0."""
+    """12 for 4095. Another kind of number is that of the brightest pixel, and gives 0."""
     return next((bits for bits in range(8, 17) if maximum == 2**bits - 1), 0)
 
 

@@ -19,6 +19,14 @@ def is_overview_name(name: str) -> bool:
     return bool(_OVERVIEWS.search(name))
 
 
+def is_unnamed_overview(name: str, mpp: float | None, main_mpp: float | None, share: float) -> bool:
+    """A label or macro image lacks a microscope's resolution, and has a small `share` of the
+    main image's pixels."""
+    if not main_mpp or re.search(r"scene|region|\broi|position", name, re.IGNORECASE):
+        return False
+    return share < 1 / 3 and (mpp is None or mpp >= max(4 * main_mpp, 2.5))
+
+
 def chosen_scene(path: Path, scene: int | None, areas: Sequence[int]) -> int:
     """The one asked for, or else the largest. The first is 1."""
     if scene and scene > len(areas):

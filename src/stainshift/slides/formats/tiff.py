@@ -12,7 +12,7 @@ from stainshift.slides.fluorescence import names_fluorescence
 from stainshift.slides.formats.samples import require_grey_or_rgb
 from stainshift.slides.formats.scenes import chosen_scene
 from stainshift.slides.formats.tiff_levels import scanned_bounds, tiff_levels
-from stainshift.slides.formats.tiff_scenes import TiffImage, find_scenes
+from stainshift.slides.formats.tiff_scenes import TiffImage, find_scenes, lost_scene_count
 from stainshift.slides.formats.tiff_tiles import TiffTiles
 from stainshift.slides.levels import require_readable
 from stainshift.slides.slide import Scan
@@ -30,7 +30,7 @@ _DYE = re.compile(r"<(?:Name|ScanMode|Biomarker)>([^<]*)|\|\s*Dye\s*=([^|]*)")
 
 def scene_count(path: Path) -> int:
     with TiffFile(path) as tiff:
-        count = len(find_scenes(path, tiff))
+        count = len(find_scenes(path, tiff)) + lost_scene_count(tiff)
         return 1 if count == 1 or _needs_openslide(path, tiff) else count
 
 
@@ -44,7 +44,9 @@ def scan(path: Path, scene: int | None = None) -> Scan:
             return vendor.scan(path)
         require_readable(path, (tiff.pages.first.imagewidth, tiff.pages.first.imagelength), (1, 1))
         scenes = find_scenes(path, tiff)
-        scene = chosen_scene(path, scene, [image.area for image in scenes])
+        areas = [image.area for image in scenes] + [0] * lost_scene_count(tiff)
+        if (scene := chosen_scene(path, scene, areas)) > len(scenes):
+            raise SlideError(f"{path} ends before its scene {scene}. It may be an incomplete copy.")
         image = scenes[scene - 1]
         page, is_fluorescence = image.page, _is_fluorescence(image)
         _require_grey_or_rgb(path, image, is_fluorescence)
@@ -53,7 +55,7 @@ def scan(path: Path, scene: int | None = None) -> Scan:
         kind = "aperio" if page.is_svs else "ome-tiff" if tiff.is_ome else "generic-tiff"
         bounds = None if page.is_svs else scanned_bounds(stored[0])
         return Scan(
-            levels, kind, image.mpp, bounds, scene, len(scenes), is_fluorescence, page.iccprofile
+            levels, kind, image.mpp, bounds, scene, len(areas), is_fluorescence, page.iccprofile
         )
 
 

@@ -13,7 +13,7 @@ from stainshift.core.errors import SlideError
 from stainshift.slides.formats.ome_xml import OmeImage, read_images
 from stainshift.slides.formats.resolution import plausible_mpp
 from stainshift.slides.formats.samples import rgb_order
-from stainshift.slides.formats.scenes import is_overview_name
+from stainshift.slides.formats.scenes import is_overview_name, is_unnamed_overview
 from stainshift.slides.formats.tiff_levels import show_the_same, tiff_levels
 from stainshift.slides.formats.tiff_tiles import TiffTiles
 
@@ -62,7 +62,9 @@ class TiffImage:
 def find_scenes(path: Path, tiff: TiffFile) -> list[TiffImage]:
     """In the file's order. Labels, macro images, thumbnails and further planes are left out."""
     images = list(_images(tiff))
-    images = [image for image in images if not image.is_overview] or images
+    # One OME-XML can describe the scenes of several files.
+    own = [image for image in images if image.page.parent is tiff and not image.is_overview]
+    images = own or images
     main, *others = sorted(range(len(images)), key=lambda index: -images[index].area)
     scenes = [main]
     for index in others:
@@ -78,6 +80,19 @@ def find_scenes(path: Path, tiff: TiffFile) -> list[TiffImage]:
         elif not is_level and _could_be_scene(image, images[main]):
             scenes.append(index)
     return [images[index] for index in sorted(scenes)]
+
+
+def lost_scene_count(tiff: TiffFile) -> int:
+    """Those that an OME-TIFF describes, but that lie beyond the end of an incomplete copy."""
+    if not tiff.is_ome:
+        return 0
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if not any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+        return 0
+    return sum(
+        not is_overview_name(each.name)
+        for each in read_images(tiff.ome_metadata)[len(tiff.series) :]
+    )
 
 
 def _images(tiff: TiffFile) -> Iterator[TiffImage]:
@@ -132,10 +147,9 @@ def _add_levels(image: TiffImage, scene: TiffImage) -> None:
 
 
 def _could_be_scene(image: TiffImage, main: TiffImage) -> bool:
-    """A label or macro image with no name still lacks a microscope's resolution, or tiles."""
-    if image.mpp and main.mpp:
-        return image.mpp < max(4 * main.mpp, 2.5)
-    return bool(image.mpp or (not main.mpp and image.page.is_tiled >= main.page.is_tiled))
+    is_snapshot = main.page.is_tiled and not (image.page.is_tiled or image.mpp)
+    share = image.area / main.area
+    return not (is_snapshot or is_unnamed_overview(image.name, image.mpp, main.mpp, share))
 
 
 def _shows_the_same(path: Path, image: TiffImage, scene: TiffImage) -> bool:

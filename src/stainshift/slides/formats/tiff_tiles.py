@@ -43,7 +43,7 @@ class TiffTiles:
         self._lengths = np.array([each.databytecounts for each in pages], np.int64)
         self._offsets = self._offsets.reshape(len(pages) * planes, -1)
         self._lengths = self._lengths.reshape(self._offsets.shape)
-        self._raw_dtype = None
+        self._raw_dtype: np.dtype[np.uint8 | np.uint16] | None = None
         self.is_ycbcr = (
             page.photometric == PHOTOMETRIC.YCBCR
             and page.compression not in TIFF.IMAGE_COMPRESSIONS  # These codecs convert it.
@@ -68,8 +68,8 @@ class TiffTiles:
     def _cut_raw_strips(self) -> None:
         """Uncompressed rows can be read from anywhere, even if the file is one huge strip."""
         width, height = self.size
-        self._raw_dtype = self.page.dtype.newbyteorder(self.page.parent.byteorder)
-        row_bytes = width * self._samples * self._raw_dtype.itemsize
+        self._raw_dtype = dtype = self.page.dtype.newbyteorder(self.page.parent.byteorder)
+        row_bytes = width * self._samples * dtype.itemsize
         if height * row_bytes > self.page.parent.filehandle.size:
             raise SlideError(
                 f"{self.path} claims {width} x {height} pixels, more than the file holds. "
@@ -91,7 +91,9 @@ class TiffTiles:
         if self._offsets.shape[1] < self._columns * -(-self.size[1] // self.tile_size[1]):
             raise SlideError(f"{self.path} lists fewer tiles than its size needs.")
         if self._lengths.max() > self.page.parent.filehandle.size and self._raw_dtype is None:
-            raise SlideError(f"{self.path} lists a tile that is larger than the file.")
+            raise SlideError(
+                f"{self.path} lists a tile larger than the file. It may be an incomplete copy."
+            )
 
     def _find_jpeg_head(self) -> bytes | None:
         """What goes before a tile's bytes to make a whole JPEG, if it is a plain one."""
@@ -155,11 +157,11 @@ class TiffTiles:
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
 
     def decode(self, bits: int, tile: Box) -> Pixels | None:
-        if (samples := self.samples(tile)) is None:
+        if (stored := self.samples(tile)) is None:
             return None
         if self._palette is not None:
-            return from_samples(self._palette[samples[..., 0]])
-        samples = as_8_bit(samples, bits)
+            return from_samples(self._palette[stored[..., 0]])
+        samples = as_8_bit(stored, bits)
         if self.is_ycbcr:
             size, data = samples.shape[1::-1], samples[..., :3].tobytes()
             samples = np.array(Image.frombytes("YCbCr", size, data).convert("RGB"))
