@@ -38,7 +38,7 @@ def test_from_the_demo_to_the_cohort_without_a_file_dialog(viewer, qtbot, finish
     adapt.outcome.labelled.choose(adapt.target.path)
     adapt.outcome.evaluate()
     finish(adapt.outcome.tasks)
-    assert "McNemar" in adapt.outcome.tasks.note.text()
+    assert "too few patients" in adapt.outcome.tasks.note.text()
 
     press(adapt.outcome.audit_button)
     review = open_widget(viewer, "Review")
