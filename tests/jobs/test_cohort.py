@@ -11,11 +11,11 @@ from support import PINK, darkness_model, filled, write_tiff
 
 import stainshift
 from stainshift.data.items import Item
-from stainshift.heatmaps.scan import ScanSettings, begin_scan
+from stainshift.heatmaps.scan import ScanSettings
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
 from stainshift.parallel import devices
 from stainshift.parallel.tasks import SHARED
-from stainshift.parallel.workers import Cluster, open_workers
+from stainshift.parallel.workers import Cluster
 from stainshift.samples.cohort import sample_slide
 
 
@@ -27,37 +27,23 @@ def cohort(tmp_path, spotted):
     return tmp_path / "in"
 
 
-@pytest.fixture
-def prepared(monkeypatch):
-    """The names of the slides that are scored, which is in this process."""
-    names = []
-    monkeypatch.setattr(
-        "stainshift.jobs.cohort_run.open_workers", lambda shared, *_: open_workers(shared, None, 1)
-    )
-    monkeypatch.setattr(
-        "stainshift.jobs.heatmap_tasks.begin_scan",
-        lambda slide, *rest: names.append(slide.name) or begin_scan(slide, *rest),
-    )
-    return names
-
-
 def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_file(
-    tmp_path, cohort, prepared
+    tmp_path, cohort, scored
 ):
     def run(**options):
-        prepared.clear()
+        scored.clear()
         return stainshift.heatmap_cohort(cohort, darkness_model(), tmp_path / "out", **options)
 
     first = run()
-    assert len(prepared) == 3 and run() == first and not prepared
+    assert len(scored) == 3 and run() == first and not scored
     (tmp_path / "out" / "y.geojson").unlink()
-    assert run() == first and prepared == ["y"]
+    assert run() == first and scored == ["y"]
 
     write_tiff(cohort / "b/y.tiff", filled(99, 99, PINK))
     rows = run()
-    assert [row["status"] for row in rows] == ["done", "done", "failed"] and not prepared
+    assert [row["status"] for row in rows] == ["done", "done", "failed"] and not scored
     assert "--overwrite" in rows[2]["error"]
-    assert run(overwrite=True)[2]["patches"] == 16 and prepared == ["y"]
+    assert run(overwrite=True)[2]["patches"] == 16 and scored == ["y"]
     assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3
 
 
@@ -71,7 +57,7 @@ def test_another_model_or_setting_is_never_taken_for_finished(tmp_path, spotted,
         stainshift.heatmap_cohort(**usual | change)
 
 
-def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, cohort, prepared):
+def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, cohort, scored):
     rows = [
         stainshift.heatmap_cohort(cohort / name, darkness_model(), tmp_path / "o", overwrite=True)
         for name in ("a", "b", "a")
@@ -79,7 +65,7 @@ def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, 
     assert rows[0] == rows[2] and rows[0][0]["stem"] == "x" != rows[1][0]["stem"]
 
 
-def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort, prepared):
+def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort, scored):
     work = iter_cohort_heatmaps(cohort, darkness_model(), tmp_path / "out", ScanSettings())
     next(work), next(work)
     work.close()
@@ -166,7 +152,7 @@ def test_restain_shift_and_patches_give_the_same_on_a_cluster(tmp_path, client, 
     assert len(digests) == 1
 
 
-def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command, prepared):
+def test_a_magnification_in_one_row_fails_that_slide_alone(tmp_path, cohort, command, scored):
     (table := cohort / "t.csv").write_text("path,mpp,patient\na/x.tiff,40,1\nb/y.tiff,1,007\n")
     code, printed = command("heatmap", table, "--model", "demo", "--out", tmp_path / "out")
     rows = pd.read_csv(tmp_path / "out" / "slides.csv", dtype=str)

@@ -18,27 +18,15 @@ from support import PINK, PURPLE, darkness_model, filled, write_tiff
 import stainshift
 from stainshift.core.identity import digest_of, file_state
 from stainshift.data.items import Item
-from stainshift.heatmaps.scan import ScanSettings, begin_scan
+from stainshift.heatmaps.scan import ScanSettings
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
 from stainshift.jobs.summary import read_summary
-from stainshift.parallel.workers import open_workers
 from stainshift.samples.cohort import sample_slide
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*so the table is")
-
-
-@pytest.fixture(autouse=True)
-def scored(monkeypatch):
-    """The names of the slides that are scored, which is in this process."""
-    names = []
-    monkeypatch.setattr(
-        "stainshift.jobs.cohort_run.open_workers", lambda shared, *_: open_workers(shared, None, 1)
-    )
-    monkeypatch.setattr(
-        "stainshift.jobs.heatmap_tasks.begin_scan",
-        lambda slide, *rest: names.append(slide.name) or begin_scan(slide, *rest),
-    )
-    return names
+pytestmark = [
+    pytest.mark.usefixtures("scored"),
+    pytest.mark.filterwarnings("ignore:.*the table is"),
+]
 
 
 @pytest.fixture
