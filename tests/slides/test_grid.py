@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PINK, filled, write_tiff
 
@@ -11,10 +11,10 @@ from stainshift.slides.patches import read_patches
 
 
 @st.composite
-def grids(draw):
+def grids(draw, covers_edges=False):
     patch = draw(st.integers(4, 99))
     width, height = draw(st.integers(patch, 900)), draw(st.integers(patch, 900))
-    return PatchGrid(width, height, 0.5, patch, draw(st.integers(1, patch)))
+    return PatchGrid(width, height, 0.5, patch, draw(st.integers(1, patch)), covers_edges)
 
 
 @given(grids())
@@ -31,6 +31,25 @@ def test_a_patchs_centre_is_in_its_own_cell(grid, data):
     reach = grid.stride / 2 - 0.01
     assert grid.cell_at(x - reach, y + reach) == grid.cell_at(x + reach, y - reach) == cell
     assert grid.cell_at(x + reach + 0.02, y) != cell
+
+
+@given(grids(covers_edges=True), st.data())
+def test_every_pixel_is_in_a_cell_whose_patch_is_on_the_slide_and_shows_it(grid, data):
+    x, y = (data.draw(st.integers(0, side - 1)) + 0.5 for side in (grid.width, grid.height))
+    box = grid.box(*(cell := grid.cell_at(x, y)))
+    assert (
+        0 <= box.x <= x <= box.right <= grid.width and 0 <= box.y <= y <= box.bottom <= grid.height
+    )
+    assert grid.corners(np.array([cell])).tolist() == [[box.x, box.y]]
+    assert all((np.diff(edges) > 0).all() for edges in grid.cell_edges)
+
+
+@settings(max_examples=30, deadline=None)
+@given(grids(covers_edges=True), st.integers(1, 40), st.integers(1, 40))
+def test_the_cells_areas_add_up_to_the_masks(grid, height, width):
+    mask = np.random.default_rng(0).random((height, width)) < 0.5
+    areas = grid.cell_areas(mask, (grid.height / height, grid.width / width))
+    assert areas.sum() == pytest.approx(mask.mean() * grid.width * grid.height / 4e6, 1e-4)
 
 
 @given(st.builds(Box, *[st.integers(-50, 50)] * 2, *[st.integers(0, 60)] * 2), st.integers(1, 30))

@@ -154,7 +154,7 @@ def _covered_pixels(
         return np.zeros((len(rows[0]), len(columns[0])), np.float32)
     down, across = np.broadcast_to(downsample, 2)
     by_row = _sums(mask, rows[0] / down, rows[1] / down)
-    sums = _sums(by_row.T, columns[0] / across, columns[1] / across).T
+    sums = _sums(np.ascontiguousarray(by_row.T), columns[0] / across, columns[1] / across).T
     return np.ascontiguousarray(sums * np.float32(down * across))
 
 
@@ -165,7 +165,5 @@ def _sums(
     reach = np.arange(int(np.ceil((stops - starts).max())) + 1)
     rows = starts.astype(np.intp)[:, None] + reach
     weights = (np.minimum(rows + 1, stops[:, None]) - np.maximum(rows, starts[:, None])).clip(0)
-    sums = np.zeros((len(starts), values.shape[1]), np.float32)
-    for row, weight in zip(rows.T, weights.T.astype(np.float32), strict=True):
-        sums += values[row.clip(max=len(values) - 1)] * weight[:, None]
-    return sums
+    spans = zip(weights.astype(np.float32), rows.clip(max=len(values) - 1), strict=True)
+    return np.array([np.einsum("r,rc", each, values[at].astype("f4")) for each, at in spans])

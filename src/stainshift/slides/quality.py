@@ -10,15 +10,25 @@ from scipy import ndimage
 
 from stainshift.slides.grid import MIN_TISSUE, Cells, PatchGrid
 from stainshift.slides.morphology import Mask, dilated
+from stainshift.slides.pixels import RGB
 from stainshift.slides.quality_focus import out_of_focus
 from stainshift.slides.quality_mask import UserMask, rasterised
+from stainshift.slides.quality_pen import under_ink
 from stainshift.slides.slide import Slide
 from stainshift.slides.tissue import FULL_COVERAGE
 
 if TYPE_CHECKING:
     from shapely import Geometry
 
-__all__ = ["ARTEFACTS", "CellQuality", "QualityControl", "Status", "assess_cells", "out_of_focus"]
+__all__ = [
+    "ARTEFACTS",
+    "CellQuality",
+    "QualityControl",
+    "Status",
+    "assess_cells",
+    "assess_patches",
+    "out_of_focus",
+]
 
 # Shares of a patch.
 _MAX_INK, _MAX_FOLD = 0.02, 0.15
@@ -87,7 +97,7 @@ class CellQuality:
 def assess_cells(
     slide: Slide, grid: PatchGrid, control: QualityControl, min_tissue: float = MIN_TISSUE
 ) -> CellQuality:
-    """From the slide's overview. Blur and damage show only once a patch is read."""
+    """From the slide's overview. Blur, thin ink and damage show only once a patch is read."""
     tissue = slide.tissue
     status = np.zeros(grid.shape, np.uint8)
     areas = grid.cell_areas(tissue.coverage, tissue.downsample) / np.float32(FULL_COVERAGE)
@@ -109,6 +119,15 @@ def assess_cells(
         max_ink = _MAX_INK + 0.6 * tissue.downsample / grid.patch
         status[grid.patch_shares(tissue.ink, tissue.downsample) > min(max_ink, 0.5)] = Status.PEN
     return CellQuality(grid, status, _gathered(areas, status != Status.SKIPPED))
+
+
+def assess_patches(patches: RGB, mpp: float, scan_mpp: float) -> NDArray[np.uint8]:
+    """PENDING, PEN or BLUR for (N, H, W, 3) patches at `mpp`, not restained, from a scan at
+    `scan_mpp`."""
+    status = np.full(len(patches), Status.PENDING, np.uint8)
+    status[out_of_focus(patches, mpp, scan_mpp)] = Status.BLUR
+    status[under_ink(patches, mpp)] = Status.PEN
+    return status
 
 
 def _scorable(

@@ -15,6 +15,7 @@ from PIL import Image
 from scipy import ndimage
 
 from stainshift.slides.colours import White, density_table
+from stainshift.slides.morphology import crowded, dilated
 from stainshift.slides.pixels import RGB
 
 Densities = NDArray[np.float32]
@@ -22,7 +23,7 @@ Densities = NDArray[np.float32]
 _PIXEL_MICRONS = 16
 # In such pixels. A band is tested in segments, each against two strips that lie a gap away.
 _WIDTHS, _GAP, _STRIP = (2, 4, 7, 10, 14, 19), 2, 2
-_SEGMENT, _SEGMENTS = 5, 4
+_SEGMENT, _SEGMENTS, _REACH = 5, 4, 10
 _LENGTH, _MARGIN = _SEGMENT * _SEGMENTS, _GAP + _STRIP
 _SLOPES = np.tan(np.radians(np.linspace(-45, 45, 9)))
 
@@ -30,7 +31,7 @@ _MIN_DENSITY, _MAX_DENSITY = 0.4, 4.0
 _NOT_TISSUE = 1000.0  # a density that fails every test
 # Ratios of densities. A fold must be certain somewhere, and goes on as far as it is likely.
 _MIN_SEGMENT_RATIO = 1.35
-_LIKELY_RATIO, _CERTAIN_RATIO, _MAX_RATIO = 1.5, 1.7, 4.0
+_LIKELY_RATIO, _CERTAIN_RATIO, _MAX_RATIO = 1.5, 1.65, 4.0
 _LIKELY_HUE_RATIO, _CERTAIN_HUE_RATIO = 1.25, 1.13
 _MAX_SIDE_RATIO, _MIN_ROW_RATIO = 1.6, 1.25
 _LIKELY, _CERTAIN = 1, 2
@@ -53,9 +54,23 @@ def find_folds(rgb: RGB, tissue: NDArray[np.bool_], mpp: float, white: White) ->
             grades[window] |= _grades(density) | _grades(density.swapaxes(1, 2)).T
     if not (grades & _CERTAIN).any():
         return np.zeros_like(tissue)
-    bands, _ = ndimage.label(grades)
-    folds = np.isin(bands, bands[grades & _CERTAIN > 0])
+    bands, _ = ndimage.label(grades, np.ones((3, 3)))
+    folds = crowded(np.isin(bands, bands[grades & _CERTAIN > 0]), 3, 0.5)
+    folds = _with_ends(folds, table[1].take(reduced[..., 1]))
     return folds.repeat(factor, 0).repeat(factor, 1)[: len(tissue), : tissue.shape[1]] & tissue
+
+
+def _with_ends(folds: NDArray[np.bool_], green: Densities) -> NDArray[np.bool_]:
+    """Where a fold nears the tissue's edge it has no strips, so it is followed by its density."""
+    bands, _ = ndimage.label(folds)
+    for number, spans in enumerate(ndimage.find_objects(bands), 1):
+        window = tuple(slice(max(0, span.start - _REACH), span.stop + _REACH) for span in spans)
+        fold = grown = bands[window] == number
+        is_dense = crowded(green[window] > 0.85 * np.median(green[window][fold]), 3, 0.6)
+        for _ in range(_REACH):
+            grown = fold | (dilated(grown, 3) & is_dense)
+        folds[window] |= grown
+    return folds
 
 
 def _grades(density: Densities) -> NDArray[np.uint8]:
@@ -71,9 +86,14 @@ def _grades(density: Densities) -> NDArray[np.uint8]:
         columns = (segments[:, None] * _SEGMENT + np.arange(_LENGTH))[:, None]
         rows = tops[:, None, None] + np.arange(band + 2 * _MARGIN)[:, None]
         rows = (rows + shifts[slopes[:, None, None], columns]) % len(grades)
-        verdicts = _judged(density[:, rows, columns])
-        for grade, chosen in zip((_LIKELY, _CERTAIN), verdicts, strict=True):
-            grades[rows[chosen, _MARGIN - 1 : 1 - _MARGIN], columns[chosen]] |= grade
+        bands, columns = density[:, rows, columns], np.broadcast_to(columns, rows.shape)
+        # A band can lie askew on its fold, so only its dense pixels are marked.
+        strips = (bands[1, :, :_STRIP] + bands[1, :, -_STRIP:]).mean((1, 2), keepdims=True) / 2
+        is_dense = bands[1] > _MIN_SEGMENT_RATIO * strips
+        is_dense[:, :_STRIP] = is_dense[:, -_STRIP:] = False
+        for grade, verdict in zip((_LIKELY, _CERTAIN), _judged(bands), strict=True):
+            chosen = is_dense & verdict[:, None, None]
+            grades[rows[chosen], columns[chosen]] |= grade
     return grades[:height]
 
 

@@ -1,4 +1,4 @@
-"""Finding pen strokes on a slide's overview."""
+"""Finding pen strokes on a slide's overview, and thin ink on its patches."""
 
 import numpy as np
 from PIL import Image
@@ -18,6 +18,8 @@ _MAX_DENSITY = 3.5
 _DARKEST_BLUE_STAIN = 1.6  # its density in red
 # Of a field's mean density, the share that its lightest spots keep under ink.
 _MIN_VEIL = 0.55
+# Densities of a patch's lightest spot: in red and, for a red pen, in green.
+_FAINTEST_VEIL, _FAINTEST_RED_VEIL = 0.45, 1.3
 
 
 def absorbs_too_much_red(rgb: RGB, is_stained: Mask, white: White) -> Mask:
@@ -83,3 +85,26 @@ def _veil(field: RGB, white: White) -> float:
         return 1.0
     lightest, mean = np.log(white / np.array([np.percentile(colours, 99, 0), colours.mean(0)]))
     return float((lightest / mean.clip(0.15)).max())
+
+
+def under_ink(patches: RGB, mpp: float) -> Mask:
+    """Which (N, H, W, 3) patches have a half whose lightest colour is a pen's.
+
+    Thin ink on dense tissue has a stain's colour in the overview, but it tints the light spots.
+    """
+    is_inked, (height, width) = np.zeros(len(patches), bool), patches.shape[1:3]
+    if min(height, width) * mpp < _FIELD_MICRONS or min(height, width) < 4:
+        return is_inked
+    # A bright red in two opposite quarters rules out most pens, and a bright green the rest.
+    lines = patches[:, height // 4, : width // 2], patches[:, -height // 4, width // 2 :]
+    red, green = (np.minimum(*(line[..., at].max(axis=1) for line in lines)) for at in (0, 1))
+    is_doubtful = red < 255 * np.exp(-_FAINTEST_VEIL)
+    is_doubtful |= green < 255 * np.exp(-_FAINTEST_RED_VEIL)
+    for index in np.flatnonzero(is_doubtful):
+        rows = patches[index, ::2]
+        top, bottom = (half.max(axis=0) for half in np.array_split(rows, 2))
+        halves = top, bottom, *np.array_split(np.maximum(top, bottom), 2)
+        red, green, blue = np.log(255 / np.array([h.max(axis=0) for h in halves]).clip(1)).T
+        is_red = (green > _FAINTEST_RED_VEIL) & (blue > 0.75 * green) & (red < 0.25 * green)
+        is_inked[index] = (is_red | ((red > _FAINTEST_VEIL) & (red > 0.75 * green))).any()
+    return is_inked

@@ -22,9 +22,9 @@ FULL_COVERAGE = 100
 _MASK_MPP, _DETAIL_MPP = 8.0, 1.0
 _USUAL_MPP = 0.5  # for a slide that records none
 _LARGEST_HOLE = 1000  # mask pixels: about 0.06 mm², a few fat cells or a lumen
-_FAT_CELL_MICRONS, _WIDEST_STROKE_MICRONS = 120, 2000
+_FAT_CELL_MICRONS, _THICKEST_WALL_MICRONS, _WIDEST_STROKE_MICRONS = 120, 20, 2000
 _GRAIN_FIELDS, _GRAIN_SIDE, _MAX_GLASS_GRAIN = 5, 24, 3.6
-_BAND_ROWS, _MAX_WINDOW = 128, 31
+_BAND_ROWS, _MAX_WINDOW = 128, 63
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,10 @@ def find_tissue(stored: Sequence[Level], pyramid: Sequence[Level], mpp: float | 
     is_stained = (kinds == STAIN) | (has_pen_colour & (rgb[..., 1] < rgb[..., 0]))
     found = _fill_holes(_close(is_stained & ~hidden & is_read, mask_mpp))
     found = _trimmed(_continued(found, hidden, mask_mpp) & is_read, rgb[..., 1], white[1])
-    folds = find_folds(rgb, found & ~hidden, mask_mpp, white)
+    folds = find_folds(rgb, found, mask_mpp, white)
+    ink = ink & ~dilated(folds, 5)  # A fold of dark tissue is as black as a pen.
     coverage = _coverage(rgb[..., 1], found, hidden, white[1])
-    mask = found & ~hidden & ~folds
+    mask = found & ~hidden & ~dilated(folds, 3)
     if pixels.is_damaged:
         # Any of it may be tissue.
         coverage[pixels.gaps == DAMAGED] = FULL_COVERAGE
@@ -109,9 +110,12 @@ def _glass(finest: Level, overview: Pixels, downsample: float) -> White | None:
 def _close(stained: Mask, mpp: float) -> Mask:
     """Drop specks, close cracks, and join the thin walls of fat cells."""
     mask = closed(stained & crowded(stained, 5, 0.16), 5)
-    walls = stained & ~dilated(eroded(stained, 3), 7)
+    solid = eroded(stained, max(3, round(_THICKEST_WALL_MICRONS / mpp)) | 1)
+    walls = stained & ~dilated(solid, max(7, round(2 * _THICKEST_WALL_MICRONS / mpp)) | 1)
     if not walls.any():
         return mask
+    if max(mask.shape) * mpp < _FAT_CELL_MICRONS and walls.mean() > 0.005 and not solid.any():
+        return np.ones_like(mask)  # A tile of fat can be too small to hold a whole cell.
     side = min(_MAX_WINDOW, round(_FAT_CELL_MICRONS / mpp)) | 1
     return mask | closed(walls & crowded(walls, side, 0.06), side)
 
@@ -156,13 +160,13 @@ def _coverage(green: RGB, found: Mask, hidden: Mask, white: float) -> NDArray[np
     rows, columns = np.nonzero(found & ~is_inner & ~hidden)
     is_inner &= ~hidden
     absorbed, count = np.zeros((2, len(rows)), np.float32)
-    for down, across in np.ndindex(5, 5):
-        near = (
-            (rows + down - 2).clip(0, len(found) - 1),
-            (columns + across - 2).clip(0, found.shape[1] - 1),
-        )
-        count += is_inner[near]
-        absorbed += is_inner[near] * (white - green[near].astype(np.float32))
+    is_inner, width = np.pad(is_inner, 2), found.shape[1] + 4
+    inner_green, corners = np.pad(green, 2) * is_inner, rows * width + columns
+    for down in range(5):
+        near = corners + down * width + np.arange(5)[:, None]
+        count += is_inner.take(near).sum(axis=0)
+        absorbed -= inner_green.take(near).sum(axis=0)
+    absorbed += white * count
     share = (white - green[rows, columns].astype(np.float32)) * count / absorbed.clip(1)
     # Above 1 for a dark pixel, which makes up for the pale ones. Fat is too pale to tell by.
     share = np.where(absorbed > 15 * count, share.clip(0, 2), 1)

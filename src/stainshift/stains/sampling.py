@@ -48,6 +48,7 @@ def sample_slide(
     glass = white or slide.tissue.white
 
     def read(box: Box) -> tuple[RGB, bool]:
+        box = box.overlap(level.extent)
         field = _leaving_out(level.read(box), _pen_and_folds(slide, box))
         is_blurred = bool(slide.mpp and out_of_focus(field.rgb[None], slide.mpp)[0])
         return _tissue_pixels(field, glass, MAX_PIXELS // _FIELDS * 2), is_blurred
