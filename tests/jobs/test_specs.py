@@ -150,3 +150,13 @@ def test_messages_name_only_options_that_exist():
         and isinstance(node.args[0], ast.Constant)
     }
     assert named and named <= flags
+
+
+def test_no_message_spells_an_option_by_hand():
+    spelled = [
+        (path.name, node.value)
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and re.search(r"\w --[a-z]", str(node.value))
+    ]
+    assert spelled == []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typer import Exit, echo
 
 from stainshift.cli.running import run
+from stainshift.core.errors import option
 from stainshift.domain_shift.spec import ShiftSpec
 from stainshift.jobs.background import Job
 from stainshift.jobs.spec import HeatmapSpec, RestainSpec
@@ -48,7 +49,7 @@ def restain(spec: RestainSpec) -> None:
 
     rows = run(iter_restain(spec), spec)
     if spec.fit_per == "slide" and any(row.get("fitted_with", 1) != 1 for row in rows):
-        echo("Tiles of one slide, or of no known slide, were fitted together. See --fit-per.")
+        echo(f"Tiles of one (or an unknown) slide were fitted together. See {option('fit_per')}.")
     _end(rows, f"to {spec.out}.", spec.out)
 
 

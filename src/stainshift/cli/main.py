@@ -9,7 +9,7 @@ import warnings
 from typer.core import TyperCommand, TyperGroup
 
 from stainshift.cli.commands import COMMANDS, GROUPS, load_command
-from stainshift.core.errors import DamagedSlideWarning, StainShiftError
+from stainshift.core.errors import StainShiftError
 
 _PLAIN = str.maketrans({"µ": "u", "²": "2", "×": "x", "–": "-", "−": "-", "’": "'", "…": "..."})
 
@@ -69,7 +69,7 @@ def _print_warnings_plainly() -> None:
         lineno: int,
         line: str | None = None,
     ) -> str:
-        if category is DamagedSlideWarning:
+        if issubclass(category, UserWarning):
             return f"Warning: {message}\n"
         return usual(message, category, filename, lineno, line)
 

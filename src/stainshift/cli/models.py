@@ -9,7 +9,7 @@ from typer import echo
 from stainshift.adaptation.spec import AdaptSpec
 from stainshift.cli.commands import Json
 from stainshift.cli.running import run
-from stainshift.core.options import Encoding, Mpp, Option, Overwrite, Trust
+from stainshift.core.options import Encoding, ForceMpp, Mpp, Option, Overwrite, Trust
 from stainshift.data.spec import DataArgument
 from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.models.spec import ModelArgument
@@ -71,11 +71,20 @@ def context(
     model: Annotated[Path, Option("Model", "A model's folder.", is_argument=True, metavar="MODEL")],
     data: DataArgument,
     mpp: Mpp = None,
+    force_mpp: ForceMpp = False,
     encoding: Encoding = None,
     trust: Trust = False,
     overwrite: Overwrite = False,
 ) -> None:
     from stainshift.training.context import update_context
 
-    update_context(model, data, mpp=mpp, encoding=encoding, trust=trust, overwrite=overwrite)
+    update_context(
+        model,
+        data,
+        mpp=mpp,
+        force_mpp=force_mpp,
+        encoding=encoding,
+        trust=trust,
+        overwrite=overwrite,
+    )
     echo(f"Updated {model}.")

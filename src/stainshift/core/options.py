@@ -110,6 +110,9 @@ Mpp = Annotated[
     Resolution | None,
     Option("Resolution", "µm per pixel. In a folder or table, only for images that record none."),
 ]
+ForceMpp = Annotated[
+    bool, Option("Force the resolution", "The given µm per pixel replace every image's own value.")
+]
 Encoding = Annotated[
     str | None,
     Option("Encoding", "Text encoding of a CSV table, if it is not UTF-8.", unset="UTF-8"),

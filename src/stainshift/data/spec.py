@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, InstanceOf, model_validator
 
 from stainshift.core.errors import OptionError, option
-from stainshift.core.options import DataPath, Encoding, Mpp, Option
+from stainshift.core.options import DataPath, Encoding, ForceMpp, Mpp, Option
 from stainshift.core.spec import JobSpec, Spec
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
@@ -26,10 +26,7 @@ DataArgument = Annotated[DataLike, DATA_OPTION]
 
 class ReadsData(JobSpec):
     mpp: Mpp = None
-    force_mpp: Annotated[
-        bool,
-        Option("Force the resolution", "The given µm per pixel replace every image's own value."),
-    ] = False
+    force_mpp: ForceMpp = False
     encoding: Encoding = None
 
     def check(self) -> None:
