@@ -104,6 +104,13 @@ def test_what_cannot_be_folded_or_traced_keeps_its_answers(kind):
     assert nn.BatchNorm2d in checked(lived_in(kind(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))))
 
 
+def test_the_parts_of_an_untraceable_network_are_rewritten():
+    network = lived_in(Branching(nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)), nn.ReLU()))
+    fast, batch = optimised(network, SIZE, CPU, torch.float32), images(2)
+    del fast[0][1]  # The norm has been folded, so nothing misses it.
+    assert is_close(fast(batch), network(batch))
+
+
 @needs_onednn
 @pytest.mark.parametrize("activation", onednn._ACTIVATIONS)
 @pytest.mark.parametrize("size", [(1, 1), (5, 3)])
@@ -188,5 +195,5 @@ def test_tracing_leaves_other_networks_alone():
     other, seen = nn.ReLU(), []
     network = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU()).eval()
     network.register_forward_hook(lambda *_: seen.append(other(torch.tensor(-1.0)).item()))
-    tracing.traced(network)
+    assert dict(tracing.traced_parts(network)).keys() == {network}
     assert seen == [0]

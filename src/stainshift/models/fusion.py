@@ -12,7 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from stainshift.models.backbones import timm
 from stainshift.models.onednn import PackedConv, can_absorb, can_pack
 from stainshift.models.scripted import ScriptedNetwork
-from stainshift.models.tracing import traced
+from stainshift.models.tracing import traced_parts
 from stainshift.models.winograd import use_winograd
 from stainshift.parallel.devices import using
 
@@ -28,7 +28,7 @@ def optimised(
 ) -> Network:
     """A copy for inference alone, which takes channels-last images of that device and type.
 
-    It is a plain copy if the network cannot be traced, or if rewriting would change its answers.
+    It is a plain copy if rewriting would change the answers.
     """
     with using(device):
         plain = _moved(copy.deepcopy(network).eval(), device, dtype)
@@ -37,7 +37,7 @@ def optimised(
         probe = torch.randn(1, 3, *input_size, generator=torch.Generator().manual_seed(0))
         probe = probe.to(device, dtype, memory_format=torch.channels_last)
         tolerance = _FLOAT32_TOLERANCE if dtype == torch.float32 else _REDUCED_TOLERANCE
-        with suppress(Exception):  # Tracing runs the network's own code on stand-ins for tensors.
+        with suppress(Exception):  # A network's own code can fail on the rewritten layers.
             expected, fast = plain(probe), _rewritten(network, device, dtype)
             if (fast(probe) - expected).abs().max() <= tolerance * expected.abs().max():
                 return fast
@@ -58,16 +58,20 @@ def _rewritten(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
         from stainshift.models.mobile_blocks import use_mobile_blocks  # numba is slow to start.
 
         use_mobile_blocks(network)
-    graph = traced(network)
-    _fold_norms(graph)
-    graph.delete_all_unused_submodules()
-    _moved(graph, device, dtype)
-    if uses_own_kernels:
-        use_winograd(graph)
-    if device.type == "cpu":
-        _pack_convolutions(graph)
-    graph.recompile()
-    return graph.forward
+    graphs = dict(traced_parts(network))
+    for graph in graphs.values():
+        _fold_norms(graph)
+        _add_in_place(graph)
+        graph.delete_all_unused_submodules()
+    _moved(nn.ModuleList([network, *graphs.values()]), device, dtype)
+    for part, graph in graphs.items():
+        if uses_own_kernels:
+            use_winograd(graph)
+        if device.type == "cpu":
+            _pack_convolutions(graph)
+        graph.recompile()
+        vars(part)["forward"] = graph.forward
+    return graphs[network].forward if network in graphs else network
 
 
 def _fold_norms(graph: fx.GraphModule) -> None:
@@ -78,6 +82,14 @@ def _fold_norms(graph: fx.GraphModule) -> None:
             _merge(user, node)
 
 
+def _add_in_place(graph: fx.GraphModule) -> None:
+    """Tracing reads a skip connection's `+=` as `+`, which costs a new array."""
+    for node, _, user, _ in _layers(graph):
+        if user and user.target is operator.add and len(user.all_input_nodes) == 2:
+            user.op, user.target = "call_method", "add_"
+            user.args = (node, *(each for each in user.all_input_nodes if each is not node))
+
+
 def _pack_convolutions(graph: fx.GraphModule) -> None:
     for node, layer, user, following in _layers(graph):
         if not can_pack(layer):
@@ -85,10 +97,6 @@ def _pack_convolutions(graph: fx.GraphModule) -> None:
         activation = following if can_absorb(following) else None
         setattr(graph, str(node.target), PackedConv(layer, activation))
         if user and activation:
-            _merge(user, node)
-        elif user and user.target is operator.add and len(user.all_input_nodes) == 2:
-            user.prepend(node)  # The skip connection may be computed after the convolution.
-            node.args += tuple(each for each in user.all_input_nodes if each is not node)
             _merge(user, node)
 
 

@@ -1,8 +1,7 @@
 """Convolutions for inference on a CPU, through the operators that torch's own compiler uses.
 
-Unlike the public ones, they keep the weights' layout between calls, and apply an activation or
-add a skip connection while the result is still in registers. They are private, so all use of them
-is behind `is_available`.
+Unlike the public ones, they keep the weights' layout between calls, and apply an activation while
+the result is still in registers. They are private, so all use of them is behind `is_available`.
 """
 
 from functools import cache, lru_cache
@@ -26,7 +25,7 @@ _ACTIVATIONS: dict[type[nn.Module], tuple[str, list[float], str]] = {
 
 
 class PackedConv(nn.Module):
-    """It adds `skip`, or else applies the activation. It cannot be trained, copied or moved."""
+    """A convolution and its activation. It cannot be trained, copied or moved."""
 
     def __init__(self, convolution: nn.Conv2d, activation: nn.Module | None = None) -> None:
         super().__init__()
@@ -44,14 +43,13 @@ class PackedConv(nn.Module):
         self._is_pointwise = (convolution.kernel_size, *shape[:2]) == ((1, 1), (0, 0), (1, 1))
         self._activation = _ACTIVATIONS[type(activation or nn.Identity())]
 
-    def forward(self, images: Tensor, skip: Tensor | None = None) -> Tensor:
-        if self._is_pointwise and skip is None and images.shape[2:] == (1, 1) and len(images) > 1:
+    def forward(self, images: Tensor) -> Tensor:
+        if self._is_pointwise and images.shape[2:] == (1, 1) and len(images) > 1:
             # As pixels of one image, pooled features share one pass over the weights.
             return self.forward(images.transpose(0, 2)).transpose(0, 2)
-        convolve, weight = torch.ops.mkldnn._convolution_pointwise, self._packed(images.shape)
-        if skip is None:
-            return convolve.default(images, weight, *self._settings, *self._activation)
-        return convolve.binary(images, skip, weight, *self._settings, "add", None, None, [], None)
+        return torch.ops.mkldnn._convolution_pointwise.default(
+            images, self._packed(images.shape), *self._settings, *self._activation
+        )
 
 
 def can_pack(layer: object) -> bool:
@@ -82,9 +80,7 @@ def is_available(dtype: torch.dtype) -> bool:
 def _gives_right_answers(dtype: torch.dtype) -> bool:
     images = torch.arange(256).sin().view(1, 4, 8, 8).to(dtype, memory_format=torch.channels_last)
     plain = pointwise(images.reshape(-1)[:16].view(4, 4))
-    packed, expected = PackedConv(plain, nn.ReLU()), plain(images)
-    pairs = (packed(images), expected.relu()), (packed(images, images), expected + images)
-    return all(torch.allclose(*pair, atol=0.05) for pair in pairs)
+    return torch.allclose(PackedConv(plain, nn.ReLU())(images), plain(images).relu(), atol=0.05)
 
 
 def without_denormals(weights: Tensor) -> Tensor:

@@ -4,7 +4,9 @@
 that other threads are using. This touches only the network that it is given.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from torch import Tensor, fx, nn
@@ -39,16 +41,30 @@ class _Tracer(GraphAppendingTracer):
         return name
 
 
-def traced(network: nn.Module) -> fx.GraphModule:
+def traced_parts(network: nn.Module) -> Iterator[tuple[nn.Module, fx.GraphModule]]:
+    """The largest parts that take one tensor and can be traced: usually the whole network."""
+    if not list(network.children()):
+        return
+    graph = None
+    with suppress(Exception):  # This runs the network's own code on stand-ins for tensors.
+        if len(inspect.signature(network.forward).parameters) == 1:
+            graph = _traced(network)
+    if graph is not None:
+        yield network, graph
+        return
+    for part in network.children():
+        yield from traced_parts(part)
+
+
+def _traced(network: nn.Module) -> fx.GraphModule:
     """For a network in evaluation mode that no other thread uses. The graph shares its layers."""
     tracer = _Tracer()
-    calls: dict[nn.Module, Callable[..., fx.Proxy]]
-    calls = {layer: tracer.call for layer in network.modules() if not list(layer.children())}
-    calls |= {
-        layer: tracer.call_norm_and_activation
-        for layer in network.modules()
-        if type(layer) is timm.layers.BatchNormAct2d
-    }
+    calls: dict[nn.Module, Callable[..., fx.Proxy]] = {}
+    for layer in network.modules():
+        if type(layer) is timm.layers.BatchNormAct2d:
+            calls[layer] = tracer.call_norm_and_activation
+        elif not list(layer.children()):
+            calls[layer] = tracer.call
     for layer, call in calls.items():
         vars(layer)["forward"] = partial(call, layer)
     try:
