@@ -5,7 +5,13 @@ import pytest
 import torch
 
 from stainshift.core.errors import OutputError, OutputExistsError
-from stainshift.core.output import OutputInUseError, atomic_output, remove_drafts, write_table
+from stainshift.core.output import (
+    OutputInUseError,
+    atomic_output,
+    remove_drafts,
+    side_file,
+    write_table,
+)
 from stainshift.training.runs import RunFolder
 
 
@@ -63,6 +69,15 @@ def test_overwrite_spares_another_programs_store_or_model(tmp_path, files):
         (tmp_path / name).write_text(text)
     with pytest.raises(OutputError, match="other files"), atomic_output(tmp_path, True):
         pass
+
+
+def test_a_file_beside_a_page_is_replaced_only_if_it_was_written_with_it(tmp_path):
+    page, table = tmp_path / "r.html", tmp_path / "r.csv"
+    page.touch(), table.write_text("ours")
+    assert side_file(table, page, "ours") == table
+    assert side_file(table, page, "other").name == "r-2.csv"
+    os.utime(table, (0, page.stat().st_mtime + 60))
+    assert side_file(table, page, "ours").name == "r-2.csv"
 
 
 def test_only_a_dead_process_loses_its_drafts(tmp_path):

@@ -120,8 +120,9 @@ def test_rules_that_join_labels_join_the_models_classes(items, rules):
     assert scores.probabilities.sum(axis=1) == pytest.approx(1)
 
 
-def test_a_report_never_replaces_an_annotation_file(tmp_path, spotted):
-    (outlines := tmp_path / "spotted.json").write_text("[]")
-    items, out = [Item(spotted, annotations=outlines)], tmp_path / "spotted.html"
-    with pytest.raises(stainshift.StainShiftError, match="one of the inputs"):
-        stainshift.evaluate(darkness_model(), items, out, overwrite=True)
+def test_a_report_never_replaces_a_users_json_file(tmp_path, items):
+    (outlines := tmp_path / "r.json").write_text("[]")
+    for _ in range(2):
+        stainshift.evaluate(darkness_model(), items, tmp_path / "r.html", overwrite=True)
+    assert outlines.read_text() == "[]"
+    assert sorted(path.name for path in tmp_path.glob("r*.json")) == ["r-2.json", "r.json"]

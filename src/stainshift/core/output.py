@@ -5,6 +5,7 @@ import hashlib
 import io
 import itertools
 import os
+import re
 import shutil
 import socket
 import time
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 
 _DRAFTS = ".stainshift-"
 _MACHINE = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
-_ABANDONED_SECONDS = 7 * 24 * 3600
+_ABANDONED_SECONDS, _SIDE_FILE_SECONDS = 7 * 24 * 3600, 3
 _RETRY_SECONDS, _RETRIES, _RETRIES_FOR_PROGRESS = 0.05, 60, 3
 
 
@@ -104,6 +105,19 @@ def numbered(path: Path) -> Iterator[Path]:
     stem, dot, ending = path.name.partition(".")
     yield path
     yield from (path.with_name(f"{stem}-{number}{dot}{ending}") for number in itertools.count(2))
+
+
+def side_file(path: Path, page: Path, start: str) -> Path:
+    """The name for a file that goes with a `page`. The user has named only the page, so a file in
+    the way is ours to replace only if it has our `start` and was written when the page was."""
+
+    def is_own(file: Path) -> bool:
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as text:
+            apart = abs(file.stat().st_mtime - page.stat().st_mtime)
+            return apart < _SIDE_FILE_SECONDS and bool(re.match(start, text.read(4096)))
+        return False
+
+    return next(each for each in numbered(path) if not os.path.lexists(each) or is_own(each))
 
 
 def _move_into_place(draft: Path, path: Path) -> None:

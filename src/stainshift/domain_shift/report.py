@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from skimage.color import lab2rgb
 
-from stainshift.core.output import write_table
+from stainshift.core.output import side_file, write_table
 from stainshift.domain_shift.triage import Triage
 from stainshift.methods import AUGMENTATIONS
 from stainshift.reports.pages import embedded, write_report
@@ -23,13 +23,14 @@ _NUMBERED_SLIDES = 30
 
 
 def table_beside(page: Path) -> Path:
-    return page.with_name(f"{page.stem}-slides.csv")
+    return side_file(page.with_name(f"{page.stem}-slides.csv"), page, "slide,path,images,")
 
 
 def write_shift_report(triage: Triage, labs: "Labs | None", path: Path, overwrite: bool) -> None:
     values = _of_labs(labs) if labs else {"variants": []}
+    table = table_beside(path)
     write_report("shift.html", path, overwrite, triage=triage, map=embedded(_map(triage)), **values)
-    write_table(table_beside(path), [slide.row for slide in triage.slides], overwrite)
+    write_table(table, [slide.row for slide in triage.slides], overwrite)
 
 
 def _map(triage: Triage) -> Figure:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.output import atomic_output, require_free, require_not_input
+from stainshift.core.output import atomic_output, side_file
 from stainshift.core.progress import Progress, finish
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
-from stainshift.data.loading import Data, input_paths
+from stainshift.data.loading import Data
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
@@ -28,8 +28,6 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
     items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     if out:
         require_report_path(out, overwrite)
-        require_free(out.with_suffix(".json"), overwrite)
-        require_not_input([out.with_suffix(".json")], input_paths(spec.data, items))
     models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against) if each]
     rules = spec.label_rules or models[0].config.context.labels
     classes, joining = _joined(models[0].classes, rules)
@@ -66,10 +64,11 @@ def _joined(classes: list[str], rules: LabelRules) -> tuple[list[str], NDArray[n
 
 def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> None:
     """The page, and the same figures as JSON beside it."""
-    with atomic_output(out.with_suffix(".json"), overwrite) as draft:
-        draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
+    figures = side_file(out.with_suffix(".json"), out, r'{\s*"format": "evaluation"')
+    with atomic_output(figures, overwrite) as draft:
         helpers = {"metrics": METRICS, "shown": with_interval, "mcnemar_lines": mcnemar_lines}
         write_report("evaluation.html", out, overwrite, summary=result.summary, **helpers)
+        draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
 
 
 def evaluate(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stainshift.core.documents import read_document
 from stainshift.core.errors import StudyError
-from stainshift.core.output import atomic_output, require_not_input, write_table
+from stainshift.core.output import atomic_output, require_not_input, side_file, write_table
 from stainshift.reports.pages import require_report_path, write_report
 from stainshift.review.answers import WORDS, merged
 from stainshift.review.audit_report import AuditReport
@@ -21,7 +21,9 @@ PathName = str | PathLike[str]
 
 def report_paths(out: Path) -> list[Path]:
     """The page, its main table, and every answer. None is named as a cohort's table would be."""
-    return [out, *(out.with_name(f"{out.stem}-{table}.csv") for table in ("results", "answers"))]
+    starts = {"results": "method,tissue,|rater,figure,", "answers": "rater,case,"}
+    tables = (side_file(out.with_name(f"{out.stem}-{n}.csv"), out, s) for n, s in starts.items())
+    return [out, *tables]
 
 
 def review_report(
