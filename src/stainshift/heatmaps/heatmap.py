@@ -122,13 +122,6 @@ class Heatmap:
     def remarks(self) -> list[str]:
         """What a reader must know before believing it."""
         remarks = []
-        measured = {name: value for name, value in self.shift.items() if name != UNMEASURABLE}
-        if UNMEASURABLE in self.shift:
-            remarks.append(
-                "Too unlike the model’s training data for the difference to be measured."
-            )
-        elif unlike := unlike_in(measured).replace("features", "its tissue patterns"):
-            remarks.append(f"Unlike the model’s training data in {unlike}.")
         if self.is_incomplete:
             share = self.area(DAMAGED) / self.area(PENDING, SCORED, DAMAGED)
             remarks.append(
@@ -137,6 +130,13 @@ class Heatmap:
             )
         elif damaged := self.count(DAMAGED):
             remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
+        measured = {name: value for name, value in self.shift.items() if name != UNMEASURABLE}
+        if UNMEASURABLE in self.shift:
+            remarks.append(
+                "Too unlike the model’s training data for the difference to be measured."
+            )
+        elif unlike := unlike_in(measured).replace("features", "its tissue patterns"):
+            remarks.append(f"Unlike the model’s training data in {unlike}.")
         kinds = [kind for kind in ARTEFACTS if kind != DAMAGED and self.area(kind) >= 0.0005]
         if left_out := [f"{ARTEFACTS[kind].lower()} {self.area(kind):.3f} mm²" for kind in kinds]:
             remarks.append(f"Tissue left out: {', '.join(left_out)}.")

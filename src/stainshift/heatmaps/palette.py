@@ -12,9 +12,9 @@ QUALITY_COLOURS = {
     Status.SCORED: "#8fd6a0",
     Status.PEN: "#00d5ff",
     Status.FOLD: "#ffd400",
-    Status.BLUR: "#ff7a00",
+    Status.BLUR: "#1f3fff",
     Status.DAMAGED: "#303030",
-    Status.EXCLUDED: "#1f3fbf",
+    Status.EXCLUDED: "#b5b5b5",
 }
 
 _ALARM = "#d7101c"

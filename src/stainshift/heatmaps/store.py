@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import zarr
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from stainshift.core.documents import read_document, up_to_version
@@ -39,7 +40,8 @@ class _Group(BaseModel):
 def write_store(heatmap: Heatmap, path: Path) -> None:
     description = _Description.model_validate(heatmap, from_attributes=True)
     group = zarr.create_group(path, attributes={"stainshift": description.model_dump(mode="json")})
-    arrays = heatmap.probabilities, heatmap.status, heatmap.cell_areas.astype(np.float32)
+    areas = heatmap.cell_areas.astype(np.float32)
+    arrays: list[NDArray[np.number]] = [heatmap.probabilities, heatmap.status, areas]
     for name, data in zip(_ARRAYS, arrays, strict=True):
         chunks = (_CHUNK_CELLS, _CHUNK_CELLS, *data.shape[2:])
         # With every chunk on disk, a missing one can only mean an incomplete copy.

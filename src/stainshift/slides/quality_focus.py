@@ -50,7 +50,7 @@ def _lines(
 
 def _sharpness(lines: NDArray[np.float32]) -> NDArray[np.float32]:
     """The lowest ratio of any step, or NaN if there is no contrast at any."""
-    energies = []
+    energies: list[tuple[NDArray[np.float32], NDArray[np.float32]]] = []
     while len(energies) < _STEP_COUNT and lines.shape[-1] >= _SHORTEST_LINE:
         energies.append((_curvature(lines, 1), _curvature(lines, _LONG_LAG)))
         lines = (lines[..., :-1:2] + lines[..., 1::2]) / 2

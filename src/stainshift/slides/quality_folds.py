@@ -107,7 +107,7 @@ def _dense_bands(
     columns = green.T.take(np.arange(height + reach), axis=1, mode="wrap") / _SEGMENT
     rolls = np.lib.stride_tricks.sliding_window_view(columns, reach, axis=1)
     starts = np.arange(width // _SEGMENT) * _SEGMENT
-    means = sum(rolls[starts + each, shifts[:, starts + each]] for each in range(_SEGMENT))
+    means = reduce(np.add, (rolls[starts + at, shifts[:, starts + at]] for at in range(_SEGMENT)))
     strips = sum(means[..., at : reach - _STRIP + at] for at in range(_STRIP))
     floors = np.maximum(strips * np.float32(_MIN_SEGMENT_RATIO / _STRIP), _MIN_DENSITY)
     inner, runs = np.zeros_like(means[..., :height]), len(starts) - _SEGMENTS + 1

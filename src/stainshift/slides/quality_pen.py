@@ -12,7 +12,7 @@ from stainshift.slides.morphology import Mask, crowded, dilated, eroded
 from stainshift.slides.pixels import RGB
 
 _THINNEST_STROKE_MICRONS, _SHORTEST_STROKE_MICRONS, _FIELD_MICRONS = 24, 100, 48
-_MAX_FIELDS = 7
+_MAX_FIELDS = 5
 # Darker values are mostly the scanner's noise.
 _MAX_DENSITY = 3.5
 _DARKEST_BLUE_STAIN = 1.6  # its density in red
@@ -33,7 +33,7 @@ def absorbs_too_much_red(rgb: RGB, is_stained: Mask, white: White) -> Mask:
         own = (np.median(ratios) + 0.2) * greens
         limits = np.maximum(limits, np.minimum(own, _DARKEST_BLUE_STAIN))
     darkest_reds = (white[0] * np.exp(-limits)).astype(np.uint8)
-    return np.asarray(rgb[..., 0] < Image.fromarray(rgb[..., 1]).point(darkest_reds.tolist()))
+    return rgb[..., 0] < np.asarray(Image.fromarray(rgb[..., 1]).point(darkest_reds.tolist()))
 
 
 def find_strokes(
@@ -80,10 +80,13 @@ def _fields(
 
 def _veil(field: RGB, white: White) -> float:
     """The density of the lightest spots as a share of the mean, in the channel that keeps most."""
-    colours = field.reshape(-1, 3).clip(1)
-    if not len(colours):
+    step = 1 + len(field) // 48
+    colours = np.sort(field[::step, ::step].reshape(-1, 3).T.clip(1), kind="stable")
+    if not colours.size:
         return 1.0
-    lightest, mean = np.log(white / np.array([np.percentile(colours, 99, 0), colours.mean(0)]))
+    lightest, mean = np.log(
+        white / np.array([colours[:, int(0.99 * colours.shape[1])], colours.mean(1)])
+    )
     return float((lightest / mean.clip(0.15)).max())
 
 

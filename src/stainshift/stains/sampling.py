@@ -133,21 +133,21 @@ def sample_items(name: str, items: Sequence[Item], white: White | None = None) -
 
 def _fields(slide: Slide, area: "Geometry | None") -> list[Box]:
     tissue = slide.tissue
-    places = np.flatnonzero(tissue.mask).astype(np.int32)
+    indices = np.flatnonzero(tissue.mask).astype(np.int32)
     if area is not None:
         import shapely
 
         shapely.prepare(area)
-        places = places[shapely.intersects_xy(area, *_centres(slide, places))]
-    centres = _centres(slide, np.array(evenly(places, _FIELDS), np.int32))
+        indices = indices[shapely.intersects_xy(area, *_centres(slide, indices))]
+    centres = _centres(slide, np.array(evenly(indices, _FIELDS), np.int32))
     side = max(4, min(_FIELD_SIDE, round(tissue.downsample) * 2))
     if area is None:
         side = min(2 * _FIELD_SIDE, max(_FIELD_SIDE, round(_FIELD_MICRONS / (slide.mpp or 1))))
     return [Box(int(x) - side // 2, int(y) - side // 2, side, side) for x, y in centres.T]
 
 
-def _centres(slide: Slide, places: NDArray[np.int32]) -> NDArray[np.float32]:
-    rows, columns = np.divmod(places, slide.tissue.mask.shape[1])
+def _centres(slide: Slide, indices: NDArray[np.int32]) -> NDArray[np.float32]:
+    rows, columns = np.divmod(indices, slide.tissue.mask.shape[1])
     return (np.array([columns, rows], np.float32) + 0.5) * slide.tissue.downsample
 
 

@@ -116,7 +116,9 @@ class Display(QWidget):
     def _follow_layers(self, *_: object) -> None:
         heatmaps = [layer for layer in self._viewer.layers if overlay.heatmap_of(layer)]
         wishes = [self._viewer.layers.selection.active, self.layer, *reversed(heatmaps)]
-        seen = [layer for layer in wishes if layer in heatmaps and layer.visible]
+        seen = [
+            layer for layer in wishes if layer is not None and layer in heatmaps and layer.visible
+        ]
         layer = next(iter(seen), self.layer if self.layer in heatmaps else None)
         if layer is not self.layer:
             self._attach(layer)

@@ -21,7 +21,7 @@ class QualityPicker(QWidget):
         self._chosen = _AUTOMATIC
         self.box = choice(
             [
-                ("Leave out pen, folds and blur", _AUTOMATIC),
+                ("Skip pen, folds and blur", _AUTOMATIC),
                 ("Off: score all tissue", _OFF),
                 ("My own mask or outlines…", _BROWSE),
             ],
