@@ -151,7 +151,8 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 def release_memory(device: torch.device) -> None:
     if device.type in ("cuda", "mps"):
-        getattr(torch, device.type).empty_cache()
+        with using(device):
+            getattr(torch, device.type).empty_cache()
 
 
 def gpu_count(name: str) -> int:
