@@ -22,7 +22,7 @@ from stainshift.slides.quality import (
     QualityControl,
     Status,
     assess_cells,
-    out_of_focus,
+    assess_patches,
 )
 from stainshift.slides.slide import Slide
 
@@ -60,15 +60,13 @@ class PatchLocations:
         mpp = self.slide.mpp or (self.grid.mpp if self.grid else self.slide.require_mpp())
         if self.grid is None:
             patches = Patches.of(read_tile(self.slide, shape.microns, shape.size)[None])
-            if self.checks_quality:
-                patches.status[0] = _tile_status(self.slide)
         else:
             side = round(shape.microns / mpp)
             corners = self.grid.corners(self.cells) + (self.grid.patch - side) // 2
             patches = read_patches(self.slide, corners, side, shape.detail, shape.size)
         if self.checks_quality and self.slide.mpp:
-            is_blurred = out_of_focus(patches.rgb, shape.microns / shape.size[1], mpp)
-            patches.status[is_blurred & (patches.status == Status.PENDING)] = Status.BLUR
+            found = assess_patches(patches.rgb, shape.microns / shape.size[1], mpp)
+            np.copyto(patches.status, found, where=patches.status == Status.PENDING)
         if self.restained:  # From level 0, since its other levels are only previews.
             return Patches(
                 read_patches(self.restained, corners, side, side, shape.size).rgb, patches.status
@@ -150,13 +148,6 @@ def find_patches(
             by_class[labels[index]].append(index)
     chosen = sorted(index for indices in by_class.values() for index in indices[:limit])
     return PatchLocations(slide, grid, cells[chosen], [labels[index] for index in chosen], quality)
-
-
-def _tile_status(tile: Slide) -> Status:
-    """A tile of glass is kept, since a model may have a class for it."""
-    side = min(tile.width, tile.height)
-    grid = PatchGrid(tile.width, tile.height, tile.require_mpp(), side, side)
-    return Status(assess_cells(tile, grid, QualityControl()).status.max() or Status.PENDING)
 
 
 def label_cells(
