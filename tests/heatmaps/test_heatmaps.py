@@ -147,13 +147,13 @@ def test_stopping_early_ends_the_workers_and_restores_torchs_threads(spotted):
     assert torch.get_num_threads() == usual
 
 
-def test_an_export_is_all_or_nothing(tmp_path, spotted):
+def test_an_export_steps_aside_for_a_users_file(tmp_path, spotted):
     result = stainshift.heatmap(spotted, darkness_model())
     (out := tmp_path / "out").mkdir()
     (out / "spotted.png").write_text("mine")
-    with pytest.raises(StainShiftError, match="already exists"):
-        stainshift.export_heatmap(result, out)
-    assert [path.name for path in out.iterdir()] == ["spotted.png"]
+    paths = stainshift.export_heatmap(result, out, overwrite=True)
+    assert (out / "spotted.png").read_text() == "mine"
+    assert len({path.stem for path in paths}) == 1 and paths[0].stem.startswith("spotted-")
 
 
 def test_odd_class_names_stay_text(tmp_path, spotted):

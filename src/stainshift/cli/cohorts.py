@@ -10,7 +10,7 @@ from stainshift.cli.running import run
 from stainshift.core.errors import option
 from stainshift.domain_shift.spec import ShiftSpec
 from stainshift.jobs.background import Job
-from stainshift.jobs.spec import HeatmapSpec, RestainSpec
+from stainshift.jobs.spec import FeaturesSpec, HeatmapSpec, PatchesSpec, RestainSpec
 from stainshift.jobs.summary import summary_path
 from stainshift.parallel.processes import early_worker
 from stainshift.slides.formats import SUFFIXES
@@ -42,6 +42,21 @@ def heatmap(spec: HeatmapSpec) -> None:
         table = summary_path(spec.out).name
         echo(f"Unlike the model's training data: {unlike} slide(s). See shift in {table}.")
     _end(rows, f"heatmaps to {spec.out}. {classifier.config.notice}", spec.out)
+
+
+def features(spec: FeaturesSpec) -> None:
+    from stainshift.jobs.features import iter_cohort_features
+
+    rows = run(iter_cohort_features(spec), spec)
+    for licence in {row["licence"] for row in rows if row.get("licence")}:
+        echo(f"The encoder's licence: {licence}.")
+    _end(rows, f"slides' features to {spec.out}.", spec.out)
+
+
+def patches(spec: PatchesSpec) -> None:
+    from stainshift.jobs.patches import TABLE, iter_export_patches
+
+    _end(run(iter_export_patches(spec), spec), f"slides' tiles: see {spec.out / TABLE}.", spec.out)
 
 
 def restain(spec: RestainSpec) -> None:

@@ -32,6 +32,10 @@ COMMANDS = {
         "Run it again to go on: finished slides are skipped.",
         is_job=True,
     ),
+    "features": Entry(
+        "cohorts.features", f"Encode each slide once, and write its HDF5 file. {_RESUMES}", True
+    ),
+    "patches": Entry("cohorts.patches", "Cut slides into tiles, with a table of them.", True),
     "compare": Entry("stains.compare", "Save one field under several methods as a figure."),
     "restain": Entry("cohorts.restain", "Give slides or tiles the look of another lab.", True),
     "profile": Entry("stains.profile", "Save a stain as a reference that holds no pixels."),

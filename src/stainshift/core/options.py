@@ -17,6 +17,7 @@ from stainshift.core.errors import OptionError, option, require_choice
 DataPath = NewType("DataPath", Path)
 OutputPath = NewType("OutputPath", Path)
 ModelName = NewType("ModelName", str)
+EncoderName = NewType("EncoderName", str)
 GanName = NewType("GanName", str)
 ReferenceName = NewType("ReferenceName", str)
 Resolution = NewType("Resolution", float)

@@ -13,10 +13,13 @@ _FIRST_OME_ZARR = r'"0\.5".*"red".*"green".*"blue"'
 
 
 def is_own_folder(folder: Path) -> bool:
-    """A zarr store, a model or an exported model."""
+    """A zarr store, a model, an exported model or exported tiles."""
     names = {entry.name for entry in folder.iterdir()} - _LITTER
     if "model.safetensors" in names and names <= {"config.json", "model.safetensors", "README.md"}:
         return _holds(folder / "config.json", rf'{_OWN_KEY}|"format":\s*"histaugan"')
+    if "tiles.json" in names:
+        count = sum(path.is_file() and path.name not in _LITTER for path in folder.rglob("*"))
+        return _holds(folder / "tiles.json", rf'"format": "tiles".*"files": {count}\b')
     if names == {"config.json", "torchscript_model.pt"}:
         return True  # WSInfer's schema leaves no room for a key of ours.
     return all(map(_ZARR_PARTS.fullmatch, names - _ZARR_METADATA)) and (

@@ -15,8 +15,8 @@ from stainshift.slides.restain_record import restained_copies
 
 MAX_DEPTH = 32
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
-# A MIRAX slide's pixels, and the pictures of a training run or a study, are not slides.
-_NOT_SLIDES = ("Slidedat.ini", "run.json", "study.json")
+# A MIRAX slide's pixels and the pictures of a training run, a study or an export are not slides.
+_NOT_SLIDES = ("Slidedat.ini", "run.json", "study.json", "tiles.json")
 
 
 def read_folder(folder: Path) -> list[Item]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from stainshift.core.errors import OptionError
 from stainshift.core.identity import file_of
 from stainshift.gui import workarounds
+from stainshift.gui.grid_clipping import clip_overlays
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
@@ -43,6 +44,7 @@ def prepare_viewer(viewer: Viewer) -> None:
     if hasattr(viewer, "window"):
         workarounds.MainThreadOnly.install(viewer)
         workarounds.Backdrops.install(viewer, BACKDROP_KEY)
+        clip_overlays(viewer, GRID_KEY)
 
 
 def placement(slide: Slide) -> LayerOptions:

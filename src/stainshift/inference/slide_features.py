@@ -114,13 +114,20 @@ class SlideFeatures:
             self._pipeline = self._pipeline or _pipeline(self.slide, self.encoder, self.encoding)
         return self._pipeline
 
+    def locations(self, index: int) -> PatchLocations:
+        cells = self.store.cells_of(index)
+        return PatchLocations(self.slide, self.grid, cells, (), self.encoding.quality)
+
     def chunk(self, index: int) -> Chunk:
         if found := self.store.read(index):
             return found
-        cells, checks = self.store.cells_of(index), self.encoding.quality
-        scores = self.pipeline.score(PatchLocations(self.slide, self.grid, cells, (), checks))
-        self.store.write(index, found := Chunk(cells, scores.status, scores.features[0]))
+        scores = self.pipeline.score(located := self.locations(index))
+        self.store.write(index, found := Chunk(located.cells, scores.status, scores.features[0]))
         return found
+
+    def status(self, index: int) -> NDArray[np.uint8]:
+        found = self.store.status(index)
+        return self.chunk(index).status if found is None else found
 
     def chunks(self, focus: Focus | None = None) -> Generator[Chunk, None, None]:
         """Those that are stored, and then the others as they are encoded, nearest `focus` first."""
@@ -164,8 +171,8 @@ class SlideFeatures:
     @property
     def coords(self) -> NDArray[np.intp]:
         """x and y, in level-0 pixels."""
-        kept = [c.cells[c.status == Status.SCORED] for c in map(self.chunk, self.store.chunks)]
-        return self.grid.corners(np.concatenate([self.store.cells[:0], *kept]))
+        status = np.concatenate([np.empty(0), *map(self.status, self.store.chunks)])
+        return self.grid.corners(self.store.cells[status == Status.SCORED])
 
     def __len__(self) -> int:
         return len(self.coords)

@@ -52,3 +52,17 @@ class EncodingSpec(Spec):
             method = self.normalise or "macenko"
             return Normalisation(method, self.reference, self.ensemble, self.seed)
         return self.normalise
+
+
+class FeatureSpec(EncodingSpec):
+    """Of one slide's features."""
+
+    patch_size: Annotated[
+        int | None,
+        Option(
+            "Patch size",
+            "Side of a patch, in pixels at the encoder's scale. Default: the encoder's own.",
+            minimum=16,
+            maximum=8192,
+        ),
+    ] = None

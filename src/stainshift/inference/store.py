@@ -128,11 +128,15 @@ class FeatureStore:
 
     def read(self, index: int) -> Chunk | None:
         """None if it is not there yet, or was cut short."""
-        cells = self.cells_of(index)
         with suppress(OSError, ValueError):
-            status = self._read("status", index, np.uint8, CHUNK_ROWS, 1)[: len(cells), 0]
-            features = self._read("features", index, np.float32, CHUNK_ROWS, self.about.width)
-            return Chunk(cells, status, features[: len(cells)])
+            if (status := self.status(index)) is not None:
+                features = self._read("features", index, np.float32, CHUNK_ROWS, self.about.width)
+                return Chunk(self.cells_of(index), status, features[: len(status)])
+        return None
+
+    def status(self, index: int) -> NDArray[np.uint8] | None:
+        with suppress(OSError, ValueError):
+            return self._read("status", index, np.uint8, CHUNK_ROWS)[: len(self.cells_of(index))]
         return None
 
     def write(self, index: int, chunk: Chunk) -> None:

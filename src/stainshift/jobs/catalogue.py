@@ -10,6 +10,8 @@ SPECS = {
     "adapt": "stainshift.adaptation.spec:AdaptSpec",
     "train-gan": "stainshift.training.spec:GanSpec",
     "heatmap": "stainshift.jobs.spec:HeatmapSpec",
+    "features": "stainshift.jobs.spec:FeaturesSpec",
+    "patches": "stainshift.jobs.spec:PatchesSpec",
     "restain": "stainshift.jobs.spec:RestainSpec",
     "evaluate": "stainshift.evaluation.spec:EvaluateSpec",
     "shift": "stainshift.domain_shift.spec:ShiftSpec",

@@ -2,18 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from stainshift.core.errors import OptionError, option
-from stainshift.core.options import Device, Domains, Option, OutputPath, Overwrite, titled
+from stainshift.core.options import (
+    Device,
+    Domains,
+    EncoderName,
+    Option,
+    OutputPath,
+    Overwrite,
+    Quality,
+    titled,
+)
 from stainshift.data.groups import GROUPINGS
-from stainshift.data.spec import DATA_OPTION, DataArgument, DataLike, ReadsData
+from stainshift.data.spec import DATA_OPTION, DataArgument, DataLike, ReadsData, ReadsLabels
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
+from stainshift.inference.spec import FeatureSpec
 from stainshift.methods import NORMALISERS, MethodOptions, fitter
-from stainshift.models.spec import REFERENCE_HELP, ModelOption, ReferenceLike
+from stainshift.models.spec import (
+    ENCODER_OPTION,
+    REFERENCE_HELP,
+    EncoderLike,
+    ModelOption,
+    ReferenceLike,
+)
 from stainshift.parallel.spec import OnCluster
 from stainshift.stains.fitter import Fitter
 from stainshift.stains.spec import Dosed
@@ -29,6 +46,45 @@ class HeatmapSpec(ScanSpec, ReadsData, OnCluster):
         str | None,
         Option("Shown class", "The class whose probability the picture shows.", flag="class"),
     ] = None
+    overwrite: Overwrite = False
+
+
+class FeaturesSpec(FeatureSpec, ReadsData, OnCluster):
+    command: ClassVar = "features"
+
+    data: Annotated[DataLike, replace(DATA_OPTION, title="Slides")]
+    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName("he-small")
+    out: Annotated[OutputPath, Option("Save as", "Folder for each slide's HDF5 file.")]
+    imported: Annotated[
+        Path | None,
+        Option(
+            "Import from",
+            "A folder of CLAM's or TRIDENT's HDF5 files of this encoder, named as the slides are.",
+            flag="from",
+            metavar="DIR",
+            unset="None",
+        ),
+    ] = None
+    overwrite: Overwrite = False
+
+
+class PatchesSpec(ReadsData, ReadsLabels, OnCluster):
+    command: ClassVar = "patches"
+
+    data: Annotated[DataLike, replace(DATA_OPTION, title="Slides")]
+    out: Annotated[OutputPath, Option("Save as", "A new folder, for the tiles and tiles.csv.")]
+    patch_size: Annotated[
+        int,
+        Option("Tile size", "Side of a tile, in pixels.", is_main=True, minimum=16, maximum=8192),
+    ] = 224
+    patch_mpp: Annotated[
+        float, Option("Tile resolution", "µm per pixel of the tiles.", minimum=0.01, maximum=16)
+    ] = 0.5
+    limit: Annotated[
+        int | None,
+        Option("Tiles a slide", "At most so many of each slide and class.", unset="All", minimum=1),
+    ] = None
+    quality: Quality = True
     overwrite: Overwrite = False
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 
-from stainshift.core.options import ModelName, Option, ReferenceName
+from stainshift.core.options import EncoderName, ModelName, Option, ReferenceName
+from stainshift.models.foundation import FOUNDATIONS
 
 
 @runtime_checkable
@@ -11,16 +12,31 @@ class Loaded(Protocol):
     config: object
 
 
+@runtime_checkable
+class LoadedEncoder(Protocol):
+    width: int
+
+
 if TYPE_CHECKING:  # The classes would import torch.
     from stainshift.models.classifier import Classifier
+    from stainshift.models.encoder import Encoder
     from stainshift.models.references import ReferenceLike
 else:
-    Classifier, ReferenceLike = Loaded, object
+    Classifier, Encoder, ReferenceLike = Loaded, LoadedEncoder, object
 
 MODEL_HELP = "A bundled name (colon-tissue, demo), a folder, or a Hugging Face repository."
 REFERENCE_HELP = "A slide, image, folder, saved profile or model, or centre-0 to centre-4."
 
 ModelLike = ModelName | Path | Classifier
+EncoderLike = EncoderName | Path | Encoder | Classifier
+ENCODER_OPTION = Option(
+    "Encoder",
+    f"he-small, a timm name, a folder, a model, or one of {', '.join(FOUNDATIONS)}.",
+    is_main=True,
+    metavar="ENCODER",
+    choices={name: name for name in ("he-small", *FOUNDATIONS)},
+    is_open=True,
+)
 ModelOption = Annotated[ModelLike, Option("Model", MODEL_HELP, is_main=True, metavar="MODEL")]
 ModelArgument = Annotated[
     ModelLike, Option("Model", MODEL_HELP, is_main=True, is_argument=True, metavar="MODEL")

@@ -66,6 +66,7 @@ class PaneLayers:
             if overlay := overlays.get(pane):
                 placement = slide_layers.grid_placement(overlay.grid, self._slide_layer)
                 slide_layers.assign(layer, placement | colouring(overlay))
+                layer.metadata[slide_layers.GRID_KEY] = overlay.grid
                 layer.data = overlay.values
                 layer.colorbar.visible = overlay.names is None and pane == self.shown[-1]
             if layer.visible != (pane in overlays):
