@@ -111,6 +111,15 @@ def test_nothing_under_a_pen_is_usable_and_the_rest_is(slide_of, pen):
     assert (status[:6, [0, 1, 6, 7]] == Status.PENDING).all()
 
 
+@pytest.mark.parametrize("width", [35, 50, 64, 80, 110])
+@pytest.mark.parametrize("degrees", [0, 30])
+def test_a_thin_stroke_is_found(slide_of, width, degrees):
+    rgb = section(600, 600)
+    stroke = band(rgb.shape, width, degrees)
+    found = assessed(slide_of(np.where(stroke[..., None], through(rgb, DARK_PENS[1]), rgb)))
+    assert (found.status[found.grid.patch_shares(stroke, 1) > 0.2] == Status.PEN).all()
+
+
 def test_pens_area_is_the_tissue_that_it_hides(slide_of):
     rgb = filled(600, 900, GLASS)
     rgb[:, :450] = section(600, 450)

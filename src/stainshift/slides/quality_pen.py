@@ -69,9 +69,10 @@ def _fields(
     core: Mask, corner: tuple[int, int], side: int, scale: float, field: float
 ) -> list[Box]:
     """A few squares that lie within a stroke, at `scale` times the size of its mask."""
-    is_deep = eroded(np.pad(core, 1), side)[1:-1, 1:-1]
+    is_deep = eroded(np.pad(core, 1), round(field / scale + 1) | 1)[1:-1, 1:-1]
     if not is_deep.any():
-        is_deep, field = core, field / 3
+        inner, field = eroded(core, 3), field / 3
+        is_deep = inner if inner.any() else core
     size, points = max(4, round(field)), np.argwhere(is_deep)
     centres = evenly(points, min(_MAX_FIELDS, 1 + len(points) // side**2))
     corners = np.rint((np.array(centres) + corner + 0.5) * scale - size / 2).astype(int)
