@@ -11,11 +11,10 @@ from support import PINK, darkness_model, filled, write_tiff
 
 import stainshift
 from stainshift.data.items import Item
-from stainshift.heatmaps.scan import ScanSettings
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+from stainshift.jobs.spec import HeatmapSpec
 from stainshift.parallel import devices
 from stainshift.parallel.tasks import SHARED
-from stainshift.parallel.workers import Cluster
 from stainshift.samples.cohort import sample_slide
 
 
@@ -66,7 +65,8 @@ def test_a_namesake_in_a_later_run_does_not_take_the_first_ones_files(tmp_path, 
 
 
 def test_a_stopped_run_lists_every_slide_and_goes_on(tmp_path, cohort, scored):
-    work = iter_cohort_heatmaps(cohort, darkness_model(), tmp_path / "out", ScanSettings())
+    spec = HeatmapSpec.of(data=cohort, model=darkness_model(), out=tmp_path / "out")
+    work = iter_cohort_heatmaps(spec)
     next(work), next(work)
     work.close()
     assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3 and not SHARED
@@ -117,11 +117,11 @@ def test_one_slide_spreads_over_worker_processes_and_survives_a_kill(tmp_path, c
     slide = Path(shutil.copy(sample_slide("lab-a"), tmp_path / "in"))
     (tmp_path / "in" / "broken.svs").write_text("no")
     model, settings = stainshift.load_classifier("demo"), {"stride": 0.3, "precision": "float32"}
-    victims, cluster = list(client.run(os.getpid).values())[:1], Cluster(client.scheduler.address)
+    victims = list(client.run(os.getpid).values())[:1]
     busy_workers(client)
-    for step in iter_cohort_heatmaps(
-        slide.parent, model, tmp_path / "out", ScanSettings(**settings), cluster=cluster
-    ):
+    where = {"out": tmp_path / "out", "scheduler": client.scheduler.address}
+    spec = HeatmapSpec.of(data=slide.parent, model=model, **where, **settings)
+    for step in iter_cohort_heatmaps(spec):
         if victims and 0.6 * step.total < step.done < 0.9 * step.total:
             os.kill(victims.pop(), signal.SIGKILL)
     assert not victims and len(busy_workers(client)) >= 2

@@ -18,8 +18,8 @@ from support import PINK, PURPLE, darkness_model, filled, write_tiff
 import stainshift
 from stainshift.core.identity import digest_of, file_state
 from stainshift.data.items import Item
-from stainshift.heatmaps.scan import ScanSettings
 from stainshift.jobs.heatmaps import iter_cohort_heatmaps
+from stainshift.jobs.spec import HeatmapSpec
 from stainshift.jobs.summary import read_summary
 from stainshift.samples.cohort import sample_slide
 
@@ -79,7 +79,8 @@ def test_overwrite_spares_a_result_that_was_edited(tmp_path, name):
 
 def test_a_file_that_is_saved_during_the_run_is_spared(tmp_path):
     slide = slide_at(tmp_path / "x.tiff")
-    work = iter_cohort_heatmaps(slide, darkness_model(), tmp_path, ScanSettings(), overwrite=True)
+    spec = HeatmapSpec.of(data=slide, model=darkness_model(), out=tmp_path, overwrite=True)
+    work = iter_cohort_heatmaps(spec)
     next(work)
     (tmp_path / "x.geojson").write_text("mine")
     assert list(work)[-1].result[0]["status"] == "done"

@@ -22,22 +22,11 @@ def heatmap(spec: HeatmapSpec) -> None:
     # A cohort's worker imports torch while this process does.
     is_cohort = not (spec.scheduler or str(spec.data).lower().endswith(SUFFIXES))
     with early_worker("stainshift.jobs.heatmap_tasks") if is_cohort else nullcontext():
-        from stainshift.heatmaps.scan import ScanSettings
         from stainshift.jobs.heatmaps import iter_cohort_heatmaps
         from stainshift.models.classifier import load_classifier
 
         classifier = load_classifier(spec.model, spec.trust)
-        work = iter_cohort_heatmaps(
-            *(spec.data, classifier, spec.out, ScanSettings.of(spec)),
-            mpp=spec.mpp,
-            force_mpp=spec.force_mpp,
-            mask=spec.mask,
-            encoding=spec.encoding,
-            shown_class=spec.shown_class,
-            cluster=spec.cluster,
-            overwrite=spec.overwrite,
-        )
-        rows = run(work, spec)
+        rows = run(iter_cohort_heatmaps(spec.model_copy(update={"model": classifier})), spec)
     if unlike := sum(bool(row.get("unlike_in")) for row in rows):
         table = summary_path(spec.out).name
         echo(f"Unlike the model's training data: {unlike} slide(s). See shift in {table}.")

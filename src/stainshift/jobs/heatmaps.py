@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
 from uuid import uuid4
 
 from stainshift.core.errors import require_choice
@@ -16,7 +15,7 @@ from stainshift.core.output import is_in_use
 from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
 from stainshift.data.items import Item
-from stainshift.data.loading import Data, input_paths, load_data
+from stainshift.data.loading import Data, input_paths
 from stainshift.data.masks import SUFFIXES as MASK_SUFFIXES
 from stainshift.heatmaps.exports import export_paths, recognised
 from stainshift.heatmaps.scan import ScanSettings, filling
@@ -24,26 +23,14 @@ from stainshift.jobs.cohort_job import Job
 from stainshift.jobs.cohort_run import CohortRun
 from stainshift.jobs.heatmap_tasks import Beginning, HeatmapTasks
 from stainshift.jobs.ledger import Ledger
+from stainshift.jobs.spec import HeatmapSpec
 from stainshift.jobs.summary import DONE, INCOMPLETE, Row, new_row
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.models.normalisation import Normalise, describe, resolved
+from stainshift.models.normalisation import describe, resolved
 from stainshift.parallel.devices import gpu_count
-from stainshift.parallel.workers import Cluster, Steps, Workers
-from stainshift.slides.quality import QualityControl
+from stainshift.parallel.workers import Steps, Workers
 from stainshift.slides.slide import slide_stem
 from stainshift.stains.restainer import Restainer
-
-if TYPE_CHECKING:
-    from shapely import Geometry
-
-
-class _ScanOptions(TypedDict, total=False):
-    area: "Geometry | None"
-    stride: float
-    precision: str
-    device: str
-    normalise: Normalise
-    measures_shift: bool
 
 
 class _HeatmapLedger(Ledger):
@@ -104,64 +91,31 @@ class _HeatmapRun(CohortRun):
         return found
 
 
-def iter_cohort_heatmaps(
-    data: Data,
-    model: Classifier,
-    out: Path,
-    settings: ScanSettings,
-    *,
-    mpp: float | None = None,
-    force_mpp: bool = False,
-    encoding: str | None = None,
-    quality: bool = True,
-    mask: Path | None = None,
-    shown_class: str | None = None,
-    cluster: Cluster | None = None,
-    overwrite: bool = False,
-) -> Iterator[Progress[list[Row]]]:
+def iter_cohort_heatmaps(spec: HeatmapSpec) -> Iterator[Progress[list[Row]]]:
     """The last result is the slides' rows of `slides.csv`. A bad slide does not stop the others."""
-    items, mask = load_data(data, mpp, encoding, force_mpp), mask and mask.absolute()
-    if shown_class:
+    items, model = spec.load(spec.data), load_classifier(spec.model, spec.trust)
+    if shown_class := spec.shown_class:
         require_choice("class", shown_class, model.classes)
-    checks = replace(settings.quality, enabled=quality and settings.quality.enabled)
-    settings = replace(settings, normalise=resolved(settings.normalise, model), quality=checks)
-    digest, earlier = _digests(model, settings, mask, shown_class)
-    ledger = _HeatmapLedger(out.absolute(), digest, overwrite, earlier)
+    mask = spec.mask.absolute() if isinstance(spec.mask, Path) else None
+    settings = replace(ScanSettings.of(spec), normalise=resolved(spec.normalisation, model))
+    digest, earlier = _digests(model, settings, shown_class)
+    ledger = _HeatmapLedger(spec.out.absolute(), digest, spec.overwrite, earlier)
     ledger.masks = {path.name.casefold(): path for path in mask.glob("*")} if mask else {}
-    ledger.require_table_apart(input_paths(data, items))
+    ledger.require_table_apart(input_paths(spec.data, items))
     jobs = ledger.plan([[item] for item in items], _name)
     tasks, run = (
         HeatmapTasks(model, settings, mask, shown_class),
         _HeatmapRun(ledger, settings.precision),
     )
-    yield from run.of(jobs, tasks, cluster, gpu_count(settings.device))
+    yield from run.of(jobs, tasks, spec.cluster, gpu_count(settings.device))
 
 
 def heatmap_cohort(
-    data: Data,
-    model: ClassifierLike,
-    out: str | PathLike[str],
-    *,
-    mpp: float | None = None,
-    force_mpp: bool = False,
-    quality: bool | QualityControl = True,
-    mask: str | PathLike[str] | None = None,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    **settings: Unpack[_ScanOptions],
+    data: Data, model: ClassifierLike, out: str | PathLike[str], **options: object
 ) -> list[Row]:
-    """Export a heatmap for each slide of `data`, and return their rows of `slides.csv`."""
-    checks = quality if isinstance(quality, QualityControl) else QualityControl(quality)
-    work = iter_cohort_heatmaps(
-        *(data, load_classifier(model), Path(out), ScanSettings(**settings, quality=checks)),
-        mpp=mpp,
-        force_mpp=force_mpp,
-        mask=Path(mask) if mask else None,
-        cluster=Cluster(scheduler, workers),
-        overwrite=overwrite,
-    )
-    return finish(work)
+    """Export a heatmap for each slide of `data`, and return their rows of `slides.csv`.
+    The options are the fields of `HeatmapSpec`."""
+    return finish(iter_cohort_heatmaps(HeatmapSpec.of(data=data, model=model, out=out, **options)))
 
 
 def _name(item: Item) -> Name:
@@ -169,7 +123,7 @@ def _name(item: Item) -> Name:
 
 
 def _digests(
-    model: Classifier, settings: ScanSettings, mask: Path | None, shown_class: str | None
+    model: Classifier, settings: ScanSettings, shown_class: str | None
 ) -> tuple[str, str | None]:
     """Of the settings, and of what they were in 0.1.0, which had no choice of quality control."""
     normalise, quality = resolved(settings.normalise, model), settings.quality
@@ -180,8 +134,10 @@ def _digests(
         del context["encoder"]  # 0.1.0 had no such field.
     scan = settings.stride, settings.precision, settings.measures_shift, area, stains
     earlier = digest_of("heatmap", model.digest, config, scan, shown_class)
-    files = [path for path in (mask, quality.mask) if isinstance(path, str | PathLike)]
-    masks = [content_digest(path) if path.is_file() else "folder" for path in map(Path, files)]
-    if not (quality.mask is None or isinstance(quality.mask, str | PathLike)):
-        masks.append(hashlib.sha256(pickle.dumps(quality.mask)).hexdigest())
-    return digest_of(earlier, quality.enabled, masks), None if masks else earlier
+    if quality.mask is None:
+        return digest_of(earlier, quality.enabled, []), earlier
+    if isinstance(quality.mask, Path):
+        mask = content_digest(quality.mask) if quality.mask.is_file() else "folder"
+    else:
+        mask = hashlib.sha256(pickle.dumps(quality.mask)).hexdigest()
+    return digest_of(earlier, quality.enabled, [mask]), None
