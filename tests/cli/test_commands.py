@@ -72,7 +72,8 @@ def test_resolution_is_asked_for_and_results_are_replaced_only_on_request(tmp_pa
 def test_an_input_is_never_overwritten(tmp_path, command, model):
     Image.fromarray(filled(99, 99, PINK)).save(tmp_path / "a.png")
     run = "heatmap", tmp_path / "a.png", *model, "--out", tmp_path, "--mpp", 1, "--overwrite"
-    assert "one of the inputs" in command(*run)[1]
+    assert command(*run)[0] == 0
+    assert pd.read_csv(tmp_path / "slides.csv").stem[0] != "a"
     assert Image.open(tmp_path / "a.png").size == (99, 99)
 
 
@@ -100,9 +101,8 @@ def test_overwrite_spares_annotations_images_and_earlier_pictures(
     (tmp_path / "t.csv").write_text("path,annotations\nspotted.tiff,out/spotted.geojson\n")
     assert "one of the inputs" in command("heatmap", tmp_path / "t.csv", *run[2:])[1]
     stainshift.write_synthetic_slide(tmp_path / "spotted.zarr", 200, 200)
-    assert (
-        "not a heatmap" in command("heatmap", spotted, *model, "--out", tmp_path, "--overwrite")[1]
-    )
+    assert command("heatmap", spotted, *model, "--out", tmp_path, "--overwrite")[0] == 0
+    assert stainshift.open_slide(tmp_path / "spotted.zarr").width == 200
 
 
 def test_each_slide_keeps_one_row_and_a_failure_spares_earlier_files(

@@ -11,7 +11,7 @@ from uuid import uuid4
 from stainshift.core.errors import require_choice
 from stainshift.core.fingerprints import content_digest, fingerprint
 from stainshift.core.identity import digest_of
-from stainshift.core.output import is_in_use
+from stainshift.core.output import is_in_use, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
 from stainshift.data.items import Item
@@ -101,8 +101,9 @@ def iter_cohort_heatmaps(spec: HeatmapSpec) -> Iterator[Progress[list[Row]]]:
     digest, earlier = _digests(model, settings, shown_class)
     ledger = _HeatmapLedger(spec.out.absolute(), digest, spec.overwrite, earlier)
     ledger.masks = {path.name.casefold(): path for path in mask.glob("*")} if mask else {}
-    ledger.require_table_apart(input_paths(spec.data, items))
+    ledger.require_table_apart(inputs := input_paths(spec.data, items))
     jobs = ledger.plan([[item] for item in items], _name)
+    require_not_input([path for job in jobs for path in job.outputs], inputs)
     tasks, run = (
         HeatmapTasks(model, settings, mask, shown_class),
         _HeatmapRun(ledger, settings.precision),
