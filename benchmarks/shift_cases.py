@@ -77,7 +77,9 @@ def changed(table):
         soft = ndimage.gaussian_filter(patches, (0, sigma, sigma, 0))
         yield Case("detail", f"blur {sigma}", soft, labels)
     for quality in _JPEG_QUALITIES:
-        yield Case("detail", f"JPEG {quality}", np.stack([_jpeg(p, quality) for p in patches]), labels)
+        yield Case(
+            "detail", f"JPEG {quality}", np.stack([_jpeg(p, quality) for p in patches]), labels
+        )
 
 
 def other_organs(organ, data):

@@ -299,3 +299,16 @@ def test_the_overlay_ends_at_the_slides_edge(viewer, widget, start, finish, pict
     overlaid = picture().any(axis=-1)
     viewer.layers[-1].visible = False
     assert np.mean(overlaid != picture().any(axis=-1)) < 0.002
+
+
+def test_a_layer_is_shown_in_steps_with_a_legend(viewer, widget, start, finish):
+    start()
+    finish(widget.tasks)
+    layer = viewer.layers[-1]
+    heatmap_of(layer).layers["uncertainty"][2, 3] = 0.9
+    widget.display.shown.setCurrentText("Uncertainty")
+    assert layer.data[2, 3] == 3 and not layer.colorbar.visible
+    assert legend(widget)["Nearly a tie"] == "0.001"
+    assert "second class" in widget.display.results.meaning.text()
+    show_class(widget, None)
+    assert "Sure" not in legend(widget) and not widget.display.results.meaning.text()

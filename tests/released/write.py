@@ -56,11 +56,11 @@ def stop_after(work, steps):
 
 def write_all():
     from stainshift.cohorts.drawn import add_outlines
+    from stainshift.training.settings import GanSettings, TrainSettings
 
     import stainshift
     from stainshift.jobs.background import tracked
     from stainshift.training.gan import iter_train_gan
-    from stainshift.training.settings import GanSettings, TrainSettings
     from stainshift.training.train import iter_train
 
     def command(line):

@@ -1,6 +1,7 @@
 """A model's probabilities over a slide, and what can be read from them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from stainshift.core.errors import require_choice
+from stainshift.heatmaps.layers import LAYERS, Layers
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.inference.domain_distance import UNMEASURABLE
 from stainshift.models.calls import NO_CALL, call_names, calls
@@ -51,8 +53,9 @@ class HotSpot:
 class Heatmap:
     """`probabilities` is (rows, columns, classes), and NaN wherever `status` is not SCORED.
 
-    While a run goes on, both arrays fill in place. `tissue_mm2` is the tissue that each cell
-    stands for; without it, every cell counts whole.
+    While a run goes on, the arrays fill in place. `tissue_mm2` is the tissue that each cell
+    stands for; without it, every cell counts whole. `layers` are (rows, columns), by their names in
+    `LAYERS`, and NaN where the probabilities are.
     """
 
     grid: PatchGrid
@@ -63,6 +66,7 @@ class Heatmap:
     votes: bool
     provenance: dict[str, Any]
     tissue_mm2: NDArray[np.float32] | None = None
+    layers: Layers = field(default_factory=dict)
 
     @classmethod
     def pending(
@@ -73,18 +77,26 @@ class Heatmap:
         bounds: Box,
         votes: bool,
         provenance: dict[str, Any],
+        layers: Iterable[str] = (),
     ) -> "Heatmap":
         """With no patch scored yet."""
         empty = np.full((*grid.shape, len(classes)), np.nan, np.float32)
         status, areas = cell_quality.status.copy(), cell_quality.tissue_mm2
-        return cls(grid, classes, empty, status, bounds, votes, provenance, areas)
+        blank = {name: np.full(grid.shape, np.nan, np.float32) for name in layers}
+        return cls(grid, classes, empty, status, bounds, votes, provenance, areas, blank)
 
     def fill(
-        self, cells: Cells, status: NDArray[np.uint8], probabilities: NDArray[np.float32]
+        self,
+        cells: Cells,
+        status: NDArray[np.uint8],
+        probabilities: NDArray[np.float32],
+        layers: Layers | None = None,
     ) -> None:
-        """Each has a row for every cell. Only the probabilities of SCORED cells are kept."""
-        is_scored = (status == SCORED)[:, None]
-        self.probabilities[tuple(cells.T)] = np.where(is_scored, probabilities, np.nan)
+        """Each has a row for every cell. Only the values of SCORED cells are kept."""
+        is_scored = status == SCORED
+        self.probabilities[tuple(cells.T)] = np.where(is_scored[:, None], probabilities, np.nan)
+        for name, values in (layers or {}).items():
+            self.layers[name][tuple(cells.T)] = np.where(is_scored, values, np.nan)
         self.status[tuple(cells.T)] = status
 
     @property
@@ -113,6 +125,12 @@ class Heatmap:
         """The class to show first: the one it was saved with, or the malignant one."""
         saved = self.provenance.get("shown_class")
         return saved if saved in self.classes else first_malignant(self.classes)
+
+    @property
+    def shown_layer(self) -> str | None:
+        """The layer that it was saved with in place of a class."""
+        saved = self.provenance.get("shown_class")
+        return saved if saved in self.layers and saved not in self.classes else None
 
     @property
     def shift(self) -> dict[str, float]:
@@ -155,6 +173,15 @@ class Heatmap:
         """The mm² of scored tissue, and of each kind of artefact that the slide has."""
         return {
             kind: self.area(kind) for kind in QUALITY_NAMES if kind == SCORED or self.count(kind)
+        }
+
+    def layer_areas(self, name: str) -> dict[str, float]:
+        """The mm² of scored tissue in each step of a layer's scale."""
+        values, scale = self.layers[require_choice("layer", name, self.layers)], LAYERS[name]
+        steps = scale.step_of(values)
+        return {
+            step: float(self.cell_areas[steps == index].sum(dtype=float))
+            for index, step in enumerate(scale.steps)
         }
 
     def measures(self) -> Columns:
@@ -216,13 +243,16 @@ class Heatmap:
             spots.append(HotSpot(self.grid.box(*peak), float(values[tuple(peak)]), area))
         return spots
 
-    def to_dataframe(self) -> "pd.DataFrame":
-        """WSInfer's table: a row for each scored patch, in level-0 pixels."""
+    def to_dataframe(self, layers: bool = False) -> "pd.DataFrame":
+        """WSInfer's table: a row for each scored patch, in level-0 pixels. With `layers`, it has a
+        further column for each."""
         import pandas as pd
 
         cells = self.scored_cells
         x, y = self.grid.corners(cells).T
         values = self.probabilities[tuple(cells.T)]
         columns = {f"prob_{name}": values[:, index] for index, name in enumerate(self.classes)}
+        if layers:
+            columns |= {name: layer[tuple(cells.T)] for name, layer in self.layers.items()}
         side = self.grid.patch
         return pd.DataFrame({"minx": x, "miny": y, "width": side, "height": side, **columns})

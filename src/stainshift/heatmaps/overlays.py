@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, SCORED, Heatmap
+from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.palette import PROBABILITY_COLOURS, QUALITY_COLOURS, class_colours
 from stainshift.heatmaps.schedule import previewed
 from stainshift.models.calls import NO_CALL, call_names, calls
@@ -63,6 +64,13 @@ class Overlay:
         colours = [QUALITY_COLOURS[kind] for kind in QUALITY_NAMES]
         names = list(QUALITY_NAMES.values())
         return cls(heatmap.grid, indices[heatmap.status], colours, "Tissue quality", names)
+
+    @classmethod
+    def of_layer(cls, heatmap: Heatmap, name: str, preview: bool = False) -> "Overlay":
+        scale = LAYERS[name]
+        steps = scale.step_of(heatmap.layers[name])
+        steps = previewed(steps, heatmap.status == PENDING) if preview else steps
+        return cls(heatmap.grid, steps, list(scale.colours), scale.title, list(scale.steps))
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -1,4 +1,5 @@
-"""A heatmap as one picture: all classes, the probability of one, and the tissue's quality.
+"""A heatmap as one picture: all classes, the probability of one, and the tissue's quality
+or a chosen layer.
 
 Pillow draws it. matplotlib would take longer than scoring a small slide, and is not for threads.
 """
@@ -11,7 +12,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap
 from stainshift.heatmaps.overlays import MAX_KEY_ROWS, OPACITY, Overlay
-from stainshift.heatmaps.palette import QUALITY_COLOURS
 from stainshift.reports.figures import scale_bar
 from stainshift.slides.pixels import RGB
 
@@ -37,20 +37,27 @@ def write_overview(heatmap: Heatmap, path: Path, thumbnail: RGB | None) -> None:
     classes = Overlay.of(heatmap, None)
     one = Overlay.of(heatmap, heatmap.shown_class or heatmap.classes[-1])
     third = _KEY_WIDTH + 2 * step + _BAR_WIDTH
-    panes = {_KEY_WIDTH: classes, _KEY_WIDTH + step: one, third: Overlay.of_quality(heatmap)}
+    last, last_areas = _last_pane(heatmap)
+    panes = {_KEY_WIDTH: classes, _KEY_WIDTH + step: one, third: last}
     for left, overlay in panes.items():
         pen.text((left, top - _LINE), overlay.title, "black")
         page.paste(_overlaid(tissue, overlay), (left, top))
         _draw_scale(pen, left + size[0], top + size[1], *scale_bar(size[0], grid.mpp / zoom))
     _draw_key(pen, _GAP, top, [(name, c, areas.get(name)) for name, c in classes.key.items()])
-    kinds = heatmap.quality_areas().items()
-    _draw_key(pen, third + step, top, [(QUALITY_NAMES[k], QUALITY_COLOURS[k], a) for k, a in kinds])
+    _draw_key(pen, third + step, top, [(name, last.key[name], a) for name, a in last_areas.items()])
     left, shares = _KEY_WIDTH + 2 * step, np.linspace(1, 0, 7 * _LINE)[:, None].repeat(_GAP, 1)
     page.paste(Image.fromarray(one.coloured(shares)), (left, top))
     for share in (0, 0.5, 1):
         corner = left + _GAP + 3, top + (1 - share) * len(shares)
         pen.text(corner, f"{100 * share:.0f} %", "black", anchor="lm")
     page.save(path, "png", compress_level=1)
+
+
+def _last_pane(heatmap: Heatmap) -> tuple[Overlay, dict[str, float]]:
+    if layer := heatmap.shown_layer:
+        return Overlay.of_layer(heatmap, layer), heatmap.layer_areas(layer)
+    areas = {QUALITY_NAMES[kind]: area for kind, area in heatmap.quality_areas().items()}
+    return Overlay.of_quality(heatmap), areas
 
 
 def _font() -> ImageFont.FreeTypeFont:

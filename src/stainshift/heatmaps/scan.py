@@ -16,13 +16,16 @@ from stainshift.core.provenance import provenance
 from stainshift.data.masks import read_mask
 from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.heatmaps.heatmap import Heatmap
+from stainshift.heatmaps.layers import UNCERTAINTY, Layers
 from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.inference.domain_distance import Distances, Traits, sample_size
 from stainshift.inference.pipeline import Pipeline
 from stainshift.inference.slide_features import Encoding, SlideFeatures
 from stainshift.inference.store import Chunk
+from stainshift.models.calls import uncertainty
 from stainshift.models.classifier import Classifier, ClassifierLike, Predictor, load_classifier
+from stainshift.models.engine import Features
 from stainshift.models.head import Probabilities
 from stainshift.models.normalisation import (
     Normalise,
@@ -53,6 +56,7 @@ class Part(NamedTuple):
     cells: Cells
     status: NDArray[np.uint8]
     probabilities: Probabilities
+    layers: Layers
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,8 @@ class Scan:
     def score(self, model: Classifier, cells: Cells) -> Part:
         if self.features:
             return _part(model, self.features.chunk(self.features.store.index_of(cells)))
-        scores = Pipeline([self.predictor(model)]).score(self.patches(model, cells))
-        return Part(cells, scores.status, scores.probabilities[0])
+        scores = Pipeline([self.predictor(model)], True).score(self.patches(model, cells))
+        return _part(model, Chunk(cells, scores.status, scores.features[0]))
 
 
 def _usable_cells(slide: Slide, model: Classifier, settings: ScanSettings) -> CellQuality:
@@ -142,7 +146,14 @@ def stored_features(
 
 
 def _part(model: Classifier, chunk: Chunk) -> Part:
-    return Part(chunk.cells, chunk.status, model.head(chunk.features))
+    probabilities = model.head(chunk.features)
+    layers = _layers(model, chunk.features, probabilities)
+    return Part(chunk.cells, chunk.status, probabilities, layers)
+
+
+def _layers(model: Classifier, features: Features, probabilities: Probabilities) -> Layers:
+    """Each has its scale in `LAYERS`. It is also called with no patches, for the names."""
+    return {UNCERTAINTY: uncertainty(probabilities)}
 
 
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
@@ -192,7 +203,9 @@ def _pending(
         shift=shift if settings.measures_shift else None,
     )
     votes = model.config.context.label_level == "slide" and settings.area is None
-    return Heatmap.pending(cells.grid, model.classes, cells, slide.bounds, votes, facts)
+    nothing = np.empty((0, model.encoder.width), np.float32)
+    layers = _layers(model, nothing, model.head(nothing))
+    return Heatmap.pending(cells.grid, model.classes, cells, slide.bounds, votes, facts, layers)
 
 
 def filling(slide: Path, result: Heatmap, parts: Iterable[Part]) -> Iterator[Progress[Heatmap]]:

@@ -18,6 +18,7 @@ from stainshift.data.items import Item
 from stainshift.data.loading import Data, input_paths
 from stainshift.data.masks import SUFFIXES as MASK_SUFFIXES
 from stainshift.heatmaps.exports import export_paths, recognised
+from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.scan import ScanSettings, filling
 from stainshift.jobs.cohort_job import Job
 from stainshift.jobs.cohort_run import CohortRun
@@ -95,7 +96,7 @@ def iter_cohort_heatmaps(spec: HeatmapSpec) -> Iterator[Progress[list[Row]]]:
     """The last result is the slides' rows of `slides.csv`. A bad slide does not stop the others."""
     items, model = spec.load(spec.data), load_classifier(spec.model, spec.trust)
     if shown_class := spec.shown_class:
-        require_choice("class", shown_class, model.classes)
+        require_choice("class", shown_class, [*model.classes, *LAYERS])
     mask = spec.mask.absolute() if isinstance(spec.mask, Path) else None
     settings = replace(ScanSettings.of(spec), normalise=resolved(spec.normalisation, model))
     digest, earlier = _digests(model, settings, shown_class)

@@ -44,6 +44,12 @@ def call_probabilities(probabilities: NDArray[np.float32]) -> NDArray[np.float32
     return np.concatenate([probabilities, 1 - probabilities], -1) if is_single else probabilities
 
 
+def uncertainty(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+    """1 less the margin between the two most probable calls: 0 if sure, and 1 for a tie."""
+    ranked = np.sort(call_probabilities(probabilities), axis=-1)
+    return np.asarray(1 - (ranked[..., -1] - ranked[..., -2]), np.float32)
+
+
 def calls(probabilities: NDArray[np.float32]) -> NDArray[np.intp]:
     """Indices into `call_names`, over the last axis; NO_CALL where there is no value."""
     first = probabilities[..., 0]

@@ -1,5 +1,6 @@
 """The controls for one heatmap layer: class, opacity, threshold, results and export."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,13 +15,15 @@ from stainshift.gui.heatmap.overlay import HEATMAP_KEY, LOOK_KEY, Look
 from stainshift.gui.heatmap.results import Results
 from stainshift.gui.parts import Slider, button, choice, column, confirm, form
 from stainshift.gui.tasks import TaskBar, single_step
-from stainshift.heatmaps.heatmap import HotSpot
+from stainshift.heatmaps.heatmap import Heatmap, HotSpot
+from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide, slide_stem
 
 _SURROUNDING_PATCHES = 2
 QUALITY = -1  # in the list of what to show, where a class has its name
+LAYER_CODES = {name: code for code, name in enumerate(LAYERS)}
 
 
 class Display(QWidget):
@@ -53,19 +56,25 @@ class Display(QWidget):
         self._attach(None)
         self._follow_layers()
 
-    def offer_classes(self, classes: list[str], chosen: str | int | None = None) -> None:
+    def offer_classes(
+        self, classes: list[str], chosen: str | int | None = None, layers: Iterable[str] = ()
+    ) -> None:
         """Before there is a heatmap, the class is chosen among the model's."""
         self.shown.blockSignals(True)
         self.shown.clear()
         self.shown.addItem("All classes", None)
         for name in classes:
             self.shown.addItem(f"Probability of {name}", name)
+        for name in layers:
+            self.shown.addItem(LAYERS[name].title, LAYER_CODES[name])
         self.shown.addItem("Tissue quality", QUALITY)
         self.shown.setCurrentIndex(max(0, self.shown.findData(chosen)))
         self.shown.blockSignals(False)
 
-    def look_for(self, classes: list[str], preview: bool) -> Look:
-        name = self.shown.currentData()
+    def look_for(self, heatmap: Heatmap, preview: bool) -> Look:
+        name, classes = self.shown.currentData(), heatmap.classes
+        if layer := next((each for each in heatmap.layers if LAYER_CODES[each] == name), None):
+            return Look(None, self.threshold.value, preview, layer=layer)
         if name == QUALITY:
             return Look(None, self.threshold.value, preview, quality=True)
         name = name if name in (None, *classes) else first_malignant(classes)
@@ -74,9 +83,7 @@ class Display(QWidget):
     def redraw(self, *_: object) -> None:
         if self.layer is not None:
             facts = self.layer.metadata
-            self._restyle(
-                self.layer, self.look_for(facts[HEATMAP_KEY].classes, facts[LOOK_KEY].preview)
-            )
+            self._restyle(self.layer, self.look_for(facts[HEATMAP_KEY], facts[LOOK_KEY].preview))
 
     def refresh(self, layer: Image, preview: bool) -> None:
         self._restyle(layer, replace(layer.metadata[LOOK_KEY], preview=preview))
@@ -94,8 +101,8 @@ class Display(QWidget):
         from stainshift.heatmaps.exports import export_heatmap, export_paths
 
         assert self.layer is not None
-        heatmap, name = self.layer.metadata[HEATMAP_KEY], self.layer.metadata[LOOK_KEY].name
-        slide = self._slide_beneath()
+        heatmap, look = self.layer.metadata[HEATMAP_KEY], self.layer.metadata[LOOK_KEY]
+        slide, name = self._slide_beneath(), look.layer or look.name
         stem = slide.name if slide else slide_stem(Path(heatmap.provenance["slide"]))
         taken = [path.name for path in export_paths(folder, stem) if path.exists()]
         if taken and not confirm(self, f"Replace {', '.join(taken)} in {folder}?"):
@@ -134,10 +141,9 @@ class Display(QWidget):
         for part in self._for_a_layer:
             part.setVisible(layer is not None)
         if layer is not None:
-            look = layer.metadata[LOOK_KEY]
-            self.offer_classes(
-                layer.metadata[HEATMAP_KEY].classes, QUALITY if look.quality else look.name
-            )
+            heatmap, look = layer.metadata[HEATMAP_KEY], layer.metadata[LOOK_KEY]
+            chosen = QUALITY if look.quality else LAYER_CODES.get(look.layer, look.name)
+            self.offer_classes(heatmap.classes, chosen, heatmap.layers)
             self.opacity.value, self.threshold.value = layer.opacity, look.threshold
             self.layer = layer
             self._show_results(layer, look)  # No redraw: the viewer may be closing.

@@ -26,16 +26,25 @@ OPACITY = 0.5
 
 @dataclass(frozen=True)
 class Look:
-    """The arguments of `Overlay.of` that a layer is shown with, unless it shows `quality`."""
+    """The arguments of `Overlay.of` that a layer is shown with, unless it shows `quality` or one
+    of the heatmap's own layers."""
 
     name: str | None
     threshold: float = 0.0
     preview: bool = False
     quality: bool = False
+    layer: str | None = None
+
+    @property
+    def kind(self) -> tuple[bool, bool, str | None]:
+        """Equal for those that have the same colours."""
+        return self.name is None, self.quality, self.layer
 
     def of(self, heatmap: Heatmap) -> Overlay:
         if self.quality:
             return Overlay.of_quality(heatmap)
+        if self.layer:
+            return Overlay.of_layer(heatmap, self.layer, self.preview)
         return Overlay.of(heatmap, self.name, self.threshold, self.preview)
 
 
@@ -82,7 +91,7 @@ def restyle(layer: Image, look: Look) -> None:
     """Also shows whatever has been scored since the last call."""
     overlay = look.of(layer.metadata[HEATMAP_KEY])
     before = layer.metadata[LOOK_KEY]
-    if (look.name is None, look.quality) != (before.name is None, before.quality):
+    if look.kind != before.kind:
         assign(layer, colouring(overlay))
     layer.metadata[LOOK_KEY] = look
     layer.data[:] = overlay.values

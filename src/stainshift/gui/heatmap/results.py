@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetIte
 from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap, HotSpot, unlike_in
+from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.palette import QUALITY_COLOURS, class_colours
 from stainshift.models.calls import call_names
 
@@ -31,20 +32,27 @@ class Results(QWidget):
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.legend.itemClicked.connect(self._choose_class)
-        self.summary, self.spots_title = Note(), Note()
+        self.meaning, self.summary, self.spots_title = Note(), Note(), Note()
         self.spots = QListWidget(styleSheet=_ROW_STYLE)
         self.spots.currentRowChanged.connect(self._choose_spot)
         self.spots.itemClicked.connect(lambda _: self._choose_spot(self.spots.currentRow()))
-        self.setLayout(column(self.legend, self.summary, self.spots_title, self.spots))
+        self.setLayout(
+            column(self.legend, self.meaning, self.summary, self.spots_title, self.spots)
+        )
 
     def show_heatmap(self, heatmap: Heatmap, look: Look) -> None:
-        self._lists_classes = not look.quality
-        self.legend.headerItem().setText(0, "Tissue" if look.quality else "Class")
-        self.legend.setColumnHidden(3, look.quality)
+        self._lists_classes = not (look.quality or look.layer)
+        self.legend.headerItem().setText(0, "Class" if self._lists_classes else "Tissue")
+        self.legend.setColumnHidden(3, not self._lists_classes)
+        self.meaning.say(LAYERS[look.layer].meaning if look.layer else "")
         if look.quality:
             kinds = heatmap.quality_areas()
             key = {QUALITY_NAMES[kind]: QUALITY_COLOURS[kind] for kind in kinds}
             self._show_areas(key, list(kinds.values()))
+        elif look.layer:
+            areas = heatmap.layer_areas(look.layer)
+            key = dict(zip(areas, LAYERS[look.layer].colours, strict=True))
+            self._show_areas(key, list(areas.values()))
         else:
             names = call_names(heatmap.classes)
             key = dict(zip(names, class_colours(names), strict=True))
@@ -54,7 +62,7 @@ class Results(QWidget):
         name = look.name or heatmap.shown_class
         self._show_spots(
             heatmap,
-            None if look.preview or look.quality or heatmap.is_incomplete else name,
+            None if look.preview or not self._lists_classes or heatmap.is_incomplete else name,
             look.threshold or 0.5,
         )
 

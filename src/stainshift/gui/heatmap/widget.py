@@ -144,7 +144,7 @@ class HeatmapWidget(Dock):
         for layer in self._viewer.layers:
             if overlay.heatmap_of(layer):
                 layer.visible = False
-        look = self.display.look_for(heatmap.classes, preview=True)
+        look = self.display.look_for(heatmap, preview=True)
         self._heatmap_layer = overlay.add_heatmap(self._viewer, heatmap, look, self._slide_layer)
         self._heatmap_layer.visible = self._slide_layer.visible
 
