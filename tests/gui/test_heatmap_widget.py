@@ -175,7 +175,7 @@ def test_resolution_and_trust_are_asked_for(viewer, widget, finish, tmp_path):
     finish(widget.slides.tasks), finish(widget.models.tasks)
     assert str(viewer.layers[0].units[0]) == "pixel"
     widget.run()
-    assert "Resolution box" in widget.tasks.note.text()
+    assert "“Resolution”" in widget.tasks.note.text()
     widget.slides.resolution.setValue(0.5)
     widget.run()
     finish(widget.tasks)

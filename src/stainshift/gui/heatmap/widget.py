@@ -1,12 +1,12 @@
 """Choose a slide, a model and an area, and watch the heatmap fill in."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import napari
 from napari.layers import Image
 from napari.utils.events import Event
-from qtpy.QtWidgets import QSpinBox
 
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
@@ -17,12 +17,13 @@ from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.heatmap.quality_picker import QualityPicker
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import Dock, Folded, button, choice, form, ignoring_wheel, row
+from stainshift.gui.parts import Dock, Folded, button, choice, form, row
 from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.palette import first_malignant
-from stainshift.methods import NORMALISERS
+from stainshift.heatmaps.spec import ScanSpec
 from stainshift.slides.geometry import Box
 
 if TYPE_CHECKING:
@@ -48,35 +49,14 @@ class HeatmapWidget(Dock):
             [("One patch", 1.0), ("Half (4 × the time)", 0.5), ("Quarter (16 × the time)", 0.25)],
             "The step between patches. A smaller step gives a finer map.",
         )
-        self.precision = choice(
-            [("Automatic", "auto"), ("Full (float32)", "float32")]
-            + [(name, name) for name in ("bfloat16", "float16")],
-            "Automatic uses 16 bits only where that is faster and changes no result by over 2 %.",
-        )
+        self.form = SpecForm(ScanSpec, without=("region", "quality", "mask", "stride", "trust"))
         self.run_button = button("Run", self.run)
         self.compare_button = button("Next: stains", self._compare)
         self.tasks, self.display = TaskBar(), Display(viewer)
-        self.normalise = choice(
-            [("No", None)]
-            + [(NORMALISERS[name], name) for name in ("macenko", "spcn", "reinhard")],
-            "Give the slide the stain of the model's training data before scoring it.",
-        )
-        self.ensemble = ignoring_wheel(QSpinBox)(
-            maximum=20, specialValueText="No", suffix=" references"
-        )
-        self.ensemble.setToolTip("Normalise to this many training slides, and average the results.")
-        advanced = form(
-            {
-                "Quality": self.quality,
-                "Stride": self.stride,
-                "Normalise": self.normalise,
-                "Ensemble": self.ensemble,
-                "Precision": self.precision,
-            }
-        )
+        advanced = form({"Quality": self.quality, "Stride": self.stride}), self.form.more
         self.fill(
             *(self.slides, self.models, form({"Area": self.area})),
-            Folded("More options", advanced, self.models.trust),
+            Folded("More options", *advanced, self.models.trust),
             row(self.run_button, self.display.export_button, self.compare_button),
             *(self.tasks, self.display),
         )
@@ -84,10 +64,6 @@ class HeatmapWidget(Dock):
         self.slides.changed.connect(self._follow_slide)
         self.models.changed.connect(self._follow_model)
         self.area.currentIndexChanged.connect(self._offer_drawing)
-        self.ensemble.setEnabled(False)
-        self.normalise.currentIndexChanged.connect(
-            lambda index: self.ensemble.setEnabled(index > 0)
-        )
         self.tasks.busy_changed.connect(self._update_run_button)
         self.models.tasks.busy_changed.connect(self._update_run_button)
         viewer.layers.events.removed.connect(self._stop_if_needed)
@@ -99,21 +75,16 @@ class HeatmapWidget(Dock):
         assert slide
         try:
             slide.require_mpp()
-            area = self._chosen_area(layer)
+            spec = self.form.spec(area=self._chosen_area(layer), stride=self.stride.currentData())
         except StainShiftError as error:
             self.tasks.fail(error)
             return
-        load, stride = self.models.loader(), self.stride.currentData()
-        precision, method = self.precision.currentData(), self.normalise.currentData()
-        ensemble = self.ensemble.value() or None
-        quality = self.quality.loader(slide)
+        load, quality = self.models.loader(), self.quality.loader(slide)
 
         def work() -> Iterator[Progress[Heatmap]]:
             from stainshift.heatmaps.scan import ScanSettings, iter_heatmap
-            from stainshift.models.normalisation import Normalisation
 
-            normalise = Normalisation(method, ensemble=ensemble) if method else None
-            settings = ScanSettings(area, stride, precision, normalise=normalise, quality=quality())
+            settings = replace(ScanSettings.of(spec), quality=quality())
             yield from iter_heatmap(slide, load(), settings, lambda: self._focus)
 
         self.tasks.start(
