@@ -27,5 +27,5 @@ def bundled_profiles() -> dict[str, Path]:
 
 
 def bundled_classifiers() -> dict[str, Path]:
-    folders = [*(BUNDLED / "classifiers").glob("*"), *sorted(sample_folder().glob("models/*"))]
+    folders = [*sorted(BUNDLED.glob("classifiers/*")), *sorted(sample_folder().glob("models/*"))]
     return {folder.name: folder for folder in folders}

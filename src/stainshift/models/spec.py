@@ -24,7 +24,9 @@ if TYPE_CHECKING:  # The classes would import torch.
 else:
     Classifier, Encoder, ReferenceLike = Loaded, LoadedEncoder, object
 
-MODEL_HELP = "A bundled name (colon-tissue, demo), a folder, or a Hugging Face repository."
+MODEL_HELP = (
+    "A bundled name (colon-tissue, lymph-node, demo), a folder, or a Hugging Face repository."
+)
 REFERENCE_HELP = "A slide, image, folder, saved profile or model, or centre-0 to centre-4."
 
 ModelLike = ModelName | Path | Classifier
