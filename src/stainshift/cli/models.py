@@ -18,10 +18,13 @@ from stainshift.training.spec import GanSpec, TrainSpec
 
 
 def train(spec: TrainSpec) -> None:
+    from stainshift.models.catalogue import find_classifier
+    from stainshift.training.held_out import held_out_lines
     from stainshift.training.train import iter_train
 
     run(iter_train(spec), spec)
-    echo(f"Wrote the model to {spec.out}.")
+    lines = held_out_lines(find_classifier(spec.out)[1])
+    echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
 
 
 def train_gan(spec: GanSpec) -> None:

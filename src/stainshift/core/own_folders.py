@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_MODEL_FILES = {"config.json", "model.safetensors", "attention.safetensors", "README.md"}
 _ZARR_METADATA = {"zarr.json", ".zattrs", ".zgroup", ".zarray"}
 _ZARR_PARTS = re.compile(r"\d+|c|probabilities|status|tissue_mm2")
 _MAX_METADATA_BYTES = 2**24
@@ -15,7 +16,7 @@ _FIRST_OME_ZARR = r'"0\.5".*"red".*"green".*"blue"'
 def is_own_folder(folder: Path) -> bool:
     """A zarr store, a model, an exported model or exported tiles."""
     names = {entry.name for entry in folder.iterdir()} - _LITTER
-    if "model.safetensors" in names and names <= {"config.json", "model.safetensors", "README.md"}:
+    if "model.safetensors" in names and names <= _MODEL_FILES:
         return _holds(folder / "config.json", rf'{_OWN_KEY}|"format":\s*"histaugan"')
     if "tiles.json" in names:
         count = sum(path.is_file() and path.name not in _LITTER for path in folder.rglob("*"))

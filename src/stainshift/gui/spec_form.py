@@ -13,6 +13,7 @@ from stainshift.core import options
 from stainshift.core.options import Field
 from stainshift.core.spec import Spec
 from stainshift.gui.data_picker import DataPicker
+from stainshift.gui.encoder_picker import EncoderPicker
 from stainshift.gui.model_picker import GanPicker, ModelPicker
 from stainshift.gui.output_picker import OutputPicker
 from stainshift.gui.parts import Ticks, form
@@ -25,6 +26,7 @@ Pickers = dict[object, Callable[[Field], QWidget]]
 _PICKERS: Pickers = {
     options.DataPath: lambda field: DataPicker(field.option.unset, field.option.help),
     options.ModelName: lambda field: ModelPicker(field.option.title),
+    options.EncoderName: lambda field: EncoderPicker(field.option.unset * field.is_optional),
     options.GanName: lambda _: GanPicker(),
     options.OutputPath: lambda _: OutputPicker(),
 }
@@ -49,6 +51,7 @@ class SpecForm(QObject, Generic[SpecType]):
             for name, field in spec_type.options().items()
             if name not in without and field.kind is not options.Resolution  # Its data has that.
         }
+        self._hidden: Collection[str] = ()
         self.controls: dict[str, BaseValueWidget[object]] = {}
         self._pickers: dict[str, QWidget] = {}
         rows: dict[bool, list[tuple[str, QWidget]]] = {True: [], False: []}
@@ -74,6 +77,14 @@ class SpecForm(QObject, Generic[SpecType]):
         assert isinstance(picker, kind)
         return picker
 
+    def hide(self, names: Collection[str]) -> None:
+        """These options do not apply for now, and keep their defaults. All others are shown."""
+        self._hidden = names
+        for name, field in self._fields.items():
+            part = self.controls[name].native if name in self.controls else self._pickers[name]
+            layout = (self.main if field.option.is_main else self.more).layout()
+            layout.setRowVisible(part, name not in names)
+
     def spec(self, **others: object) -> SpecType:
         values = {name: _read(self._fields[name], c.value) for name, c in self.controls.items()}
         for name, picker in self._pickers.items():
@@ -81,6 +92,7 @@ class SpecForm(QObject, Generic[SpecType]):
             if isinstance(picker, DataPicker):
                 own = f"{name}_mpp"
                 values[own if own in self._type.model_fields else "mpp"] = picker.mpp
+        values |= dict.fromkeys(self._hidden)
         return self._type.of(**{n: v for n, v in (values | others).items() if v is not None})
 
     def eventFilter(self, _: QObject, event: QEvent) -> bool:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from stainshift.core.errors import require_choice
-from stainshift.heatmaps.layers import LAYERS, Layers
+from stainshift.heatmaps.layers import ATTENTION, LAYERS, Layers
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.inference.domain_distance import UNMEASURABLE
+from stainshift.models.attention import pooled
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
@@ -148,6 +149,11 @@ class Heatmap:
             )
         elif damaged := self.count(DAMAGED):
             remarks.append(f"{damaged} patches are damaged in the file, and have no prediction.")
+        if ATTENTION in self.layers:
+            remarks.append(
+                "The model learned from whole slides’ labels, so its calls and areas are rough "
+                "where its attention is low."
+            )
         measured = {name: value for name, value in self.shift.items() if name != UNMEASURABLE}
         if UNMEASURABLE in self.shift:
             remarks.append(
@@ -196,6 +202,7 @@ class Heatmap:
             "patches": self.count(SCORED),
             "damaged_patches": self.count(DAMAGED),
             **({"vote": self.vote()} if self.votes else {}),
+            **{f"prob_{name}": round(p, 6) for name, p in self.slide_probabilities().items()},
             **{name: round(area, 6) for name, area in areas.items()},
             **shift_columns(self.shift),
         }
@@ -223,12 +230,24 @@ class Heatmap:
     def vote(self) -> str | None:
         """The majority class, only for a model trained on slide-level labels and a whole slide.
 
-        For any other model, a vote would call most slides with a small tumour negative.
+        For any other model, a vote would call most slides with a small tumour negative. With
+        attention pooling, it is the slide's most probable class.
         """
         if not self.votes or self.count(PENDING) or self.is_incomplete:
             return None
-        ranked = sorted(self.class_areas().items(), key=lambda entry: -entry[1])
+        shares = self.slide_probabilities() or self.class_areas()
+        ranked = sorted(shares.items(), key=lambda entry: -entry[1])
         return ranked[0][0] if ranked[0][1] > ranked[1][1] else None
+
+    def slide_probabilities(self) -> dict[str, float]:
+        """Of the whole slide, from a model with attention pooling. Empty for any other model, and
+        unless all of the slide is scored."""
+        is_whole = self.votes and not self.count(PENDING) and not self.is_incomplete
+        if ATTENTION not in self.layers or not is_whole or not self.count(SCORED):
+            return {}
+        is_scored = self.status == SCORED
+        found = pooled(self.layers[ATTENTION][is_scored], self.probabilities[is_scored])
+        return dict(zip(self.classes, found.tolist(), strict=True))
 
     def hot_spots(self, name: str, threshold: float = 0.5, most: int = 10) -> list[HotSpot]:
         """Areas at or above `threshold`, those with the largest sum of probability first."""

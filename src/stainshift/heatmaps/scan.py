@@ -16,7 +16,7 @@ from stainshift.core.provenance import provenance
 from stainshift.data.masks import read_mask
 from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.layers import UNCERTAINTY, Layers
+from stainshift.heatmaps.layers import ATTENTION, UNCERTAINTY, Layers
 from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.inference.domain_distance import Distances, Traits, sample_size
@@ -153,7 +153,8 @@ def _part(model: Classifier, chunk: Chunk) -> Part:
 
 def _layers(model: Classifier, features: Features, probabilities: Probabilities) -> Layers:
     """Each has its scale in `LAYERS`. It is also called with no patches, for the names."""
-    return {UNCERTAINTY: uncertainty(probabilities)}
+    layers = {ATTENTION: model.attention(features)} if model.attention else {}
+    return layers | {UNCERTAINTY: uncertainty(probabilities)}
 
 
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:
@@ -256,8 +257,9 @@ def iter_heatmaps(
     cells, results = _usable_cells(slide, first, settings), {}
     for name, (model, stain) in versions.items():
         facts = {"model": model.description(), "normalise": describe(resolved(stain, model))}
+        votes = like.votes and not model.attention  # Its patches do not vote.
         results[name] = Heatmap.pending(
-            like.grid, model.classes, cells, like.bounds, like.votes, like.provenance | facts
+            like.grid, model.classes, cells, like.bounds, votes, like.provenance | facts
         )
 
     def score(cells: Cells) -> int:

@@ -18,7 +18,7 @@ from stainshift.core.user_folders import feature_store_folder
 from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.inference.domain_distance import Traits, sample_size
 from stainshift.inference.pipeline import InMemory, Pipeline
-from stainshift.inference.store import Chunk, Description, FeatureStore
+from stainshift.inference.store import CHUNK_ROWS, Chunk, Description, FeatureStore
 from stainshift.models.classifier import Predictor
 from stainshift.models.encoder import Encoder
 from stainshift.models.engine import Features
@@ -108,6 +108,10 @@ class SlideFeatures:
         return self.store.about.grid
 
     @property
+    def traits(self) -> Traits:
+        return Traits(self.store.about.colour, self.store.about.sharpness, self.slide.mpp)
+
+    @property
     def pipeline(self) -> Pipeline:
         """Stains are fitted, and the network is prepared, only if a chunk is missing."""
         with self._preparing:
@@ -135,9 +139,13 @@ class SlideFeatures:
         yield from map(self.chunk, sorted(set(self.store.chunks) - set(missing)))
         yield from self._encoded(missing, focus)
 
-    def encode(self, focus: Focus | None = None) -> Iterator[Progress[Self]]:
-        """Encode what is missing. Stopping loses only the chunks under way."""
-        missing, total = self.store.missing(), len(self.store.chunks)
+    def encode(
+        self, focus: Focus | None = None, rows: NDArray[np.intp] | None = None
+    ) -> Iterator[Progress[Self]]:
+        """Encode what is missing, of all or of some `rows` of `store.cells`. Stopping loses only
+        the chunks under way."""
+        wanted = set(self.store.chunks if rows is None else (rows // CHUNK_ROWS).tolist())
+        missing, total = [n for n in self.store.missing() if n in wanted], len(wanted)
         yield Progress("Encoding", first := total - len(missing), total, self)
         with closing(self._encoded(missing, focus)) as chunks:
             for done, _ in enumerate(chunks, first + 1):
@@ -156,6 +164,15 @@ class SlideFeatures:
                 gaps = [np.abs(self.grid.centres(each) - middle).max(1).min() for each in cells]
                 waiting = [waiting[place] for place in np.argsort(gaps)[::-1]]
             yield waiting.pop()
+
+    def take(self, rows: NDArray[np.intp]) -> Chunk:
+        """Some rows of `store.cells`. Only their chunks are read, or encoded."""
+        status, indices = np.empty(len(rows), np.uint8), rows // CHUNK_ROWS
+        features = np.empty((len(rows), self.encoder.width), np.float32)
+        for index in np.unique(indices).tolist():
+            chunk, within = self.chunk(index), rows[is_here := indices == index] % CHUNK_ROWS
+            status[is_here], features[is_here] = chunk.status[within], chunk.features[within]
+        return Chunk(self.store.cells[rows], status, features)
 
     def usable(self) -> Chunk:
         """All the patches that have features, in memory and in the store's order."""

@@ -13,11 +13,12 @@ from torch import nn
 
 from stainshift.core.errors import ModelError, UntrustedModelError, require_choice
 from stainshift.core.identity import digest_of
+from stainshift.models.attention import Attention
 from stainshift.models.catalogue import find_classifier
 from stainshift.models.config import ModelConfig, ModelContext
 from stainshift.models.encoder import Encoder, Origin
 from stainshift.models.engine import Engine, Features, Standardisation
-from stainshift.models.folders import WEIGHTS
+from stainshift.models.folders import ATTENTION, WEIGHTS
 from stainshift.models.head import Head, Probabilities, split_head
 from stainshift.models.networks import load_network
 from stainshift.models.normalisation import Normalise, fit_restainers
@@ -66,7 +67,8 @@ class Predictor:
 
 
 class Classifier:
-    """`network` is the encoder and the head in one, as they are trained and stored."""
+    """`network` is the encoder and the head in one, as they are trained and stored. A model
+    with `attention` was trained on the labels of whole slides, and makes a call for each."""
 
     def __init__(
         self,
@@ -75,8 +77,9 @@ class Classifier:
         network: nn.Module,
         digest: str,
         folder: Path | None = None,
+        attention: Attention | None = None,
     ) -> None:
-        self.folder = folder
+        self.folder, self.attention = folder, attention
         self.name, self.config, self.network, self.digest = name, config, network, digest
         self._parts: tuple[Encoder, Head] | None = None
         self._splitting = threading.Lock()
@@ -86,7 +89,8 @@ class Classifier:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """With its weights, so that a worker needs no way to the model's folder."""
-        return Classifier, (self.name, self.config, self.network, self.digest, self.folder)
+        parts = self.name, self.config, self.network, self.digest, self.folder, self.attention
+        return Classifier, parts
 
     @property
     def classes(self) -> list[str]:
@@ -125,14 +129,21 @@ class Classifier:
 
     @classmethod
     def on_encoder(
-        cls, name: str, encoder: Encoder, head: Head, classes: list[str], context: ModelContext
+        cls,
+        name: str,
+        encoder: Encoder,
+        head: Head,
+        classes: list[str],
+        context: ModelContext,
+        attention: Attention | None = None,
     ) -> "Classifier":
         """A new head on a frozen encoder. Save its `config` and `network` to keep it."""
-        config = probe_config(encoder, classes, context)
+        config = probe_config(encoder, classes, context, attention is not None)
         digest = digest_of(
             encoder.digest, np.asarray(head.weight).tolist(), np.asarray(head.bias).tolist()
         )
-        model = cls(name, config, probe_network(encoder, head, config), digest)
+        network = probe_network(encoder, head, config)
+        model = cls(name, config, network, _with(attention, digest), None, attention)
         model._parts = encoder, head
         return model
 
@@ -190,13 +201,28 @@ def load_classifier(model: ClassifierLike, trust: bool = False) -> Classifier:
         network, weights = load_network(files, config, trust)
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Classifier(files.name, config, network, digest, weights.parent)
+    model = Classifier(files.name, config, network, digest, weights.parent)
+    if config.context.encoder and config.context.encoder.has_attention:
+        model.attention = Attention.read(files.require(ATTENTION), model.encoder.width)
+        model.digest = _with(model.attention, digest)
+    return model
+
+
+def _with(attention: Attention | None, digest: str) -> str:
+    return (
+        hashlib.sha256(digest.encode() + attention.to_bytes()).hexdigest() if attention else digest
+    )
 
 
 def load_plain(model: ClassifierLike) -> Classifier:
     """For work that needs the network's layers, which TorchScript hides."""
     with suppress(UntrustedModelError):
-        if not isinstance((loaded := load_classifier(model)).network, ScriptedNetwork):
+        if (loaded := load_classifier(model)).attention:
+            raise ModelError(
+                f"{loaded.name} calls whole slides by attention pooling, which cannot be adapted "
+                "or exported. Train it again with the new lab's slides, or export its heatmaps."
+            )
+        if not isinstance(loaded.network, ScriptedNetwork):
             return loaded
     name = getattr(model, "name", model)
     raise ModelError(f"{name} exists only as TorchScript, which cannot be adapted or exported.")

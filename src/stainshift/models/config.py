@@ -63,6 +63,7 @@ class EncoderReference(BaseModel):
     name: str
     sha256: str
     source: str | None = None
+    has_attention: bool = False  # which pools the patches into a call for the slide
 
 
 class ModelContext(BaseModel):

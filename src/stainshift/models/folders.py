@@ -9,6 +9,7 @@ from pathlib import Path
 from stainshift.core.errors import ModelError, one_line
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+ATTENTION = "attention.safetensors"
 
 
 @dataclass(frozen=True)

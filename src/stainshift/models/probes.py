@@ -48,14 +48,19 @@ def _not_missing_encoder(_: nn.Module, found: nn.modules.module._IncompatibleKey
     found.missing_keys[:] = [key for key in found.missing_keys if "encoder." not in key]
 
 
-def probe_config(encoder: Encoder, classes: list[str], context: ModelContext) -> ModelConfig:
+def probe_config(
+    encoder: Encoder, classes: list[str], context: ModelContext, has_attention: bool = False
+) -> ModelConfig:
     """The model holds its encoder's weights too, if that is one of timm's plain backbones."""
     if encoder.origin is None:
         raise ModelError(f"{encoder.name} hides its layers, so no new head can be put on it.")
     shape, scaling = encoder.shape, encoder.standardisation
     architecture, source = encoder.origin.architecture, encoder.origin.source
     reference = EncoderReference(
-        name=encoder.name, sha256=encoder.weights_digest, source=None if architecture else source
+        name=encoder.name,
+        sha256=encoder.weights_digest,
+        source=None if architecture else source,
+        has_attention=has_attention,
     )
     transform: list[Mapping[str, object]] = [
         {

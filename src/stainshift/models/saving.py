@@ -9,7 +9,8 @@ from torch import nn
 
 from stainshift.core.documents import write_document
 from stainshift.core.output import atomic_output
-from stainshift.models.folders import CARD, CONFIG, WEIGHTS
+from stainshift.models.attention import Attention
+from stainshift.models.folders import ATTENTION, CARD, CONFIG, WEIGHTS
 
 
 def save_model(
@@ -20,6 +21,7 @@ def save_model(
     *,
     compact: bool = False,
     overwrite: bool = False,
+    attention: Attention | None = None,
 ) -> None:
     """`compact` stores weight matrices in 16 bits. They are widened again on loading."""
     tensors = {
@@ -29,5 +31,7 @@ def save_model(
     with atomic_output(folder, overwrite) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(save({n: t.contiguous() for n, t in tensors.items()}))
+        if attention:
+            (draft / ATTENTION).write_bytes(attention.to_bytes())
         write_document(draft / CONFIG, config)
         (draft / CARD).write_text(card, encoding="utf-8")

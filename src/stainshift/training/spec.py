@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import model_validator
@@ -22,10 +23,21 @@ from stainshift.data.spec import DataArgument, ReadsData, ReadsLabels
 from stainshift.histaugan.presets import PRESETS, Preset
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import AUGMENTATIONS
+from stainshift.models.spec import ENCODER_OPTION, EncoderLike
 from stainshift.training.recipes import RECIPES, Recipe
 
 _MIN_STEPS = 300
 _RECIPE_TITLES = {"default": "Default", "ren": "As in Ren et al.", "wagner": "As in Wagner et al."}
+_ENCODER = replace(
+    ENCODER_OPTION,
+    help=f"Fit only a head on this frozen encoder, which takes seconds: {ENCODER_OPTION.help}",
+    unset="None: train a whole network",
+)
+# These say how a whole network is trained.
+NETWORK_OPTIONS = (
+    *("recipe", "steps", "augment", "gan", "arch", "input_size", "pretrained", "batch_size"),
+    *("learning_rate", "balance", "erasing", "validation", "patience"),
+)
 
 ModelFolder = Annotated[
     OutputPath, Option("Save as", "Folder for the model. Progress goes to OUT.run.")
@@ -43,6 +55,7 @@ class TrainSpec(ReadsLabels, ReadsData):
 
     data: DataArgument
     out: ModelFolder
+    encoder: Annotated[EncoderLike | None, _ENCODER] = None
     recipe: Annotated[
         str, Option("Recipe", "The other options change it.", is_main=True, choices=_RECIPE_TITLES)
     ] = "default"
@@ -87,11 +100,34 @@ class TrainSpec(ReadsLabels, ReadsData):
     tissue: Annotated[
         str | None, Option("Tissue", "What the model is for, such as colon.", unset="As listed")
     ] = None
+    features: Annotated[
+        Path | None,
+        Option(
+            "Feature files",
+            "With an encoder and slides' labels, read each slide's features from DIR/STEM.h5, "
+            "as CLAM and TRIDENT write them.",
+            metavar="DIR",
+            unset="None",
+        ),
+    ] = None
     seed: Seed = 0
     device: Device = "auto"
     quality: Quality = True
     scheduler: Scheduler = None
     overwrite: Overwrite = False
+
+    @model_validator(mode="after")
+    def _check_encoder(self) -> Self:
+        if self.features and not (self.encoder and self.slide_labels):
+            needed = f"{option('encoder')} and {option('slide_labels')}"
+            raise OptionError(f"{option('features')} needs {needed}.")
+        for name in NETWORK_OPTIONS if self.encoder else ():
+            if getattr(self, name) != TrainSpec.model_fields[name].default:
+                raise OptionError(
+                    f"{option(name)} is for training a whole network, and {option('encoder')} "
+                    "fits only a head. Leave one of them out."
+                )
+        return self
 
     @property
     def rules(self) -> LabelRules:

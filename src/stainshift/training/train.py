@@ -45,6 +45,11 @@ def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside the model, and resumes from there if it was stopped."""
     items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     require_free(out, overwrite)
+    if spec.encoder:
+        from stainshift.training.heads import iter_train_head
+
+        yield from iter_train_head(items, spec)
+        return
     recipe, rules = spec.resolved(), spec.rules
     augmentation(recipe.augment, gan=spec.gan)
     shape = patch_shape(items, spec)

@@ -1,14 +1,16 @@
 """Train a classifier or a HistAuGAN in the background, on a cohort or on what is drawn here."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import napari
 from qtpy.QtWidgets import QLineEdit
 
 from stainshift.compare.panes import GAN_MIX
-from stainshift.core.errors import OptionError, StainShiftError
+from stainshift.core.errors import ModelError, OptionError, StainShiftError
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.data_picker import DataPicker
+from stainshift.gui.encoder_picker import EncoderPicker
 from stainshift.gui.handover import open_widget
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.output_picker import OutputPicker, unused
@@ -16,7 +18,9 @@ from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
 from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import explain
-from stainshift.training.spec import GanSpec, TrainSpec
+from stainshift.models.catalogue import find_classifier
+from stainshift.training.held_out import held_out_lines
+from stainshift.training.spec import NETWORK_OPTIONS, GanSpec, TrainSpec
 
 
 class TrainWidget(Dock):
@@ -31,6 +35,7 @@ class TrainWidget(Dock):
         self.kind = choice([("Classifier", TrainSpec.command), ("HistAuGAN", GanSpec.command)])
         shared = "data", "out"
         self.classifier, self.gan = SpecForm(TrainSpec, shared), SpecForm(GanSpec, shared)
+        self.encoders, self.outcome = self.classifier.picker("encoder", EncoderPicker), Note()
         self.new_class = QLineEdit()
         self.new_class.setPlaceholderText("Name of a class")
         self.output, self.jobs = OutputPicker(), JobPanel([TrainSpec.command, GanSpec.command])
@@ -46,10 +51,12 @@ class TrainWidget(Dock):
                 *(self.slides, row(self.new_class, button("Draw", self.draw))),
                 button("Add this slide’s outlines to the data", self.keep_outlines),
             ),
-            *(self.more, self.note, self.train_button, self.hint, self.jobs, self.use_button),
+            *(self.more, self.note, self.train_button, self.hint, self.jobs),
+            *(self.outcome, self.use_button),
         )
         self.kind.currentIndexChanged.connect(self._follow_choices)
         self.data.changed.connect(self._follow_choices)
+        self.encoders.changed.connect(self._follow_choices)
         self.jobs.changed.connect(self._follow_choices)
         self._follow_choices()
 
@@ -107,6 +114,14 @@ class TrainWidget(Dock):
         self.train_button.setEnabled(self.data.path is not None)
         self.hint.setVisible(self.data.path is None)
         self.use_button.setVisible(bool(record and record.state == "done"))
+        self.outcome.say(_held_out(record.out) if record and record.state == "done" else "")
+        self.classifier.hide(NETWORK_OPTIONS if self.encoders.value else ["features"])
         for each in (self.classifier, self.gan):
             each.main.setVisible(each is self.form)
             each.more.setVisible(each is self.form)
+
+
+def _held_out(model: Path) -> str:
+    with suppress(ModelError):  # It is a HistAuGAN, or has been moved.
+        return " ".join(held_out_lines(find_classifier(model)[1]))
+    return ""

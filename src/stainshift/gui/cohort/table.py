@@ -99,7 +99,13 @@ class SlideTable(QTreeWidget):
 
 
 def _result(row: Row) -> tuple[str, float]:
-    """The vote, or else the share of the malignant class, or else that of the largest."""
+    """The vote, or else the share of the malignant class, or else that of the largest. With
+    attention pooling, the slide's probability stands in for the share."""
+    if chances := {
+        n[5:]: float(p) for n, p in row.items() if n[:5] == "prob_" and p not in ("", None)
+    }:
+        name = first_malignant(list(chances)) or str(row["vote"])
+        return name, chances.get(name, 0)
     areas = {name[4:]: float(area) for name, area in row.items() if name[:4] == "mm2_" and area}
     if not areas:
         return "Damaged" if row["status"] == INCOMPLETE else "", -1

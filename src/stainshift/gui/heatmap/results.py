@@ -122,6 +122,10 @@ def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
         remarks.append(
             "Preview: coarse areas are still being refined." if is_running else unfinished
         )
+    elif found := heatmap.slide_probabilities():
+        ranked = sorted(found, key=found.__getitem__, reverse=True)[:3]
+        shares = ", ".join(f"{name} {100 * found[name]:.0f} %" for name in ranked)
+        remarks.append(f"The whole slide: {shares}.")
     elif heatmap.votes and not heatmap.is_incomplete:
         remarks.append(f"Majority vote for the slide: {heatmap.vote() or 'a tie'}.")
     return remarks + heatmap.remarks()
