@@ -34,6 +34,7 @@ _EXPORTS = {
     "methods": ["augmentation", "fit_stain"],
     "review.answers": ["RatingSession"],
     "review.audit": ["new_audit"],
+    "review.labelling": ["new_labelling"],
     "review.report": ["review_report"],
     "review.similarity": ["new_review"],
     "samples.generator": ["write_synthetic_slide"],

@@ -40,7 +40,9 @@ COMMANDS = {
     "restain": Entry("cohorts.restain", "Give slides or tiles the look of another lab.", True),
     "profile": Entry("stains.profile", "Save a stain as a reference that holds no pixels."),
     "train": Entry("models.train", f"Train a classifier on labelled data. {_RESUMES}", True),
-    "adapt": Entry("models.adapt", f"Adapt a model to a new lab, without labels. {_RESUMES}", True),
+    "adapt": Entry(
+        "models.adapt", f"Adapt a model to a new lab, with few labels or none. {_RESUMES}", True
+    ),
     "evaluate": Entry("models.evaluate", "Score a model on labelled data, by patch and by slide."),
     "export": Entry("models.export", "Write a model as WSInfer and its QuPath extension need it."),
     "context": Entry("models.context", "Record the look of a model's training data in its folder."),
@@ -51,6 +53,7 @@ COMMANDS = {
     "shift": Entry("cohorts.shift", "Rank slides by how unusual they look, and compare labs."),
     "review new": Entry("review.new", "Make a study of whether restaining keeps the structure."),
     "review audit": Entry("review.audit", "Make a study of which of two models is better here."),
+    "review label": Entry("review.label", "Make a study of the patches that would teach most."),
     "review open": Entry("review.rate", "Rate a study, in a window of its own."),
     "review report": Entry("review.report", "Merge the answers into a page and two CSV tables."),
     "jobs list": Entry("jobs.show", "List the jobs, newest first."),

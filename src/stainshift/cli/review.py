@@ -7,8 +7,9 @@ from typer import echo
 
 from stainshift.cli.running import run
 from stainshift.cli.windows import require_window
+from stainshift.core.errors import option
 from stainshift.core.options import Option, Overwrite
-from stainshift.review.spec import AuditSpec, KeyFile, ReviewSpec, StudySpec
+from stainshift.review.spec import AuditSpec, KeyFile, LabellingSpec, ReviewSpec, StudySpec
 from stainshift.review.study import Study
 
 
@@ -22,6 +23,13 @@ def audit(spec: AuditSpec) -> None:
     from stainshift.review.audit import iter_new_audit
 
     _announce(run(iter_new_audit(spec), spec), spec)
+
+
+def label(spec: LabellingSpec) -> None:
+    from stainshift.review.labelling import iter_new_labelling
+
+    _announce(run(iter_new_labelling(spec), spec), spec)
+    echo(f"Once it is rated, adapt with them as {option('labels')} and {option('key')}.")
 
 
 def rate(

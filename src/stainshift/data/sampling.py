@@ -50,6 +50,10 @@ class PatchLocations:
     def __getitem__(self, rows: slice) -> Self:
         return replace(self, cells=self.cells[rows], labels=self.labels[rows])
 
+    def only(self, rows: Sequence[int]) -> Self:
+        labels = [self.labels[row] for row in rows] if self.labels else ()
+        return replace(self, cells=self.cells[list(rows)], labels=labels)
+
     @property
     def boxes(self) -> list[Box | None]:
         """In level-0 pixels."""

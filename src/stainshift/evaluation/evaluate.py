@@ -16,7 +16,13 @@ from stainshift.data.loading import Data
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
-from stainshift.evaluation.results import Evaluation, Level, mcnemar_lines, with_interval
+from stainshift.evaluation.results import (
+    Evaluation,
+    Level,
+    left_out_lines,
+    mcnemar_lines,
+    with_interval,
+)
 from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
@@ -47,7 +53,8 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
         Patients.named(item.patient for item in items).numbers[scored.items],
     )
     slides = patches.voted(numbered(scored.keys(items, Item.slide_key)))
-    result = Evaluation([model.description() for model in models], patches, slides)
+    described = [model.description() for model in models]
+    result = Evaluation(described, patches, slides, scored.left_out)
     if out:
         write_evaluation(result, out, overwrite)
     yield Progress(step.stage, step.total, step.total, result)
@@ -67,6 +74,7 @@ def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> 
     figures = side_file(out.with_suffix(".json"), out, r'{\s*"format": "evaluation"')
     with atomic_output(figures, overwrite) as draft:
         helpers = {"metrics": METRICS, "shown": with_interval, "mcnemar_lines": mcnemar_lines}
+        helpers["left_out_lines"] = left_out_lines
         write_report("evaluation.html", out, overwrite, summary=result.summary, **helpers)
         draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
 

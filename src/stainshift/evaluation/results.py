@@ -55,6 +55,7 @@ class Summary(LevelSummary):
     models: list[Mapping[str, object]]
     classes: list[str]
     positive: str | None
+    left_out: int
     slides: LevelSummary | None
 
 
@@ -142,6 +143,7 @@ class Evaluation:
     models: Sequence[Mapping[str, object]]
     patches: Level
     slides: Level | None
+    left_out: int = 0
 
     @property
     def scores(self) -> Scores:
@@ -157,6 +159,7 @@ class Evaluation:
             "models": list(self.models),
             "classes": list(self.scores.classes),
             "positive": self.scores.positive,
+            "left_out": self.left_out,
             **self.patches.to_dict(),
             "slides": self.slides.to_dict() if self.slides else None,
         }
@@ -185,7 +188,12 @@ class Evaluation:
             lines += [f"  {remark}" for remark in remarks if remark]
         if any(self.summary["intervals"].values()):
             lines.append(f"In brackets: 95 % intervals over {self.summary['patients']} patients.")
-        return lines
+        return lines + left_out_lines(self.left_out)
+
+
+def left_out_lines(count: int) -> list[str]:
+    reason = "a model has learned from their labels, or from those of patches that they overlap"
+    return [f"{count} of the patches were left out, since {reason}."] * bool(count)
 
 
 def mcnemar_lines(level: LevelSummary, is_slides: bool) -> list[str]:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stainshift.core.errors import ModelError, NoTissueError
+from stainshift.core.errors import DataError, ModelError, NoTissueError
 from stainshift.core.progress import Progress
 from stainshift.data.groups import fitted_together
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
+from stainshift.data.labelled import LabelledPatches
 from stainshift.data.sampling import PatchLocations, find_patches
 from stainshift.inference.pipeline import Pipeline, Scores, split
 from stainshift.models.calls import call_names, call_probabilities
 from stainshift.models.classifier import Classifier
+from stainshift.models.engine import Features
 from stainshift.models.head import Probabilities
 from stainshift.models.normalisation import fit_restainers
 from stainshift.slides.geometry import Box
@@ -26,12 +28,20 @@ from stainshift.slides.quality import Status
 @dataclass
 class Scored:
     """For each patch: its item's index, its box (None for a tile) and its label.
-    `probabilities` is (patches, models, calls), in the order of the first model's classes."""
+    `probabilities` is (patches, models, calls), in the order of the first model's classes.
+    `features` are the first model's, if they were asked for. `left_out` counts the patches whose
+    labels a model has learned from."""
 
     items: list[int] = field(default_factory=list)
     boxes: list[Box | None] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
     parts: list[Probabilities] = field(default_factory=list)
+    feature_parts: list[Features] = field(default_factory=list)
+    left_out: int = 0
+
+    @property
+    def features(self) -> Features:
+        return np.concatenate(self.feature_parts)
 
     @property
     def probabilities(self) -> Probabilities:
@@ -65,11 +75,49 @@ def score_patches(
     rules: LabelRules | None,
     device: str,
     quality: bool = True,
+    limit: int | None = None,
+    keeps_features: bool = False,
 ) -> Iterator[Progress[Scored]]:
-    """On the first model's grid. With `rules`, only labelled patches are scored."""
+    """On the first model's grid. With `rules`, only labelled patches are scored. A patch is left
+    out if it overlaps one whose label any of the models has learned from."""
+    learned = LabelledPatches.joined(model.config.context.labelled for model in models)
+    left_out = 0
+
+    def locate(item: Item) -> PatchLocations:
+        nonlocal left_out
+        found = find_patches(item, models[0].patch_shape, rules, limit, quality)
+        if not learned.images:
+            return found
+        new = np.flatnonzero(~learned.overlap(found.slide, found.boxes))
+        left_out += len(found) - len(new)
+        return found.only(new.tolist())
+
+    scored = Scored()
+    for step in score_located(models, items, locate, device, keeps_features):
+        scored = step.result
+        yield step
+    scored.left_out = left_out
+    if not scored.items and left_out:
+        raise DataError(
+            f"The data with {items[0].path} has only patches whose labels a model has learned "
+            "from. Give other data."
+        )
+    if not scored.items:
+        kind = "labelled tissue" if rules else "tissue"
+        raise NoTissueError(f"The data with {items[0].path} has no usable {kind} patch.")
+
+
+def score_located(
+    models: Sequence[Classifier],
+    items: Sequence[Item],
+    locate: Callable[[Item], PatchLocations],
+    device: str,
+    keeps_features: bool = False,
+) -> Iterator[Progress[Scored]]:
+    """The patches that `locate` gives for each item."""
     orders = [_class_order(models[0], model) for model in models]
     plain = Pipeline([model.predictor(device) for model in models])
-    indices, shape = {item: index for index, item in enumerate(items)}, models[0].patch_shape
+    indices = {item: index for index, item in enumerate(items)}
 
     def batches() -> Iterator[tuple[Pipeline, _Batch]]:
         is_fitted = any(model.config.context.ensemble for model in models)
@@ -78,12 +126,11 @@ def score_patches(
                 [
                     replace(predictor, restainers=tuple(fit_restainers(None, members, model)))
                     for predictor, model in zip(plain.predictors, models, strict=True)
-                ]
+                ],
+                keeps_features,
             )
             patches = (
-                (indices[item], patch)
-                for item in members
-                for patch in split(find_patches(item, shape, rules, quality=quality), 1)
+                (indices[item], patch) for item in members for patch in split(locate(item), 1)
             )
             while batch := list(itertools.islice(patches, pipeline.batch_size)):
                 yield pipeline, _Batch(batch)
@@ -103,10 +150,8 @@ def score_patches(
             by_model = zip(scores.probabilities, orders, strict=True)
             ordered = [call_probabilities(each[is_scored])[:, order] for each, order in by_model]
             scored.parts.append(np.stack(ordered, axis=1))
+            scored.feature_parts += [each[is_scored] for each in scores.features[:1]]
             yield Progress("Scoring", len(seen), len(items), scored)
-    if not scored.items:
-        kind = "labelled tissue" if rules else "tissue"
-        raise NoTissueError(f"The data with {items[0].path} has no usable {kind} patch.")
 
 
 def _class_order(first: Classifier, other: Classifier) -> list[int]:

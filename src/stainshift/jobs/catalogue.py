@@ -17,6 +17,7 @@ SPECS = {
     "shift": "stainshift.domain_shift.spec:ShiftSpec",
     "review new": "stainshift.review.spec:ReviewSpec",
     "review audit": "stainshift.review.spec:AuditSpec",
+    "review label": "stainshift.review.spec:LabellingSpec",
 }
 
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 
 from stainshift.core.documents import Version
 from stainshift.data.label_rules import LabelRules
+from stainshift.data.labelled import LabelledPatches
 from stainshift.models.appearance import Appearance
 from stainshift.stains.profile import StainProfile
 
@@ -76,6 +77,7 @@ class ModelContext(BaseModel):
     stain_references: list[StainProfile] = []
     appearance: Appearance | None = None
     labels: LabelRules = LabelRules()
+    labelled: LabelledPatches = LabelledPatches()
     ensemble: Ensemble | None = None
     encoder: EncoderReference | None = None
     # Records for people to read, whose fields depend on the method and the release.

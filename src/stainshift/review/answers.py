@@ -120,6 +120,17 @@ def merged(copies: Sequence[Study]) -> dict[str, Answers]:
     return found
 
 
+def majority(raters: list[dict[int, int]]) -> dict[int, int]:
+    """A tie cannot be told."""
+    labels = {}
+    for case in sorted({case for given in raters for case in given}):
+        votes = Counter(given.get(case, SKIPPED) for given in raters)
+        del votes[SKIPPED], votes[CANNOT_TELL]
+        top = [label for label, count in votes.items() if count == max(votes.values())]
+        labels[case] = top[0] if len(top) == 1 else CANNOT_TELL
+    return labels
+
+
 def _fits(study: Study, case: int, answer: Answer) -> bool:
     minimum = OTHER if study.about.kind == "audit" else SKIPPED
     is_choice = answer.choice in (None, *range(minimum, len(study.about.choices)))

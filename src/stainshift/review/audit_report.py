@@ -1,15 +1,15 @@
 """What an audit's answers say."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from stainshift.evaluation.results import left_out_lines
 from stainshift.reports.pages import percent
 from stainshift.review.agreement import between_raters
-from stainshift.review.answers import CANNOT_TELL, SKIPPED, Answers
+from stainshift.review.answers import SKIPPED, Answers, majority
 from stainshift.review.estimates import Finding, finding
 from stainshift.review.keys import Key
 from stainshift.review.study import MAX_CASES, Study
@@ -30,7 +30,7 @@ class AuditReport:
         assert self.key.population
         labels = {name: given for name, each in self.raters.items() if (given := _labels(each))}
         if len(labels) > 1:
-            labels = {TOGETHER: _majority(list(labels.values()))} | labels
+            labels = {TOGETHER: majority(list(labels.values()))} | labels
         calls = np.array([patch.calls for patch in self.key.patches])
         return {
             name: finding(
@@ -66,7 +66,8 @@ class AuditReport:
             lines.append(f"The audit is unfinished: it stops at case {reached} of {count}.")
         if found.verdict == "not yet known":
             lines.append(_advice(found))
-        return [*lines, _other_patients(found)]
+        assert self.key.population
+        return [*lines, _other_patients(found), *left_out_lines(self.key.population.left_out)]
 
     def table(self) -> list[dict[str, object]]:
         rows = []
@@ -87,7 +88,7 @@ class AuditReport:
     def facts(self, case: int) -> dict[str, object]:
         patch, names = self.key.patches[case], self.study.about.choices
         model, other = (names[call] for call in patch.calls)
-        facts = patch.model_dump(exclude={"box", "calls"})
+        facts = patch.model_dump(exclude={"box", "calls", "image"})
         return facts | {"model_call": model, "other_call": other}
 
     def page(self) -> dict[str, object]:
@@ -129,14 +130,3 @@ def _labels(answers: Answers) -> dict[int, int]:
     random sample. One that was passed over may have been hard, and so counts as skipped."""
     given = {case: each.choice for case, each in answers.items() if each.choice is not None}
     return {case: given.get(case, SKIPPED) for case in range(max(given, default=-1) + 1)}
-
-
-def _majority(raters: list[dict[int, int]]) -> dict[int, int]:
-    """A tie cannot be told."""
-    labels = {}
-    for case in sorted({case for given in raters for case in given}):
-        votes = Counter(given.get(case, SKIPPED) for given in raters)
-        del votes[SKIPPED], votes[CANNOT_TELL]
-        top = [label for label, count in votes.items() if count == max(votes.values())]
-        labels[case] = top[0] if len(top) == 1 else CANNOT_TELL
-    return labels

@@ -1,5 +1,6 @@
 """A study's key: what each case really is."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -30,7 +31,13 @@ class Pair(Case):
     correlation: float
 
 
-class Patch(Case):
+class Question(Case):
+    """A patch that the rater labels. `image` is its image's digest, which 0.1.0 did not keep."""
+
+    image: str | None = None
+
+
+class Patch(Question):
     """`calls` are the model's and the other's, as indices into the study's choices."""
 
     calls: tuple[int, int]
@@ -38,22 +45,30 @@ class Patch(Case):
 
 
 class Population(BaseModel):
-    """All tissue patches of an audited cohort."""
+    """All tissue patches of an audited cohort, except the `left_out` that have trained a model."""
 
     agreeing: int
     disagreeing: int
     patients: int | None
+    left_out: int = 0
 
 
 class Key(BaseModel):
+    """One of the lists is filled. `chosen` are patches that were picked to teach a model."""
+
     format: Literal["study-key"] = "study-key"
     version: Version = 1
     study: str
     provenance: dict[str, object]
     pairs: list[Pair] = []
     patches: list[Patch] = []
+    chosen: list[Question] = []
     population: Population | None = None
 
     @property
+    def cases(self) -> Sequence[Case]:
+        return self.pairs or self.patches or self.chosen
+
+    @property
     def patients(self) -> Patients:
-        return Patients.named(case.patient for case in (*self.pairs, *self.patches))
+        return Patients.named(case.patient for case in self.cases)

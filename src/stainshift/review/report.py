@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from stainshift.core.documents import read_document
 from stainshift.core.errors import StudyError
 from stainshift.core.output import atomic_output, require_not_input, side_file, write_table
 from stainshift.reports.pages import require_report_path, write_report
 from stainshift.review.answers import WORDS, merged
 from stainshift.review.audit_report import AuditReport
-from stainshift.review.keys import Key
 from stainshift.review.private_files import private_output
 from stainshift.review.similarity_report import SimilarityReport
-from stainshift.review.study import Study, require_outside
+from stainshift.review.study import Study, read_key, require_outside
 
 Report = AuditReport | SimilarityReport
 PathName = str | PathLike[str]
@@ -38,11 +36,14 @@ def review_report(
     copies, out = [Study.open(each) for each in folders], Path(out)
     require_report_path(out, overwrite)
     require_not_input(report_paths(out), [Path(key)])
-    truth = read_document(Path(key), Key, StudyError)
+    truth = read_key(Path(key), copies)
     for copy in copies:
         require_outside(out, copy.folder)
-        if (copy.about.id, copy.about.count) != (truth.study, len(truth.pairs or truth.patches)):
-            raise StudyError(f"{key} is not the key of {copy.folder}.")
+    if truth.chosen:
+        raise StudyError(
+            f"{copies[0].folder} holds patches that were chosen to teach a model, so its answers "
+            "cannot judge one. Adapt with them, and then make a new audit."
+        )
     raters = merged(copies)
     if not any(answer.is_given for answers in raters.values() for answer in answers.values()):
         raise StudyError(f"{copies[0].folder} has no answer yet. Give the copy that was rated.")
@@ -63,7 +64,7 @@ def review_report(
 
 def _answers(report: Report) -> list[dict[str, object]]:
     words = WORDS | dict(enumerate(report.study.about.choices))
-    cases, rows = report.key.pairs or report.key.patches, list[dict[str, object]]()
+    cases, rows = report.key.cases, list[dict[str, object]]()
     for name, answers in report.raters.items():
         for case, answer in sorted(answers.items()):
             rows.append(

@@ -73,6 +73,17 @@ class ReviewSpec(StudySpec, InArea):
         return self
 
 
+class LabellingSpec(StudySpec):
+    command: ClassVar = "review label"
+
+    model: ModelOption
+    patches: Annotated[
+        int,
+        Option("Patches", "How many the rater labels.", is_main=True, minimum=2, maximum=MAX_CASES),
+    ] = 50
+    device: Device = "auto"
+
+
 class AuditSpec(StudySpec):
     command: ClassVar = "review audit"
 

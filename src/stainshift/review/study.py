@@ -60,6 +60,21 @@ class Study:
         return [self.folder / "pictures" / f"{case + 1:04}{side}.png" for side in sides]
 
 
+def study_copies(path: Path) -> list[Path]:
+    """The study that `path` is, or the raters' copies that it holds."""
+    if path.name == DESCRIPTION or (path / DESCRIPTION).is_file():
+        return [path]
+    return sorted(path.glob(f"*/{DESCRIPTION}"))
+
+
+def read_key(path: Path, copies: Sequence[Study]) -> Key:
+    key = read_document(path, Key, StudyError)
+    for copy in copies:
+        if (copy.about.id, copy.about.count) != (key.study, len(key.cases)):
+            raise StudyError(f"{path} is not the key of {copy.folder}.")
+    return key
+
+
 def seed_or_fresh(seed: int | None) -> int:
     """With a fixed default, every study would have the same order, and no audit would be new."""
     return secrets.randbits(52) if seed is None else abs(seed)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Unpack
 
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QEvent, Qt, Signal
 from qtpy.QtGui import QCloseEvent, QKeySequence, QPixmap, QShortcut
 from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QPushButton, QWidget
 
@@ -44,6 +44,7 @@ QPushButton:checked { background: #1f77e0; color: white }
 class RatingWindow(QWidget):
     """It shows nothing but the pictures, the question and the rater's own answers."""
 
+    closed = Signal()
     _released = 0, 0  # the last key, and when
 
     def __init__(self, session: RatingSession, parent: QWidget | None = None) -> None:
@@ -110,6 +111,7 @@ class RatingWindow(QWidget):
     def closeEvent(self, event: QCloseEvent) -> None:
         self._save()
         super().closeEvent(event)
+        self.closed.emit()
 
     def _choices(self) -> list[QWidget]:
         about, parts = self.session.study.about, []
@@ -188,7 +190,7 @@ class RatingWindow(QWidget):
         if not is_whole:
             return "This case's picture is missing or damaged. Skip it, or ask for a new copy."
         if self.session.next_open() is None:
-            return "All done, thank you. Close this window, and send the study's folder back."
+            return "All done, thank you. Close this window. If you were sent the study, return it."
         if all(self.session.answer(c).choice is not None for c in range(self.bar.maximum())):
             return "Only skipped cases are left. Answer them, or close this window."
         return ""
