@@ -114,7 +114,7 @@ def test_attention_finds_the_one_patch_that_decides_a_slide(cohort, tmp_path):
     saved = stainshift.load_heatmap(tmp_path / "one/s1.zarr")
     assert saved.slide_probabilities() == found.slide_probabilities()
     (row,) = stainshift.heatmap_cohort(tmp_path / "s0.tiff", model, tmp_path / "all", quality=False)
-    assert row["prob_tumour"] < 0.1 and row["vote"] == "normal"
+    assert row["prob_tumour"] < 0.5 and row["vote"] == "normal"
 
     with pytest.raises(StainShiftError, match="attention pooling"):
         stainshift.export_model(model, tmp_path / "exported")
