@@ -48,7 +48,8 @@ def window():
     report("First picture, 100,000 px", f"{ours['first_huge']:.2f} s")
     stalls = (f"{ours[name]:.2f} s" for name in ("stall", "loading_stall", "scoring_stall"))
     report("Longest stall: panning; loading torch; scoring", "; ".join(stalls))
-    report("Heatmap in the widget", f"{ours['rate']:.0f} patches/s")
+    shares = f"{ours['of_python']:.2f}; {ours['of_python_cpu']:.2f}"
+    report("Heatmap in the widget, of the Python call's rate: by the clock; by CPU time", shares)
 
 
 def commands():

@@ -7,8 +7,10 @@ import time
 from pathlib import Path
 
 import napari
+import numpy as np
 from qtpy.QtCore import QEventLoop, QTimer
 
+import stainshift
 from stainshift.gui import slide_layers
 from stainshift.slides.geometry import Box
 
@@ -49,8 +51,16 @@ widget.models.choose(model)
 wait(lambda: not widget.models.tasks.is_busy)
 widget.run()
 results["loading_stall"] = wait(lambda: widget.tasks.bar.value() > 32)
-start, first = time.perf_counter(), widget.tasks.bar.value()
+marks = []
 results["scoring_stall"] = wait(lambda: not widget.tasks.is_busy, 20)
-results["rate"] = (widget.tasks.bar.maximum() - first) / (time.perf_counter() - start)
+for _ in range(2):  # Whole runs, from loading the model on, in seconds and CPU-seconds.
+    marks.append((time.perf_counter(), time.process_time()))
+    widget.run()
+    wait(lambda: not widget.tasks.is_busy, 20)
+    marks.append((time.perf_counter(), time.process_time()))
+    stainshift.heatmap(medium, model)
+marks.append((time.perf_counter(), time.process_time()))
+in_widget, in_python = np.diff(marks, axis=0).reshape(2, 2, 2).sum(axis=0)
+results["of_python"], results["of_python_cpu"] = in_python / in_widget
 viewer.close()
 print(json.dumps(results))

@@ -1,8 +1,16 @@
 """Taking a few of many."""
 
-from typing import Any
+from typing import Protocol, TypeVar
+
+T = TypeVar("T", covariant=True)
 
 
-def evenly(things: Any, most: int) -> list[Any]:
-    count = min(most, len(things))
+class _Indexed(Protocol[T]):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> T: ...
+
+
+def evenly(things: _Indexed[T], limit: int) -> list[T]:
+    count = min(limit, len(things))
     return [things[int((index + 0.5) * len(things) / count)] for index in range(count)]

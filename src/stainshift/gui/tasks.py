@@ -21,7 +21,7 @@ T = TypeVar("T")
 Work = Callable[[], Iterator[Progress[T]]]
 Callback = Callable[[object], object]
 
-_SLOWEST_POLL_MS = 1500
+_MAX_SECONDS_BETWEEN_REDRAWS = 4
 
 
 def explain(error: Exception) -> str:
@@ -118,7 +118,7 @@ class TaskBar(QWidget):
         self.bar.setRange(0, 0)
         self.note.say(f"{stage}…")
         self._running.show()
-        self._started = time.monotonic()
+        self._shown_since = self._redraw_at = 0.0
         self._timer.start(self._interval_ms)
         self.busy_changed.emit(True)
 
@@ -146,11 +146,16 @@ class TaskBar(QWidget):
     def _poll(self) -> None:
         if (task := self._task) is None:
             return
-        # Redrawing takes cores from the work, so the longer it runs, the rarer that is.
-        slower = min(_SLOWEST_POLL_MS, int(100 * (time.monotonic() - self._started)))
-        self._timer.setInterval(max(self._interval_ms, slower))
-        is_over, step = not task.thread.is_alive(), task.latest
-        if step is not None and step is not self._seen and not task.stop.is_set():
+        is_over, step, now = not task.thread.is_alive(), task.latest, time.monotonic()
+        is_due = (
+            is_over
+            or now >= self._redraw_at
+            or (step and self._seen and step.stage != self._seen.stage)
+        )
+        if is_due and step is not None and step is not self._seen and not task.stop.is_set():
+            # Redrawing takes cores from the work, so the longer it runs, the rarer that is.
+            self._shown_since = self._shown_since or now
+            self._redraw_at = now + min(_MAX_SECONDS_BETWEEN_REDRAWS, (now - self._shown_since) / 2)
             self._seen = step
             self._show(step)
             self._on_step(step.result)

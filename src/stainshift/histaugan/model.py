@@ -177,7 +177,7 @@ def load_histaugan(model: GanLike | None = None) -> HistAuGAN:
         translator.load_state_dict(load_file(files.require(WEIGHTS)))
     except (RuntimeError, SafetensorError, OSError) as cause:
         raise ModelError(
-            f"{files.place}: {WEIGHTS} cannot be loaded: {one_line(cause)}."
+            f"{files.location}: {WEIGHTS} cannot be loaded: {one_line(cause)}."
         ) from cause
     return HistAuGAN(files.name, config, translator)
 

@@ -31,7 +31,7 @@ def optimised(
     It is a plain copy if rewriting would change the answers.
     """
     with using(device):
-        plain = _moved(copy.deepcopy(network).eval(), device, dtype)
+        plain = _moved(_copied(network, device, dtype), device, dtype)
         if not any(isinstance(layer, nn.Conv2d) for layer in network.modules()):
             return plain
         probe = torch.randn(1, 3, *input_size, generator=torch.Generator().manual_seed(0))
@@ -44,6 +44,13 @@ def optimised(
         return plain
 
 
+def _copied(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """Linear layers that stay as they are share their weights: a transformer's take gigabytes."""
+    linear = (each.weight for each in network.modules() if type(each) is nn.Linear)
+    shared = {id(each): each for each in linear if (each.device, each.dtype) == (device, dtype)}
+    return copy.deepcopy(network, shared).eval()
+
+
 def _moved(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     for module in list(network.modules()):
         if isinstance(module, ScriptedNetwork) and device.type != "cpu":
@@ -52,7 +59,7 @@ def _moved(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.M
 
 
 def _rewritten(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Network:
-    network = copy.deepcopy(network).eval()
+    network = _copied(network, device, dtype)
     uses_own_kernels = (device.type, dtype) == ("cpu", torch.float32)
     if uses_own_kernels:
         from stainshift.models.mobile_blocks import use_mobile_blocks  # numba is slow to start.

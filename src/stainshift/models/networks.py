@@ -76,10 +76,10 @@ def load_network(files: ModelFiles, config: ModelConfig, trust: bool) -> tuple[n
             except (RuntimeError, SafetensorError, OSError) as cause:
                 problem = f"{WEIGHTS} does not fit '{config.architecture}': {one_line(cause)}"
     if not (script := files.find(TORCHSCRIPT)):
-        raise ModelError(f"{files.place} cannot be loaded: {problem}.")
+        raise ModelError(f"{files.location} cannot be loaded: {problem}.")
     if not trust:
         raise UntrustedModelError(
-            f"{files.place} can only be run from its {TORCHSCRIPT}, which is program code: "
+            f"{files.location} can only be run from its {TORCHSCRIPT}, which is program code: "
             f"{problem}. If you trust its source, use {option('trust')}."
         )
     try:

@@ -79,8 +79,8 @@ def load_pretrained(source: str | PathLike[str]) -> Encoder:
     )
     with torch.random.fork_rng([]):
         if name := find_foundation(Path(source).resolve().name if is_folder else str(source)):
-            place = Path(source).absolute() if is_folder else FOUNDATIONS[name].repository
-            return _foundation(ModelFiles(name, place), str(place) if is_folder else name)
+            location = Path(source).absolute() if is_folder else FOUNDATIONS[name].repository
+            return _foundation(ModelFiles(name, location), str(location) if is_folder else name)
         if not is_folder and is_backbone(str(source)):
             return _timm_name(str(source))
         try:
@@ -181,10 +181,12 @@ def _transformer(files: ModelFiles) -> nn.Module:
     options = {"trust_remote_code": False, "weights_only": True, "attn_implementation": "sdpa"}
     try:
         network, report = AutoModel.from_pretrained(
-            files.place, output_loading_info=True, **options
+            files.location, output_loading_info=True, **options
         )
     except pickle.UnpicklingError as cause:
-        raise ModelError(f"{files.place} holds more than tensors, so it is not loaded.") from cause
+        raise ModelError(
+            f"{files.location} holds more than tensors, so it is not loaded."
+        ) from cause
     # Only tokens are used, so a missing pooler does no harm. Other layers would be random.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler")):
         raise ValueError(f"its weights lack {missing[0]}")
