@@ -115,6 +115,10 @@ def test_attention_finds_the_one_patch_that_decides_a_slide(cohort, tmp_path):
     assert saved.slide_probabilities() == found.slide_probabilities()
     (row,) = stainshift.heatmap_cohort(tmp_path / "s0.tiff", model, tmp_path / "all", quality=False)
     assert row["prob_tumour"] < 0.5 and row["vote"] == "normal"
+    by_slide = stainshift.evaluate(model, cohort, quality=False).slides.scores[0]
+    assert by_slide.probabilities[1] == pytest.approx(
+        [*found.slide_probabilities().values()], abs=1e-3
+    )
 
     with pytest.raises(StainShiftError, match="attention pooling"):
         stainshift.export_model(model, tmp_path / "exported")

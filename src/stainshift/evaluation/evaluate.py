@@ -52,7 +52,8 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
         [Scores(names, truth, each, positive) for each in by_model],
         Patients.named(item.patient for item in items).numbers[scored.items],
     )
-    slides = patches.voted(numbered(scored.keys(items, Item.slide_key)))
+    attention = {index: np.concatenate(parts) for index, parts in scored.attention_parts.items()}
+    slides = patches.voted(numbered(scored.keys(items, Item.slide_key)), attention)
     described = [model.description() for model in models]
     result = Evaluation(described, patches, slides, scored.left_out)
     if out:

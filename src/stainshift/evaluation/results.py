@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stainshift.evaluation.by_patient import Interval, Mask, Patients, sign_flip_test
 from stainshift.evaluation.metrics import METRICS, Scores
+from stainshift.models.attention import pooled
 
 
 class ModelSummary(TypedDict):
@@ -67,19 +68,26 @@ class Level:
     patients: NDArray[np.intp]
     is_slides: bool = False
 
-    def voted(self, slides: NDArray[np.intp]) -> "Level | None":
+    def voted(
+        self, slides: NDArray[np.intp], attention: Mapping[int, NDArray[np.float32]] | None = None
+    ) -> "Level | None":
         """By majority, for the slides whose patches all have one label. A slide's probabilities
-        are its shares of the votes."""
+        are its shares of the votes, or are pooled if its patches have that model's `attention`."""
         first = self.scores[0]
         _, firsts, slide = np.unique(slides, return_index=True, return_inverse=True)
         is_mixed = np.bincount(slide, first.truth != first.truth[firsts][slide]) > 0
         if not (kept := ~is_mixed & (slides[firsts] >= 0)).any():
             return None
         scores = []
-        for each in self.scores:
+        for index, each in enumerate(self.scores):
             votes = np.zeros((len(firsts), len(first.classes)))
             np.add.at(votes, (slide, each.calls), 1)
             shares = votes / votes.sum(axis=1, keepdims=True)
+            if attention and index in attention:
+                members = (slide == number for number in range(len(firsts)))
+                shares = np.array(
+                    [pooled(attention[index][rows], each.probabilities[rows]) for rows in members]
+                )
             scores.append(Scores(first.classes, first.truth[firsts], shares, first.positive))
         return Level([each.subset(kept) for each in scores], self.patients[firsts][kept], True)
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainshift.core.errors import DataError, ModelError, NoTissueError
 from stainshift.core.progress import Progress
@@ -30,7 +31,7 @@ class Scored:
     """For each patch: its item's index, its box (None for a tile) and its label.
     `probabilities` is (patches, models, calls), in the order of the first model's classes.
     `features` are the first model's, if they were asked for. `left_out` counts the patches whose
-    labels a model has learned from."""
+    labels a model has learned from. `attention_parts` are by the index of a model that has any."""
 
     items: list[int] = field(default_factory=list)
     boxes: list[Box | None] = field(default_factory=list)
@@ -38,6 +39,7 @@ class Scored:
     parts: list[Probabilities] = field(default_factory=list)
     feature_parts: list[Features] = field(default_factory=list)
     left_out: int = 0
+    attention_parts: dict[int, list[NDArray[np.float32]]] = field(default_factory=dict)
 
     @property
     def features(self) -> Features:
@@ -127,7 +129,7 @@ def score_located(
                     replace(predictor, restainers=tuple(fit_restainers(None, members, model)))
                     for predictor, model in zip(plain.predictors, models, strict=True)
                 ],
-                keeps_features,
+                keeps_features or any(model.attention for model in models),
             )
             patches = (
                 (indices[item], patch) for item in members for patch in split(locate(item), 1)
@@ -150,7 +152,12 @@ def score_located(
             by_model = zip(scores.probabilities, orders, strict=True)
             ordered = [call_probabilities(each[is_scored])[:, order] for each, order in by_model]
             scored.parts.append(np.stack(ordered, axis=1))
-            scored.feature_parts += [each[is_scored] for each in scores.features[:1]]
+            if keeps_features:
+                scored.feature_parts.append(scores.features[0][is_scored])
+            for index, model in enumerate(models):
+                if model.attention:
+                    found = model.attention(scores.features[index][is_scored])
+                    scored.attention_parts.setdefault(index, []).append(found)
             yield Progress("Scoring", len(seen), len(items), scored)
 
 

@@ -45,7 +45,7 @@ class Attention:
         return found
 
 
-def pooled(scores: Values, probabilities: Values) -> Values:
+def pooled(scores: Values, probabilities: NDArray[np.floating]) -> Values:
     """A slide's probabilities from its patches'. The head is linear, so pooling its logits is the
     same as pooling the features."""
     logits = np.log(np.maximum(probabilities, np.finfo(np.float32).tiny), dtype=np.float64)
