@@ -10,6 +10,7 @@ _EXPORTS = {
     "inference.features": ["features"],
     "inference.slide_features": ["SlideFeatures"],
     "inference.hdf5": ["read_features"],
+    "inference.similar": ["find_similar"],
     "jobs.features": ["features_cohort"],
     "jobs.patches": ["export_patches"],
     "models.head": ["Head"],

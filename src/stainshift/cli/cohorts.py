@@ -9,6 +9,7 @@ from typer import Exit, echo
 from stainshift.cli.running import run
 from stainshift.core.errors import option
 from stainshift.domain_shift.spec import ShiftSpec
+from stainshift.inference.spec import SimilarSpec
 from stainshift.jobs.background import Job
 from stainshift.jobs.spec import FeaturesSpec, HeatmapSpec, PatchesSpec, RestainSpec
 from stainshift.jobs.summary import summary_path
@@ -79,3 +80,14 @@ def _end(rows: Sequence[Mapping[str, object]], where: str, out: Path) -> None:
     if errors:
         Job.writing(out).fail(f"{len(errors)} of {len(rows)} failed. {errors[0]}", "done")
         raise Exit(1)
+
+
+def similar(spec: SimilarSpec) -> None:
+    from stainshift.core.output import table_bytes
+    from stainshift.inference.similar import iter_similar
+
+    rows = [
+        {"path": each.path, **each.box._asdict(), "similarity": round(each.similarity, 4)}
+        for each in run(iter_similar(spec), spec)
+    ]
+    echo("\n".join(table_bytes(rows).decode("utf-8-sig").splitlines()))

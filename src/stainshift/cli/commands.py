@@ -36,6 +36,7 @@ COMMANDS = {
         "cohorts.features", f"Encode each slide once, and write its HDF5 file. {_RESUMES}", True
     ),
     "patches": Entry("cohorts.patches", "Cut slides into tiles, with a table of them.", True),
+    "similar": Entry("cohorts.similar", "Find the patches that look most like one of a slide."),
     "compare": Entry("stains.compare", "Save one field under several methods as a figure."),
     "restain": Entry("cohorts.restain", "Give slides or tiles the look of another lab.", True),
     "profile": Entry("stains.profile", "Save a stain as a reference that holds no pixels."),

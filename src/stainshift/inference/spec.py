@@ -5,9 +5,22 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, InstanceOf
 
-from stainshift.core.options import Device, Mpp, Option, Quality, Seed, Trust, titled
+from stainshift.core.options import (
+    Device,
+    EncoderName,
+    Mpp,
+    Option,
+    Overwrite,
+    Quality,
+    Seed,
+    Trust,
+    titled,
+)
 from stainshift.core.spec import Spec
+from stainshift.data.spec import DataLike, ReadsData
 from stainshift.models.normalisation import Normalisation, Normalise
+from stainshift.models.spec import ENCODER_OPTION, EncoderLike
+from stainshift.slides.slide import Slide
 from stainshift.stains.names import NORMALISERS
 from stainshift.stains.restainer import Restainer
 
@@ -66,3 +79,22 @@ class FeatureSpec(EncodingSpec):
             maximum=8192,
         ),
     ] = None
+
+
+class SimilarSpec(FeatureSpec, ReadsData):
+    command: ClassVar = "similar"
+
+    slide: Annotated[
+        Path | InstanceOf[Slide], Option("Slide", "A slide.", is_argument=True, metavar="SLIDE")
+    ]
+    at: Annotated[
+        tuple[float, float], Option("At", "A point in the patch, in level-0 pixels.", metavar="X Y")
+    ]
+    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName("he-small")
+    among: Annotated[
+        DataLike | None,
+        Option("Among", "Also search these slides, if their features are stored.", metavar="DATA"),
+    ] = None
+    count: Annotated[int, Option("Count", "How many to find.", minimum=1, maximum=200)] = 11
+    out: Annotated[Path | None, Option("Save as", "A figure of the patches, such as a PNG.")] = None
+    overwrite: Overwrite = False

@@ -134,6 +134,16 @@ class FeatureStore:
                 return Chunk(self.cells_of(index), status, features[: len(status)])
         return None
 
+    def read_rows(self, rows: NDArray[np.integer]) -> NDArray[np.float32]:
+        """A few features, without the rest of their chunks. They are NaN if they are not there."""
+        found = np.full((len(rows), self.about.width), np.nan, np.float32)
+        for values, row in zip(found, rows.tolist(), strict=True):
+            path = f"{self.path}/features/c/{row // CHUNK_ROWS}/0"
+            with suppress(OSError), open(path, "rb", buffering=0) as file:
+                file.seek(row % CHUNK_ROWS * values.nbytes)
+                file.readinto(values)
+        return found
+
     def status(self, index: int) -> NDArray[np.uint8] | None:
         with suppress(OSError, ValueError):
             return self._read("status", index, np.uint8, CHUNK_ROWS)[: len(self.cells_of(index))]

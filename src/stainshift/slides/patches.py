@@ -100,3 +100,10 @@ def resized_patches(patches: RGB, size: tuple[int, int], mode: str = "bilinear")
     images = torch.from_numpy(np.require(patches, requirements=["C", "W"])).permute(0, 3, 1, 2)
     images = torch.nn.functional.interpolate(images, size, mode=mode, antialias=True)
     return images.permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def box_picture(slide: Slide, box: Box, side: int) -> RGB:
+    """A level-0 square, resampled to `side` pixels."""
+    return np.asarray(
+        read_patches(slide, np.array([box[:2]]), box.width, side, (side, side)).rgb[0]
+    )
