@@ -14,6 +14,7 @@ from stainshift.slides.formats import SUFFIXES, is_saved_heatmap, is_zarr
 from stainshift.slides.restain_record import restained_copies
 
 MAX_DEPTH = 32
+STROKES, STROKES_TABLE = "strokes.json", "slides.csv"  # in the folder of a painting
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 # A MIRAX slide's pixels and the pictures of a training run, a study or an export are not slides.
 _NOT_SLIDES = ("Slidedat.ini", "run.json", "study.json", "tiles.json")

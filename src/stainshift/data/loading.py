@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stainshift.core.errors import DataError
 from stainshift.core.identity import file_of
-from stainshift.data.folders import read_folder
+from stainshift.data.folders import STROKES, STROKES_TABLE, read_folder
 from stainshift.data.items import Item
 from stainshift.data.label_rules import name_key
 from stainshift.data.repeats import without_repeats
@@ -70,6 +70,8 @@ def input_paths(data: Data, items: Sequence[Item]) -> list[Path]:
 def _read(path: Path, encoding: str | None) -> list[Item]:
     if not os.path.exists(file_of(path)):
         raise DataError(f"{path} does not exist.")
+    if (path / STROKES).is_file() and (path / STROKES_TABLE).is_file():
+        return read_table(path / STROKES_TABLE, None)
     if path.is_dir():
         return read_folder(path)
     if path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES:
