@@ -24,6 +24,9 @@ contributions:
     - id: napari-stainshift.train
       title: Train
       python_name: stainshift.gui.adapt.train:TrainWidget
+    - id: napari-stainshift.paint
+      title: Paint
+      python_name: stainshift.gui.paint.widget:PaintWidget
     - id: napari-stainshift.sample_lab_a
       title: Synthetic glands, lab A
       python_name: stainshift.gui.samples:lab_a
@@ -59,6 +62,8 @@ contributions:
       display_name: Cohort
     - command: napari-stainshift.train
       display_name: Train
+    - command: napari-stainshift.paint
+      display_name: Paint
   sample_data:
     - key: lab-a
       command: napari-stainshift.sample_lab_a

@@ -19,7 +19,7 @@ class DataPicker(QWidget):
         self.box = choice([(nothing, "")], tip)
         for name, path in sample_tables().items():
             self.box.addItem(f"Samples: {name}", str(path))
-        other = QPushButton("Other")
+        other = QPushButton("Other", toolTip="Choose a folder, a table or a slide.")
         other.setMenu(menu := QMenu(other))
         menu.addAction("A folder of slides or tiles…", self._browse_folder)
         menu.addAction("A table, or one slide…", self._browse_file)

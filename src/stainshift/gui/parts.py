@@ -6,7 +6,7 @@ from functools import cache
 from html import escape
 
 from qtpy.QtCore import QSize, Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QPaintEvent, QPixmap
+from qtpy.QtGui import QColor, QIcon, QImage, QPaintEvent, QPixmap
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -28,6 +28,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import MAX_MPP
 
 DOCK_WIDTH = 330
@@ -281,8 +282,15 @@ def scroll_to(part: QWidget) -> None:
         frame.ensureWidgetVisible(part, 0, 0)
 
 
-def swatch(colour: str) -> QIcon:
-    square = QPixmap(12, 12)
+def as_icon(rgb: RGB) -> QIcon:
+    (height, width, _), data = rgb.shape, rgb.tobytes()
+    return QIcon(
+        QPixmap.fromImage(QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))
+    )
+
+
+def swatch(colour: str, side: int = 12) -> QIcon:
+    square = QPixmap(side, side)
     square.fill(QColor(colour))
     return QIcon(square)
 

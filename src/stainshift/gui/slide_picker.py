@@ -24,12 +24,12 @@ class SlidePicker(QWidget):
         self._viewer = viewer
         self._layers: list[Image] = []
         self.tasks = TaskBar(interval_ms=20)
-        self.box = choice()
+        self.box = choice(tip="The open slide to work on.")
         self.box.setPlaceholderText("No slide is open")
         self.box.activated.connect(self.bring_forward)
         self.resolution = resolution_box(" ")
         self.resolution.valueChanged.connect(self._apply_resolution)
-        self.open_button = button("Open…", self._browse)
+        self.open_button = button("Open…", self._browse, "Open a slide or an image.")
         fields = {"Slide": row(self.box, self.open_button), "Resolution": self.resolution}
         self.profile = QCheckBox("Show the scanner's colours (ICC profile)")
         self.profile.setToolTip("For viewing only. Models and stain fits use the stored values.")

@@ -77,12 +77,14 @@ class _Task:
 
 
 class TaskBar(QWidget):
-    """Runs one piece of work at a time. It shows nothing when idle, except the last message."""
+    """Runs one piece of work at a time. It shows nothing when idle, except the last message.
+    If it `is_quiet`, it shows only failures."""
 
     busy_changed = Signal(bool)
 
-    def __init__(self, interval_ms: int = 200) -> None:
+    def __init__(self, interval_ms: int = 200, is_quiet: bool = False) -> None:
         super().__init__()
+        self._is_quiet = is_quiet
         self.bar, self.cancel_button, self.note = QProgressBar(), QPushButton("Cancel"), Note()
         self._running = row(self.bar, self.cancel_button)
         self._running.hide()
@@ -116,9 +118,9 @@ class TaskBar(QWidget):
         self._stops[0] = self._task.stop
         self._pace = Pace()
         self.bar.setRange(0, 0)
-        self.note.say(f"{stage}…")
-        self._running.show()
         self._shown_since = self._redraw_at = 0.0
+        self.note.say("" if self._is_quiet else f"{stage}…")
+        self._running.setVisible(not self._is_quiet)
         self._timer.start(self._interval_ms)
         self.busy_changed.emit(True)
 
@@ -172,4 +174,5 @@ class TaskBar(QWidget):
     def _show(self, step: Progress[object]) -> None:
         self.bar.setRange(0, step.total)
         self.bar.setValue(step.done)
-        self.note.say(step.stage + time_left(self._pace.seconds_left(step)))
+        if not self._is_quiet:
+            self.note.say(step.stage + time_left(self._pace.seconds_left(step)))

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-import numpy as np
 from qtpy.QtCore import QSize, Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
+from qtpy.QtGui import QColor, QIcon
 from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
-from stainshift.gui.parts import ALERT
+from stainshift.gui.parts import ALERT, as_icon
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.jobs.summary import FAILED, INCOMPLETE, Row
 from stainshift.slides.pixels import RGB
@@ -89,9 +88,7 @@ class SlideTable(QTreeWidget):
     def show_thumbnails(self, thumbnails: Sequence[tuple[str, RGB]]) -> None:
         for path, rgb in thumbnails:
             if path in self.lines and path not in self._icons:
-                (height, width, _), data = rgb.shape, np.ascontiguousarray(rgb).tobytes()
-                image = QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888)
-                self._icons[path] = QIcon(QPixmap.fromImage(image))
+                self._icons[path] = as_icon(rgb)
                 self.lines[path].setIcon(SLIDE, self._icons[path])
 
     def _choose(self, line: _Line, _: int) -> None:

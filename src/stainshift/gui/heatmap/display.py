@@ -94,7 +94,7 @@ class Display(QWidget):
             self._show_results(layer, look)
 
     def _show_results(self, layer: Image, look: Look) -> None:
-        self.results.show_heatmap(layer.metadata[HEATMAP_KEY], look)
+        self.results.show_heatmap(layer.metadata[HEATMAP_KEY], look, self._slide_beneath())
         self.export_button.setEnabled(not look.preview)
 
     def export(self, folder: Path) -> None:

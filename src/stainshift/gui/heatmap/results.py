@@ -1,17 +1,18 @@
 """What a heatmap says: legend, areas, values under the cursor, hot spots and the vote."""
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QHeaderView, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
+from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
+from stainshift.gui.gallery import PatchGallery, Pictured
 from stainshift.gui.heatmap.overlay import Look
 from stainshift.gui.parts import Note, column, swatch
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap, HotSpot, unlike_in
 from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.palette import QUALITY_COLOURS, class_colours
 from stainshift.models.calls import call_names
+from stainshift.slides.slide import Slide
 
 _LEGEND_ROWS = 8
-_SPOT_ROWS = 5
 _ROW_STYLE = "QAbstractItemView::item { padding: 0; margin: 0; height: 17px }"
 
 
@@ -33,14 +34,13 @@ class Results(QWidget):
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.legend.itemClicked.connect(self._choose_class)
         self.meaning, self.summary, self.spots_title = Note(), Note(), Note()
-        self.spots = QListWidget(styleSheet=_ROW_STYLE)
-        self.spots.currentRowChanged.connect(self._choose_spot)
-        self.spots.itemClicked.connect(lambda _: self._choose_spot(self.spots.currentRow()))
+        self.spots = PatchGallery()
+        self.spots.chosen.connect(lambda index: self.spot_chosen.emit(self._spots[index]))
         self.setLayout(
             column(self.legend, self.meaning, self.summary, self.spots_title, self.spots)
         )
 
-    def show_heatmap(self, heatmap: Heatmap, look: Look) -> None:
+    def show_heatmap(self, heatmap: Heatmap, look: Look, slide: Slide | None) -> None:
         self._lists_classes = not (look.quality or look.layer)
         self.legend.headerItem().setText(0, "Class" if self._lists_classes else "Tissue")
         self.legend.setColumnHidden(3, not self._lists_classes)
@@ -64,6 +64,7 @@ class Results(QWidget):
             heatmap,
             None if look.preview or not self._lists_classes or heatmap.is_incomplete else name,
             look.threshold or 0.5,
+            slide,
         )
 
     def show_cursor(self, values: dict[str, float] | None) -> None:
@@ -93,22 +94,14 @@ class Results(QWidget):
         rows = self.legend.sizeHintForRow(0) * min(len(key), _LEGEND_ROWS)
         self.legend.setFixedHeight(rows + self.legend.header().sizeHint().height() + 6)
 
-    def _show_spots(self, heatmap: Heatmap, name: str | None, threshold: float) -> None:
-        self.spots.clear()
+    def _show_spots(
+        self, heatmap: Heatmap, name: str | None, threshold: float, slide: Slide | None
+    ) -> None:
         self._spots = heatmap.hot_spots(name, threshold) if name else []
         title = f"Hot spots of {name} (click to go there)"
         none = f"No patch reaches {100 * threshold:.0f} % for {name}."
         self.spots_title.say((title if self._spots else none) if name else "")
-        self.spots.setVisible(bool(self._spots))
-        for number, spot in enumerate(self._spots, 1):
-            peak = f"{100 * spot.probability:.0f} %"
-            self.spots.addItem(f"{number}.  {spot.area_mm2:.3f} mm², up to {peak}")
-        rows = self.spots.sizeHintForRow(0) * min(len(self._spots), _SPOT_ROWS)
-        self.spots.setFixedHeight(rows + 2 * self.spots.frameWidth())
-
-    def _choose_spot(self, index: int) -> None:
-        if 0 <= index < len(self._spots):
-            self.spot_chosen.emit(self._spots[index])
+        self.spots.show_patches([_pictured(spot, slide) for spot in self._spots])
 
     def _choose_class(self, item: QTreeWidgetItem, _: int) -> None:
         if self._lists_classes:
@@ -129,3 +122,9 @@ def _remarks(heatmap: Heatmap, is_running: bool) -> list[str]:
     elif heatmap.votes and not heatmap.is_incomplete:
         remarks.append(f"Majority vote for the slide: {heatmap.vote() or 'a tie'}.")
     return remarks + heatmap.remarks()
+
+
+def _pictured(spot: HotSpot, slide: Slide | None) -> Pictured:
+    area = f"{spot.area_mm2:.{3 if spot.area_mm2 < 10 else 1}f} mm²"
+    tip = f"The most probable patch, at {100 * spot.probability:.0f} %, of an area of {area}."
+    return Pictured((lambda: slide) if slide else None, spot.box, area, tip)
