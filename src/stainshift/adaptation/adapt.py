@@ -1,12 +1,11 @@
 """From a model and a new lab's slides to an adapted model folder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import torch
+from torch.nn.functional import one_hot
 
 from stainshift.adaptation.adversarial import Adversarial
 from stainshift.adaptation.auto import Auto
@@ -15,7 +14,6 @@ from stainshift.adaptation.colour import ColourAugmentation
 from stainshift.adaptation.ensemble import NormalisationEnsemble
 from stainshift.adaptation.generate import GenerateToAdapt
 from stainshift.adaptation.method import Adapted, Method, Problem
-from stainshift.adaptation.pseudo_labels import Prediction
 from stainshift.adaptation.self_training import SelfTraining
 from stainshift.adaptation.siamese import Siamese
 from stainshift.adaptation.spec import AdaptSpec
@@ -63,6 +61,11 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
     require_free(out, overwrite)
     if METHODS[spec.method].needs_source and not source:
         raise OptionError(f"The {spec.method} method needs the {option('source')} data.")
+    if model.config.context.encoder and not METHODS[spec.method].adapts_heads:
+        raise OptionError(
+            f"The {spec.method} method would change the frozen encoder of {model.name}. "
+            f"Set {option('method')} to auto."
+        )
     shape, rules = model.patch_shape, spec.label_rules or model.config.context.labels
     labelled = None
     if source:
@@ -88,11 +91,17 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
         with seeded(spec.seed):
             adapted = method.result()
             found = _changed_context(problem, adapted, target)
-        found["adaptation"] |= provenance(settings=chosen | {"steps": done})
-        context = model.config.context.model_copy(update=found)
+        facts = _facts(problem, adapted) | provenance(settings=chosen | {"steps": done})
+        context = model.config.context.model_copy(update=found | {"adaptation": facts})
         config = model.config.model_copy(update={"stainshift": context})
         card = adapted_card(out.name, config)
-        save_model(out, config, adapted.network or model.network, card, overwrite=overwrite)
+        save_model(
+            out,
+            config,
+            model.network if adapted.network is None else adapted.network,
+            card,
+            overwrite=overwrite,
+        )
         run.finish()
 
 
@@ -104,32 +113,35 @@ def adapt(
     return load_classifier(Path(out))
 
 
-def _changed_context(problem: Problem, adapted: Adapted, target: Sequence[Item]) -> dict[str, Any]:
+def _changed_context(
+    problem: Problem, adapted: Adapted, target: Sequence[Item]
+) -> dict[str, object]:
+    if adapted.network is None:
+        return {"ensemble": adapted.ensemble or problem.model.config.context.ensemble}
+    # The model now belongs to the new lab: that is the stain to normalise to, and to compare with.
+    found = data_context(target, problem.target, adapted.network, problem.feeder)
+    return found | {"ensemble": None}
+
+
+def _facts(problem: Problem, adapted: Adapted) -> dict[str, object]:
     left_out = problem.target.left_out
-    facts = {
+    facts: dict[str, object] = {
         "original": problem.model.description(),
-        "is_changed": bool(adapted.network or adapted.ensemble),
+        "is_changed": adapted.network is not None or adapted.ensemble is not None,
         "remark": adapted.remark
         + f" {left_out} unreadable file(s) were left out." * bool(left_out),
         "target_patches": len(problem.target),
         "source_patches": len(problem.source or ()),
     }
-    if adapted.network is None:
-        ensemble = adapted.ensemble or problem.model.config.context.ensemble
-        return {"adaptation": facts, "ensemble": ensemble}
-    some = replace(problem, target=problem.target.sample(_HINT_PATCHES))
-    before, after = (
-        Prediction.of(network, some) for network in (problem.network(), adapted.network)
-    )
-    is_changed = before.probabilities.argmax(1) != after.probabilities.argmax(1)
-    facts["hints"] = {
-        "changed_calls": is_changed.float().mean().item(),
-        "wavering": [before.wavering, after.wavering],
-        "confidence": [before.confidence, after.confidence],
-        "shares": dict(
-            zip(problem.names, torch.stack([before.shares, after.shares], 1).tolist(), strict=True)
-        ),
-    }
-    # The model now belongs to the new lab: that is the stain to normalise to, and to compare with.
-    found = data_context(target, problem.target, adapted.network, problem.feeder)
-    return found | {"adaptation": facts, "ensemble": None}
+    if adapted.network is not None:
+        some, networks = (
+            problem.target.sample(_HINT_PATCHES),
+            (problem.model.network, adapted.network),
+        )
+        calls = torch.stack([problem.feeder.score(each, some)[1].argmax(1) for each in networks])
+        shares = one_hot(calls, len(problem.names)).float().mean(1).T.tolist()
+        facts["hints"] = {
+            "changed_calls": (calls[0] != calls[1]).float().mean().item(),
+            "shares": dict(zip(problem.names, shares, strict=True)),
+        }
+    return facts

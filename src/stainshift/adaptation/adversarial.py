@@ -21,7 +21,7 @@ class Adversarial(Method):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         settings, source = problem.settings, problem.required_source().sample(_SOURCE_FEATURES)
-        self.steps, self.batch_size = settings.steps or 300, settings.batch_size or 32
+        self.steps, self.batch_size = settings.steps or 200, settings.batch_size or 32
         self.augment, self.rate = augmentation("geometric"), settings.learning_rate or 1e-5
         self._source_features = self.feeder.score(self.network, source)[0]
         self.width = self._source_features.shape[1]

@@ -1,113 +1,80 @@
-"""The default: the method that suits the target, and the original model if that does harm."""
+"""The default: as much adaptation as the new lab needs and the model allows."""
 
 from dataclasses import replace
 
-import torch
-from torch import nn
+import numpy as np
 
-from stainshift.adaptation.batch_norm import renormalised
-from stainshift.adaptation.colour import ColourAugmentation
+from stainshift.adaptation.alignment import Alignment
+from stainshift.adaptation.head import fit_head
 from stainshift.adaptation.method import Adapted, Method, Problem
-from stainshift.adaptation.pseudo_labels import Prediction
 from stainshift.adaptation.self_training import SelfTraining
-from stainshift.adaptation.survey import Survey
-from stainshift.evaluation.metrics import Scores
-from stainshift.models.config import Ensemble
-from stainshift.training.batches import balanced
 from stainshift.training.loop import Losses
-from stainshift.training.supervised import targets_of
 
-MIN_PATCHES_PER_CLASS = 10
-_CLEAR_GAIN = 0.08
-_CHECKED_SOURCE_PATCHES = 512
-_MAX_SOURCE_LOSS = 1 / 3  # of the original's lead over chance
-_MAX_TAKEOVER = 0.6  # of what the largest class did not have at the start
+_MIN_PATCHES, _MIN_PATCHES_TO_LEARN = 8, 40
+_DIVERGED_LOSS = 100
+_SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
+# In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
+_LARGEST_TRAINED_ON_A_CPU = 150e9
+_SCORING_BUDGET, _MIN_SCORED = 4096 * _LARGEST_TRAINED_ON_A_CPU, 256
 
 
 class Auto(Method):
+    adapts_heads = True
+
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._survey = survey = Survey.of(problem)
-        self._chosen: Method | None = None
-        self._has_diverged, self._is_at_home = False, survey.is_at_home
-        self._start = survey.restained or survey.plain
-        if len(problem.target) < MIN_PATCHES_PER_CLASS * len(problem.names):
-            self._finding = f"The new lab has only {len(problem.target)} patches."
-        elif self._is_at_home and not survey.is_uneven:
-            self._finding = "Its calls on the new lab are already as steady as adapting makes them."
-        elif survey.is_uneven:
-            self._finding = "One class seems to fill most of the new lab's patches."
-        else:
-            first = survey.first_guess()
-            self._chosen = SelfTraining(problem, first, warms_up=not survey.is_explained)
-            self._start = Prediction(first, first)
-            self._finding = "Self-trained on the new lab's patches."
-        if not self._chosen and not self._is_at_home and problem.source:
-            self._chosen = ColourAugmentation(problem, "stain-strong")
-            self._finding += " So the model was trained on the source alone, in many stains."
-        if chosen := self._chosen:
-            self.steps, self.network = chosen.steps, chosen.network
-            self.networks, self.optimisers = chosen.networks, chosen.optimisers
+        size = sum(values.numel() for values in problem.model.network.parameters())
+        size *= int(np.prod(problem.model.config.input_size))
+        is_slow = problem.feeder.device.type == "cpu" and size > _LARGEST_TRAINED_ON_A_CPU
+        if is_slow := is_slow and not problem.settings.steps:
+            count = max(_MIN_SCORED, int(_SCORING_BUDGET / size))
+            problem = replace(problem, target=problem.target.sample(count))
+        super().__init__(problem, problem.model.network)
+        self._training: SelfTraining | None = None
+        self._has_diverged = False
+        self._adapted = self._prepare(is_slow)
+        if training := self._training:
+            self.steps, self.network = training.steps, training.network
+            self.networks, self.optimisers = training.networks, training.optimisers
+
+    def _prepare(self, is_slow: bool) -> Adapted:
+        problem, count = self.problem, len(self.problem.target)
+        if count < _MIN_PATCHES:
+            return Adapted(remark=f"The new lab has only {count} patch(es).")
+        alignment = Alignment(problem)
+        if (distance := alignment.distance()) is not None and distance < _SHIFT:
+            return Adapted(remark="The new lab looks like the one that the model knows.")
+        is_frozen = problem.model.config.context.encoder is not None
+        if not (is_frozen or is_slow or count < _MIN_PATCHES_TO_LEARN):
+            self._training = SelfTraining(problem, alignment)
+            remark = "Aligned, and then trained."
+            if not self._training.steps:
+                remark = (
+                    "Aligned, but not self-trained: a class seems absent, and would be forgotten."
+                )
+            return Adapted(self._training.network, remark=remark)
+        alignment.estimate_shares()
+        network = problem.network() if is_frozen else alignment.student()
+        fit_head(network, problem, alignment)
+        if is_frozen:
+            return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
+        return Adapted(network, remark="Aligned, and then only the last layer was trained.")
 
     def rate_factor(self, share_done: float) -> float:
-        return self._chosen.rate_factor(share_done) if self._chosen else 1
+        return self._training.rate_factor(share_done) if self._training else 1
 
     def step(self, index: int) -> Losses:
-        assert self._chosen
-        losses = self._chosen.step(index)
-        self._has_diverged = not torch.tensor(list(losses.values())).isfinite().all()
-        return {} if self._has_diverged else losses
+        assert self._training
+        losses = self._training.step(index)
+        if losses["loss"] < _DIVERGED_LOSS:
+            return losses
+        self.network.load_state_dict(self._training.aligned)
+        self._has_diverged = True
+        return {}
 
     def is_finished(self) -> bool:
         return self._has_diverged
 
     def result(self) -> Adapted:
-        if self._chosen is None:
-            return self._without_training()
-        adapted = self._chosen.result()
-        assert adapted.network
-        if fault := self._collapse(adapted.network) or self._harm(adapted.network):
-            return Adapted(remark=fault)
-        return replace(adapted, remark=self._finding)
-
-    def _without_training(self) -> Adapted:
-        if self._is_at_home:
-            return Adapted(remark=self._finding)
-        plain, restained = self._survey.plain, self._survey.restained or self._survey.plain
-        is_surer = restained.confidence > plain.confidence + _CLEAR_GAIN
-        is_surer &= restained.wavering < plain.wavering - _CLEAR_GAIN
-        if is_surer and (stain := self._survey.source_stain):
-            remark = f"{self._finding} So slides are only normalised to the model's own stain."
-            return Adapted(ensemble=Ensemble(method="macenko", references=[stain]), remark=remark)
-        return Adapted(
-            remark=f"{self._finding} Learning from them would do harm. Add slides with other "
-            "tissue, or give the source data."
-        )
-
-    def _collapse(self, network: nn.Module) -> str | None:
-        guess = Prediction.quick(network, self.problem)
-        if not guess.probabilities.isfinite().all():
-            return "Training diverged."
-        largest, before = int(guess.shares.argmax()), self._start.shares
-        had = before[largest].item()
-        now = guess.shares[largest].item()
-        if before.max() < 0.5 + 0.5 / len(before) and now - had > _MAX_TAKEOVER * (1 - had):
-            name = self.problem.names[largest]
-            return f"Training collapsed: '{name}' went from {had:.0%} to {now:.0%} of the calls."
-        return None
-
-    def _harm(self, network: nn.Module) -> str | None:
-        if not self.problem.source:
-            return None
-        source, names = self.problem.source.sample(_CHECKED_SOURCE_PATCHES), self.problem.names
-        truth = targets_of(source, self.feeder).numpy()
-        # The target's batch-norm statistics would look like harm in a network that has none.
-        at_source = replace(self.problem, target=source)
-        network = renormalised(network, at_source, balanced(torch.from_numpy(truth)), batches=6)
-        before, after = (
-            Scores(names, truth, self.feeder.score(each, source)[1].numpy()).balanced_accuracy
-            for each in (self.problem.network(), network)
-        )
-        if before - after > _MAX_SOURCE_LOSS * abs(before - 1 / len(names)):
-            return f"On the source, balanced accuracy fell from {before:.0%} to {after:.0%}."
-        return None
+        if self._has_diverged:
+            return replace(self._adapted, remark="Training diverged, so it was only aligned.")
+        return self._adapted

@@ -32,6 +32,8 @@ def draw_references(source: PatchSet, count: int, seed: int) -> list[StainProfil
 class NormalisationEnsemble(Method):
     """Without source data, the references are those that the model carries."""
 
+    adapts_heads = True
+
     def result(self) -> Adapted:
         settings, source = self.problem.settings, self.problem.source
         count = settings.references or _REFERENCES

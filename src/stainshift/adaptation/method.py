@@ -2,8 +2,9 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from torch import nn
 
 from stainshift.adaptation.spec import AdaptSpec
@@ -13,6 +14,9 @@ from stainshift.models.classifier import Classifier
 from stainshift.models.config import Ensemble
 from stainshift.training.batches import Feeder, by_class
 from stainshift.training.loop import Losses, Trainee
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PREVIEWED = 64
 _CAREFUL_RATE, _BOLDEST_RATE = 1e-4, 1e-3
@@ -32,9 +36,9 @@ class Problem:
     def names(self) -> list[str]:
         return call_names(self.model.classes)
 
-    def network(self) -> Any:
+    def network(self) -> nn.Module:
         """A copy of the original, on the device."""
-        return self.feeder.placed(copy.deepcopy(self.model.network)).requires_grad_()
+        return self.feeder.placed(copy.deepcopy(self.model.network)).eval().requires_grad_()
 
     def required_source(self) -> PatchSet:
         assert self.source
@@ -62,10 +66,11 @@ class Method(Trainee):
 
     steps = 0
     needs_source = False
+    adapts_heads = False  # whether it can leave a frozen encoder as it is
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, network: nn.Module | None = None) -> None:
         self.problem, self.feeder, self.device = problem, problem.feeder, problem.feeder.device
-        self.network = problem.network()
+        self.network = problem.network() if network is None else network
         self.networks = nn.ModuleDict({"network": self.network})
         self.optimisers = {}
 
@@ -75,8 +80,8 @@ class Method(Trainee):
     def result(self) -> Adapted:
         return Adapted(self.network.eval())
 
-    def samples(self) -> Any:
+    def samples(self) -> "Figure":
         """Patches of the new lab, by what the model now calls them."""
         some = self.problem.target.sample(_PREVIEWED)
         calls = self.feeder.score(self.network, some)[1].argmax(1)
-        return by_class(self.feeder.images(some, range(len(some))), calls, self.problem.names)
+        return by_class(self.feeder.images(some, np.arange(len(some))), calls, self.problem.names)

@@ -1,85 +1,63 @@
-"""A model's guesses about unlabelled patches, and which of them to learn from."""
+"""What to teach a model from its own answers, whatever the shares of the classes."""
 
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
 
-from stainshift.adaptation.method import Problem
-from stainshift.training.batches import Change
+_NEIGHBOURS, _NEIGHBOUR_WEIGHT, _PROPAGATIONS = 10, 0.6, 3
+_EM_STEPS = 50
+_MIN_SHARE = 0.01
+_ABSENT, _PRESENT = 0.03, 0.15  # as parts of an even share
+_TEMPERATURE = 0.5
+_RESAMPLING = 0.5  # 0 draws patches as they come, and 1 draws all classes equally often
 
-_NEIGHBOURS, _NEIGHBOURS_SAY, _SPREADS = 10, 0.6, 3
+
+def propagated(features: Tensor, logits: Tensor) -> Tensor:
+    """Probabilities, mixed with those of each patch's nearest neighbours (Zhou et al. 2004)."""
+    own = mixed = logits.softmax(1)
+    if not (count := min(_NEIGHBOURS, len(own) // 20)):
+        return own
+    directions = normalize(features - features.mean(0))
+    neighbours = (directions @ directions.T).fill_diagonal_(-2).topk(count).indices
+    for _ in range(_PROPAGATIONS):
+        mixed = own.lerp(mixed[neighbours].mean(1), _NEIGHBOUR_WEIGHT)
+    return mixed
+
+
+def class_shares(probabilities: Tensor) -> Tensor:
+    """The likeliest shares, for a model that takes all classes to be equally common (Saerens et
+    al. 2002). Unlike the shares of its calls, they go to zero for a class that is absent."""
+    shares = torch.ones(probabilities.shape[1])
+    for _ in range(_EM_STEPS):
+        shares = normalize(probabilities * shares, 1).mean(0)
+    return shares
+
+
+def trust(probabilities: Tensor) -> float:
+    """How far to learn from these answers: not at all if a class seems absent, since nothing
+    would then stop the model from forgetting it."""
+    rarest = class_shares(probabilities).min().item() * probabilities.shape[1]
+    return min(1, max(0, (rarest - _ABSENT) / (_PRESENT - _ABSENT)))
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """`wavering` is the share of the patches whose call changes when they are turned."""
+class PseudoLabels:
+    """Soft `labels`, and the `chances` of drawing each patch. The loss adds the classes' log shares
+    to the logits (Menon et al. 2021), so the model does not learn them."""
 
-    features: Tensor
-    probabilities: Tensor
-    wavering: float = 0.0
-
-    @classmethod
-    def quick(cls, network: nn.Module, problem: Problem) -> "Prediction":
-        features, logits = problem.feeder.score(network, problem.target)
-        return cls(features, logits.softmax(1))
+    labels: Tensor
+    chances: Tensor
+    log_shares: Tensor
 
     @classmethod
-    def of(cls, network: nn.Module, problem: Problem, change: Change = lambda x: x) -> "Prediction":
-        def turned(images: Tensor) -> Tensor:
-            is_square = images.shape[2] == images.shape[3]
-            return change(images).rot90(1 if is_square else 2, (2, 3))
+    def of(cls, probabilities: Tensor) -> "PseudoLabels":
+        shares = class_shares(probabilities).clamp_min(_MIN_SHARE)
+        sharpened = normalize(normalize(probabilities * shares, 1) ** (1 / _TEMPERATURE), 1)
+        weights = shares**-_RESAMPLING
+        return cls(normalize(sharpened * weights, 1), sharpened @ weights, (shares * weights).log())
 
-        features, logits = problem.feeder.score(network, problem.target, change)
-        other_features, other_logits = problem.feeder.score(network, problem.target, turned)
-        wavering = (logits.argmax(1) != other_logits.argmax(1)).float().mean().item()
-        return cls(features + other_features, ((logits + other_logits) / 2).softmax(1), wavering)
-
-    @property
-    def shares(self) -> Tensor:
-        return call_shares(self.probabilities)
-
-    @property
-    def unevenness(self) -> float:
-        """0 if all classes are called equally often, and 1 if only one is."""
-        count = len(self.shares)
-        return (count * self.shares.max().item() - 1) / (count - 1)
-
-    @property
-    def confidence(self) -> float:
-        return self.probabilities.amax(1).mean().item()
-
-    @property
-    def fault(self) -> float:
-        """Wavering, for comparing views: calling all one class does not count as steady."""
-        return self.wavering / max(1e-3, 1 - self.unevenness)
-
-    def smoothed(self) -> Tensor:
-        """Each patch hears its nearest neighbours."""
-        own = self.probabilities
-        directions = normalize(self.features - self.features.mean(0))
-        similarity = (directions @ directions.T).fill_diagonal_(-2)
-        neighbours = similarity.topk(max(1, min(_NEIGHBOURS, len(own) // 20))).indices
-        heard = own
-        for _ in range(_SPREADS):
-            heard = own.lerp(heard[neighbours].mean(1), _NEIGHBOURS_SAY)
-        return heard
-
-
-def call_shares(probabilities: Tensor) -> Tensor:
-    counts = torch.bincount(probabilities.argmax(1), minlength=probabilities.shape[1])
-    return counts / len(probabilities)
-
-
-def most_confident(probabilities: Tensor, share: float) -> Tensor:
-    """Chances of drawing the surest `share` of each class. Common classes are drawn equally often.
-    A rare one is not made common: it may be absent, and its calls mistakes."""
-    certainty, calls = probabilities.max(1)
-    chances, usual = torch.zeros(len(calls)), len(calls) / probabilities.shape[1]
-    for call in calls.unique():
-        members = (calls == call).nonzero()[:, 0]
-        order = certainty[members].argsort(descending=True, stable=True)
-        kept = members[order[: max(1, int(share * len(members)))]]
-        chances[kept] = min(1, len(members) / usual) / len(kept)
-    return chances
+    def losses(self, logits: Tensor, chosen: Tensor | slice) -> Tensor:
+        labels, log_shares = self.labels[chosen].to(logits.device), self.log_shares
+        return cross_entropy(logits + log_shares.to(logits.device), labels, reduction="none")

@@ -1,94 +1,84 @@
-"""Stain augmentation, then learning from the model's own surest calls on the target."""
+"""Alignment, then learning the model's own answers on strongly restained target patches."""
+
+import copy
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from stainshift.adaptation.batch_norm import renormalised
-from stainshift.adaptation.method import Adapted, Method, Problem
-from stainshift.adaptation.pseudo_labels import Prediction, most_confident
+from stainshift.adaptation.alignment import Alignment
+from stainshift.adaptation.method import Method, Problem
+from stainshift.adaptation.pseudo_labels import PseudoLabels, propagated, trust
+from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
-from stainshift.stains.augment.pipeline import Augmentation
-from stainshift.training.batches import balanced, draw, optimiser_step
+from stainshift.training.batches import balanced, draw, last_layer, optimiser_step
 from stainshift.training.loop import Losses, cosine
 from stainshift.training.supervised import targets_of
 
-_STEPS, _ROUNDS = 160, 4
-_CONFIDENT_SHARES = (0.7, 0.9)  # in the first round and in the last
-_RATE_SHARE, _MEMORY, _SMOOTHING = 0.3, 0.5, 0.05
+_STEPS, _BATCH, _ROUNDS = 120, 64, 4
+_RATE = 4e-4
+_RESTAINED_SHARE = 0.7
+_MEMORY, _SMOOTHING = 0.3, 0.05
 
 
 class SelfTraining(Method):
-    """With source data and `warms_up`, the first half of the steps is on the source, strongly
-    restained. Then each round labels the target afresh, and trains on its surest patches. These
-    are restained only lightly: within one lab, colour tells classes apart."""
+    """Each round labels the target afresh. With source data, half of a batch rehearses that. The
+    batch norms are frozen, since a batch's statistics would depend on the shares of the classes."""
 
-    def __init__(
-        self, problem: Problem, first_guess: Tensor | None = None, warms_up: bool = True
-    ) -> None:
-        super().__init__(problem)
+    def __init__(self, problem: Problem, alignment: Alignment | None = None) -> None:
+        alignment = alignment or Alignment(problem)
+        alignment.estimate_shares()
+        super().__init__(problem, alignment.student())
         settings, source = problem.settings, problem.source
-        warms_up &= bool(source)
-        self.steps = settings.steps or _STEPS * (1 + warms_up)
-        self._batch_size = settings.batch_size or 32
-        self._warm_steps = self.steps // 2 * warms_up
-        self._round_steps = -(-(self.steps - self._warm_steps) // _ROUNDS)
+        self._count = (settings.batch_size or _BATCH) // (2 if source else 1)
         self._targets = targets_of(source, self.feeder) if source else None
-        self._strong, self._light = augmentation("stain-strong"), augmentation("hsv-light")
-        self._starts_blank = first_guess is None
-        blank = torch.zeros(len(problem.target), len(problem.names))
-        guess = blank if first_guess is None else first_guess.clone()
-        self.networks.register_buffer("guess", guess)
+        self._strong, self._plain = augmentation("stain-strong"), augmentation("geometric")
+        first = propagated(*alignment.teacher_scores(problem.target))
+        self.networks.register_buffer("probabilities", first)
+        self._trust = trust(first)
+        self.steps = (settings.steps or _STEPS) if source or self._trust else 0
+        self.aligned = copy.deepcopy(self.network.state_dict())
+        # What alignment changed belongs to one lab, so the source keeps the original's.
+        self._of_source = {
+            name: values
+            for name, values in problem.network().state_dict().items()
+            if not torch.equal(values, self.aligned[name])
+        }
         # A fixed last layer keeps each class where the source put it (Liang et al. 2020).
-        heads = self.network.get_classifier()
-        (heads[0] if isinstance(heads, tuple) else heads).requires_grad_(False)
-        trained = [values for values in self.network.train().parameters() if values.requires_grad]
-        rate = problem.tuning_rate()
+        last_layer(self.network).requires_grad_(False)
+        trained = [
+            values
+            for name, values in self.network.named_parameters()
+            if values.requires_grad and name not in self._of_source
+        ]
+        # Adam undoes the weight of a loss that stands alone, so there the rate must fall instead.
+        rate = (settings.learning_rate or _RATE) * (1 if source else self._trust)
         self.optimisers = {
             "network": torch.optim.AdamW(trained, rate, weight_decay=0.02, fused=True)
         }
 
     def rate_factor(self, share_done: float) -> float:
-        warm = self._warm_steps / self.steps
-        if share_done < warm:
-            return cosine(share_done / warm)
-        return _RATE_SHARE * cosine((share_done - warm) / (1 - warm))
+        return cosine(share_done)
 
     def step(self, index: int) -> Losses:
-        if (done := index - self._warm_steps) < 0:
-            loss = self._source_loss(self._batch_size, self._strong)
-            return {"loss on the source": optimiser_step(self.optimisers["network"], loss)}
-        if done % self._round_steps == 0 and (index or self._starts_blank):
-            self._relabel(is_blank=self._starts_blank and not done)
-        first, last = _CONFIDENT_SHARES
-        share = first + (last - first) * (done // self._round_steps) / (_ROUNDS - 1)
-        chosen = draw(most_confident(self._guess, share), self._batch_size)
-        images = self.feeder.images(self.problem.target, chosen, self._light)
-        loss = self._loss(images, self._guess[chosen].argmax(1))
-        if self.problem.source:  # In a batch of its own, so that each lab has its own statistics.
-            loss = loss + self._source_loss(self._batch_size // 2, self._light) / 2
+        target, probabilities = self.problem.target, self.networks.get_buffer("probabilities")
+        if index and index % -(-self.steps // _ROUNDS) == 0:
+            fresh = propagated(*self.feeder.score(self.network, target))
+            probabilities.lerp_(fresh, 1 - _MEMORY)
+        pseudo_labels = PseudoLabels.of(probabilities)
+        chosen = draw(pseudo_labels.chances, self._count)
+        logits = self.feeder.forward(self.network, self._images(target, chosen))[1]
+        loss = self._trust * pseudo_labels.losses(logits, chosen).mean()
+        if self._targets is not None:
+            chosen = draw(balanced(self._targets), self._count)
+            images = self._images(self.problem.required_source(), chosen)
+            logits = self.feeder.forward(self.network, images, self._of_source)[1]
+            classes = self._targets[chosen].to(self.device)
+            loss = loss + cross_entropy(logits, classes, label_smoothing=_SMOOTHING)
         return {"loss": optimiser_step(self.optimisers["network"], loss)}
 
-    def result(self) -> Adapted:
-        return Adapted(
-            renormalised(self.network, self.problem, most_confident(self._guess, 1), batches=10)
-        )
-
-    @property
-    def _guess(self) -> Tensor:
-        return self.networks.get_buffer("guess")
-
-    def _loss(self, images: Tensor, classes: Tensor) -> Tensor:
-        logits = self.feeder.forward(self.network, images)[1]
-        return cross_entropy(logits, classes.to(self.device), label_smoothing=_SMOOTHING)
-
-    def _source_loss(self, count: int, augment: Augmentation) -> Tensor:
-        assert self._targets is not None
-        source, chosen = self.problem.required_source(), draw(balanced(self._targets), count)
-        return self._loss(self.feeder.images(source, chosen, augment), self._targets[chosen])
-
-    def _relabel(self, is_blank: bool) -> None:
-        chances = torch.ones(len(self._guess)) if is_blank else most_confident(self._guess, 1)
-        teacher = renormalised(self.network, self.problem, chances, batches=4)
-        fresh = Prediction.quick(teacher, self.problem).smoothed()
-        self._guess.lerp_(fresh, 1 if is_blank else 1 - _MEMORY)
+    def _images(self, patches: PatchSet, chosen: Tensor) -> Tensor:
+        """Some keep their stain: within one lab, colour tells classes apart."""
+        parts = chosen.tensor_split([int(_RESTAINED_SHARE * len(chosen))])
+        pairs = zip(parts, (self._strong, self._plain), strict=True)
+        return torch.cat([self.feeder.images(patches, *pair) for pair in pairs])

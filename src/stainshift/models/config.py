@@ -8,6 +8,7 @@ from stainshift.core.documents import Version
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.labelled import LabelledPatches
 from stainshift.models.appearance import Appearance
+from stainshift.models.class_moments import ClassMoments
 from stainshift.stains.profile import StainProfile
 
 MAX_PATCH_SIDE = 8192
@@ -76,6 +77,7 @@ class ModelContext(BaseModel):
     stain_profile: StainProfile | None = None
     stain_references: list[StainProfile] = []
     appearance: Appearance | None = None
+    class_moments: ClassMoments | None = None
     labels: LabelRules = LabelRules()
     labelled: LabelledPatches = LabelledPatches()
     ensemble: Ensemble | None = None

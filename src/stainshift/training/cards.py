@@ -66,9 +66,7 @@ def outcome_lines(config: ModelConfig) -> list[str]:
         change = "{:.0%} → {:.0%}".format
         shares = ", ".join(f"{name} {change(*pair)}" for name, pair in hints["shares"].items())
         lines += [
-            f"Hints, not accuracy: {hints['changed_calls']:.0%} of the calls changed. Calls that "
-            f"waver when a patch is turned: {change(*hints['wavering'])}. Mean confidence: "
-            f"{change(*hints['confidence'])}.",
+            f"Hints, not accuracy: {hints['changed_calls']:.0%} of the calls changed.",
             f"Shares of the calls: {shares}.",
         ]
     return lines + ["Only labels can tell whether it is better: audit it."] * facts["is_changed"]

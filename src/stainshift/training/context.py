@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -18,7 +17,6 @@ from stainshift.data.loading import Data, load_data
 from stainshift.data.patch_sets import PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
 from stainshift.inference.domain_distance import PATCHES, Traits, appearance_of
-from stainshift.models.appearance import Appearance
 from stainshift.models.catalogue import find_classifier
 from stainshift.models.classifier import load_classifier
 from stainshift.models.folders import CONFIG
@@ -26,30 +24,39 @@ from stainshift.models.references import MAX_REFERENCES, profiles_by_slide
 from stainshift.models.scripted import ScriptedNetwork
 from stainshift.stains.sampling import sample_items
 from stainshift.training.batches import Feeder
+from stainshift.training.moments import class_moments
+from stainshift.training.supervised import targets_of
 
 _FEATURE_PATCHES = 1024
 
 
 def data_context(
     items: Sequence[Item], patches: PatchSet, network: nn.Module | None, feeder: Feeder
-) -> dict[str, Any]:
-    """Without a stain profile if the data is not H&E; a model can still be trained on it."""
-    found: dict[str, Any] = {"appearance": _appearance(patches, network, feeder)}
-    with suppress(NoTissueError, SlideError, StainError):
-        found["stain_profile"] = sample_items("The training data", items).profile()
-        found["stain_references"] = profiles_by_slide(items)
-    return found
-
-
-def _appearance(patches: PatchSet, network: nn.Module | None, feeder: Feeder) -> Appearance | None:
+) -> dict[str, object]:
+    """Patches without labels are taken to be what the network calls them."""
+    found: dict[str, object] = {}
+    features = None
+    if network is not None:
+        scored, logits = feeder.score(network, some := patches.sample(_FEATURE_PATCHES))
+        features, classified = scored.numpy(), (some, logits.argmax(1))
+        if (patches.labels != "").all():
+            classified = patches, targets_of(patches, feeder)
+        found["class_moments"] = class_moments(*classified, logits.shape[1], feeder, network)
     slides = [
         Traits.of(patches.subset(patches.slides == slide).sample(PATCHES // 2).all(), None)
         for slide in evenly(np.unique(patches.slides), MAX_REFERENCES)
     ]
-    features = (
-        feeder.score(network, patches.sample(_FEATURE_PATCHES))[0].numpy() if network else None
-    )
-    return appearance_of(slides, feeder.config.spacing_um_px, features)
+    found["appearance"] = appearance_of(slides, feeder.config.spacing_um_px, features)
+    return found | stain_context(items)
+
+
+def stain_context(items: Sequence[Item]) -> dict[str, object]:
+    """Empty if the data is not H&E; a model can still be trained on it."""
+    found: dict[str, object] = {}
+    with suppress(NoTissueError, SlideError, StainError):
+        found["stain_profile"] = sample_items("The training data", items).profile()
+        found["stain_references"] = profiles_by_slide(items)
+    return found
 
 
 def update_context(

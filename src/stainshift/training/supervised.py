@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,6 +15,11 @@ from stainshift.models.calls import call_indices, call_names
 from stainshift.training.batches import Feeder, balanced, by_class, draw, optimiser_step
 from stainshift.training.loop import Losses, Trainee, cosine
 from stainshift.training.recipes import Recipe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from stainshift.histaugan.model import GanLike
 
 _PREVIEWED = 64
 
@@ -34,7 +39,7 @@ class Supervised(Trainee):
         recipe: Recipe,
         patches: PatchSet,
         held_out: PatchSet | None = None,
-        gan: str | None = None,
+        gan: "GanLike | None" = None,
     ) -> None:
         self.device, self._feeder, self._recipe = feeder.device, feeder, recipe
         self._patches, self._held_out = patches, held_out
@@ -90,7 +95,7 @@ class Supervised(Trainee):
             self._check(self._held_out)
         return (self.networks["best"] if self._held_out else self.network).eval()
 
-    def samples(self) -> Any:
+    def samples(self) -> "Figure":
         chosen = draw(balanced(self._targets), _PREVIEWED)
         images = self._feeder.images(self._patches, chosen, self._augment)
         return by_class(images, self._targets[chosen], call_names(self._feeder.config.class_names))
@@ -115,8 +120,8 @@ def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     for name, values in network.named_parameters():
         values.requires_grad = name.startswith(recipe.trained_layers or "")
     trained = [values for values in network.parameters() if values.requires_grad]
-    options: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    rate, decay = recipe.learning_rate, recipe.weight_decay
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(trained, momentum=0.9, **options)
+        return torch.optim.SGD(trained, rate, momentum=0.9, weight_decay=decay)
     kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
-    return kind(trained, fused=True, **options)
+    return kind(trained, rate, weight_decay=decay, fused=True)

@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import stainshift
+from stainshift.adaptation.colour_maps import DensityMap, fold, transport
+from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares
+from stainshift.models.class_moments import ClassMoments
+from stainshift.models.classifier import Classifier
+from stainshift.models.networks import standardised
+from stainshift.training.loop import seeded
+
+QUICK = {"steps": 8, "batch_size": 8, "device": "cpu"}
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def with_dense(items, count):
+    """So many dense tiles, among all the sparse ones."""
+    return [item for item in items if item.label == "sparse"] + items[:count]
+
+
+def recalls(model, items):
+    calls = model.predictor("cpu")(np.stack([Image.open(item.path) for item in items])).argmax(1)
+    truth = np.array([model.classes.index(item.label) for item in items])
+    return np.array([np.mean(calls[truth == index] == index) for index in (0, 1)])
+
+
+def remark(model):
+    return model.config.context.adaptation["remark"]
+
+
+def with_context(model, **changes):
+    context = model.config.context.model_copy(update=changes) if changes else None
+    config = model.config.model_copy(update={"stainshift": context})
+    return Classifier(model.name, config, model.network, model.digest)
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+@pytest.mark.parametrize("dense", [24, 2, 0])
+def test_a_rare_or_absent_class_is_won_back(tmp_path, model, tiles, dense, has_source):
+    source, target = tiles
+    options = QUICK | {"source": source if has_source else None}
+    adapted = stainshift.adapt(model, with_dense(target, dense), tmp_path / "m", **options)
+    before, after = recalls(model, target[24:]), recalls(adapted, target[24:])
+    assert before[0] < 0.5 and after[0] > 0.85 and after.mean() > before.mean() + 0.2
+
+
+@pytest.mark.parametrize("dense", [48, 2, 0])
+def test_other_shares_alone_are_no_shift(tmp_path, model, tiles, dense):
+    adapted = stainshift.adapt(model, with_dense(tiles[0], dense), tmp_path / "m", **QUICK)
+    assert adapted.digest == model.digest and not adapted.config.context.adaptation["is_changed"]
+    assert "The original model was kept." in (tmp_path / "m" / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"class_moments": None}, {"class_moments": ClassMoments(rows=b"cut short")}]
+)
+def test_a_model_that_knows_less_of_its_lab_is_still_adapted(tmp_path, model, tiles, changes):
+    adapted = stainshift.adapt(with_context(model, **changes), tiles[1], tmp_path / "m", **QUICK)
+    assert recalls(adapted, tiles[1]).min() > 0.85
+
+
+def test_a_network_without_batch_norm_is_adapted(tmp_path, train, tiles):
+    model = train("test_convnext")
+    adapted = stainshift.adapt(model, tiles[1], tmp_path / "m", **QUICK)
+    assert recalls(adapted, tiles[1]).min() > 0.85 > recalls(model, tiles[1]).min()
+
+
+def test_on_a_frozen_encoder_only_the_head_changes(tmp_path, model, tiles):
+    probe = Classifier.on_encoder(
+        "probe", model.encoder, model.head, model.classes, model.config.context
+    )
+    adapted = stainshift.adapt(probe, with_dense(tiles[1], 12), tmp_path / "m", device="cpu")
+    assert adapted.encoder.digest == probe.encoder.digest
+    assert recalls(adapted, tiles[1]).mean() > recalls(probe, tiles[1]).mean() + 0.25
+    with pytest.raises(stainshift.StainShiftError, match="frozen encoder"):
+        stainshift.adapt(probe, tiles[1], tmp_path / "other", method="batch-norm")
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_few_patches_of_one_slide_are_not_refused(tmp_path, model, tiles, count):
+    target = [replace(item, patient="a") for item in tiles[1][::8][:count]]
+    adapted = stainshift.adapt(model, target, tmp_path / "m", **QUICK)
+    assert recalls(adapted, tiles[1]).mean() >= recalls(model, tiles[1]).mean()
+
+
+def test_divergence_leaves_the_aligned_network(tmp_path, model, tiles):
+    adapted = stainshift.adapt(model, tiles[1], tmp_path / "m", learning_rate=1e30, **QUICK)
+    assert "diverged" in remark(adapted) and recalls(adapted, tiles[1]).min() > 0.85
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.9])
+def test_shares_are_found_although_many_calls_are_wrong(share):
+    with seeded(0):
+        signs = torch.where(torch.rand(20_000) < share, 1.0, -1.0)
+        positive = (2 * (signs + torch.randn(20_000))).sigmoid()
+    shares = class_shares(torch.stack([positive, 1 - positive], 1))
+    assert shares[0] == pytest.approx(share, abs=0.015)
+
+
+def test_a_target_of_one_class_hardly_pushes_the_other_away():
+    logits = torch.tensor([[0.0, 2.0]] * 100, requires_grad=True)
+    PseudoLabels.of(logits.detach().softmax(1)).losses(logits, slice(None)).sum().backward()
+    assert logits.grad[0, 0] < 0.15 * logits[0].softmax(0)[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_colour_map_gives_the_wanted_moments(seed):
+    with seeded(seed):
+        colours = torch.randn(2, 5000, 3) @ (torch.eye(3) + 0.3 * torch.randn(2, 3, 3))
+        colours = torch.nn.functional.pad(colours + torch.randn(2, 1, 3), (0, 1), value=1)
+    given, wanted = colours.mT @ colours / 5000
+    moved = torch.nn.functional.pad(colours[0] @ transport(given, wanted), (0, 1), value=1)
+    torch.testing.assert_close(moved.T @ moved / 5000, wanted, atol=2e-3, rtol=0)
+
+
+def test_a_map_is_the_same_on_arrays_on_tensors_and_folded_into_a_layer(model):
+    with seeded(0):
+        affine, layer = torch.eye(4, 3) + 0.1 * torch.rand(4, 3), torch.nn.Conv2d(3, 4, 3)
+        rgb = torch.randint(256, (2, 8, 8, 3), dtype=torch.uint8)
+    images, colours = rgb.movedim(3, 1) / 255, DensityMap(affine)
+    np.testing.assert_allclose(
+        colours(rgb.numpy()), 255 * colours.recolour(images).movedim(1, 3), atol=0.51
+    )
+    mapped = (images.movedim(1, 3) @ affine[:3] + affine[3]).movedim(3, 1)
+    expected = layer(standardised(mapped, model.config))
+    fold(layer, affine, model.config)
+    torch.testing.assert_close(layer(standardised(images, model.config)), expected)
