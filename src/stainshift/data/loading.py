@@ -50,16 +50,6 @@ def load_data(
     return without_repeats(items, path) if path else items
 
 
-def load_source(
-    data: Data | None, mpp: float | None, target_mpp: float | None, encoding: str | None = None
-) -> list[Item] | None:
-    """The target's resolution never replaces one that the source records: labs' scanners differ."""
-    if data is None:
-        return None
-    items = load_data(data, mpp, encoding)
-    return [replace(item, fallback_mpp=item.fallback_mpp or target_mpp) for item in items]
-
-
 def input_paths(data: Data, items: Sequence[Item]) -> list[Path]:
     """All that no result may replace."""
     named = [Path(data)] if isinstance(data, str | PathLike) else []

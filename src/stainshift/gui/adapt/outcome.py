@@ -32,6 +32,7 @@ class Outcome(QWidget):
         super().__init__()
         self._viewer = viewer
         self.report: Path | None = None
+        self.next_spec: AdaptSpec | None = None  # the adapted model, on the same lab
         self.note, self.tasks = Note(), TaskBar()
         self.before_after = BeforeAfter(viewer, slides)
         self.labelled = DataPicker("Choose…", "Labelled slides or tiles of the new lab.")
@@ -61,7 +62,7 @@ class Outcome(QWidget):
         self.tasks.abandon()
         self.before_after.leave()
         self.setVisible(record is not None)
-        self.report = None
+        self.report = self.next_spec = None
         self._update_buttons()
         if record is None:
             return
@@ -76,6 +77,10 @@ class Outcome(QWidget):
             self.original = folder if (folder / CONFIG).is_file() else name
             self.adapted, self._target = record.out, record.directory / str(spec.target)
             self._mpp = spec.mpp
+            reading = spec.model_dump(include={"mpp", "force_mpp", "encoding", "quality", "device"})
+            self.next_spec = AdaptSpec.of(
+                model=self.adapted, target=self._target, out=self.adapted, **reading
+            )
             self.before_after.models = self.original, self.adapted
             self.steps.show()
         except StainShiftError as error:

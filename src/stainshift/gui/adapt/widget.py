@@ -5,6 +5,7 @@ import napari
 from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import OptionError
 from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.adapt.labelling import Labelling
 from stainshift.gui.adapt.outcome import Outcome
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.job_panel import JobPanel
@@ -18,7 +19,7 @@ from stainshift.jobs.records import command_of
 from stainshift.samples.cohort import is_sample, table_with
 
 _PURPOSE = (
-    "A copy of the model learns the new lab’s look, without labels. Several slides with varied "
+    "A copy of the model learns the new lab’s look. It needs no labels. Several slides with varied "
     "tissue work best. Old lab is the data that the model was trained on, if you have it."
 )
 
@@ -34,15 +35,17 @@ class AdaptWidget(Dock):
         self.output, self.command = self.form.picker("out", OutputPicker), Note()
         self.adapt_button, self.hint = button("Adapt", self.adapt), Note()
         self.jobs, self.outcome = JobPanel([AdaptSpec.command]), Outcome(viewer, self.slides)
+        self.labelling = Labelling(self._to_teach)
         self.more = Folded("More options", self.form.more, self.command)
         self.fill(
             *(self.slides, self.form.main, self.more),
-            *(self.adapt_button, self.hint, self.jobs, self.outcome),
+            *(self.adapt_button, self.hint, self.jobs, self.outcome, self.labelling),
         )
         for signal in (self.slides.changed, self.models.changed):
             signal.connect(self._follow_choices)
         self.form.changed.connect(self._show_command)
         self.models.tasks.busy_changed.connect(self.adapt_button.setHidden)
+        self.labelling.requested.connect(lambda spec: self.jobs.start_new(lambda: spec))
         self.jobs.changed.connect(self._follow_job)
         self._follow_choices()
         self._follow_job()
@@ -63,6 +66,12 @@ class AdaptWidget(Dock):
         self.jobs.start_new(self.spec)
         self._follow_choices()
 
+    def _to_teach(self) -> AdaptSpec:
+        """Patches are best chosen by a model that already knows the lab's look."""
+        if self.jobs.record and self.jobs.record.is_active:
+            raise OptionError("The model is still being adapted.")
+        return self.outcome.next_spec or self.spec()
+
     def _follow_choices(self, *_: object) -> None:
         self.models.suggest_for(self.slides.slide)
         self.output.offer(f"{self.models.box.currentText()}-adapted")
@@ -77,8 +86,9 @@ class AdaptWidget(Dock):
             self.command.say("")
             self.adapt_button.setEnabled(False)
             self.hint.say(explain(error))
+        self.labelling.refresh()
 
     def _follow_job(self) -> None:
         record = self.jobs.record
-        self._show_command()
         self.outcome.show_job(record if record and record.state == "done" else None)
+        self._show_command()
