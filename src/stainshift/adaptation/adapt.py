@@ -12,6 +12,7 @@ from stainshift.adaptation.auto import Auto
 from stainshift.adaptation.batch_norm import BatchNorm
 from stainshift.adaptation.colour import ColourAugmentation
 from stainshift.adaptation.ensemble import NormalisationEnsemble
+from stainshift.adaptation.few_labels import LabelsOnly, read_labels, with_labels
 from stainshift.adaptation.generate import GenerateToAdapt
 from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.self_training import SelfTraining
@@ -57,7 +58,8 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
     """Reports into the run folder beside the model, and resumes from there if it was stopped."""
     model, target, source = load_plain(spec.model), spec.load(spec.target), spec.load_source()
     out, overwrite, cluster = spec.out, spec.overwrite, Cluster(spec.scheduler)
-    require_not_input([out], [model.folder] if model.folder else [])
+    given = model.folder, spec.labels, spec.key
+    require_not_input([out], [each for each in given if isinstance(each, Path)])
     require_free(out, overwrite)
     if METHODS[spec.method].needs_source and not source:
         raise OptionError(f"The {spec.method} method needs the {option('source')} data.")
@@ -67,7 +69,7 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
             f"Set {option('method')} to auto."
         )
     shape, rules = model.patch_shape, spec.label_rules or model.config.context.labels
-    labelled = None
+    labelled, labels = None, read_labels(spec, model, rules)
     if source:
         labelled = yield from cut_patches(
             source, shape, rules, _SOURCE_PATCHES_PER_CLASS, cluster, spec.quality
@@ -84,13 +86,17 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
     }
     yield Progress("Looking at the new lab", 0, 0, {})
     with seeded(spec.seed):
-        method = METHODS[spec.method](problem)
+        is_done = labels and LabelsOnly.suits(problem)
+        method = (LabelsOnly if is_done else METHODS[spec.method])(problem)
     with RunFolder(out, chosen | inputs, overwrite) as run:
         done = yield from run_steps(method, method.steps, spec.seed, run, "Adapting")
         yield Progress("Checking the result", 0, 0, {})
         with seeded(spec.seed):
-            adapted = method.result()
-            found = _changed_context(problem, adapted, target)
+            adapted, learned = method.result(), model.config.context.labelled
+        if labels:
+            adapted, learned = yield from with_labels(problem, adapted, labels)
+        with seeded(spec.seed):
+            found = _changed_context(problem, adapted, target) | {"labelled": learned}
         facts = _facts(problem, adapted) | provenance(settings=chosen | {"steps": done})
         context = model.config.context.model_copy(update=found | {"adaptation": facts})
         config = model.config.model_copy(update={"stainshift": context})
@@ -108,7 +114,7 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
 def adapt(
     model: ClassifierLike, target: Data, out: str | PathLike[str], **options: object
 ) -> Classifier:
-    """Adapt without the target's labels. The options are the fields of `AdaptSpec`."""
+    """The target's own labels are never read. The options are the fields of `AdaptSpec`."""
     finish(iter_adapt(AdaptSpec.of(model=model, target=target, out=out, **options)))
     return load_classifier(Path(out))
 
@@ -120,7 +126,7 @@ def _changed_context(
         return {"ensemble": adapted.ensemble or problem.model.config.context.ensemble}
     # The model now belongs to the new lab: that is the stain to normalise to, and to compare with.
     found = data_context(target, problem.target, adapted.network, problem.feeder)
-    return found | {"ensemble": None}
+    return found | {"ensemble": adapted.ensemble}
 
 
 def _facts(problem: Problem, adapted: Adapted) -> dict[str, object]:
@@ -130,6 +136,7 @@ def _facts(problem: Problem, adapted: Adapted) -> dict[str, object]:
         "is_changed": adapted.network is not None or adapted.ensemble is not None,
         "remark": adapted.remark
         + f" {left_out} unreadable file(s) were left out." * bool(left_out),
+        "target": problem.target.digest,
         "target_patches": len(problem.target),
         "source_patches": len(problem.source or ()),
     }
