@@ -23,6 +23,7 @@ FIELDS = {"lymph node": (96, 0.972), "colon": (150, 0.495)}
 TILES, _MIN_TILES = 64, 24
 _STAINS = ("hed-light", "hed-strong", "hsv-light", "liu", "macenko-jitter")
 _DRAWS, _BLURS, _JPEG_QUALITIES = 4, (0.6, 0.9, 1.3, 1.8, 2.5), (30, 10)
+_COARSER = (1.5, 2, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Case:
     name: str
     patches: np.ndarray
     labels: np.ndarray | None = None
+    coarser: float = 1
 
 
 def pixels(table):
@@ -76,6 +78,9 @@ def changed(table):
     for sigma in _BLURS:
         soft = ndimage.gaussian_filter(patches, (0, sigma, sigma, 0))
         yield Case("detail", f"blur {sigma}", soft, labels)
+    for factor in _COARSER:
+        coarse = np.stack([_rescanned(patch, factor) for patch in patches])
+        yield Case("detail", f"{factor} times coarser", coarse, labels, factor)
     for quality in _JPEG_QUALITIES:
         yield Case(
             "detail", f"JPEG {quality}", np.stack([_jpeg(p, quality) for p in patches]), labels
@@ -111,6 +116,11 @@ def _stitched(tiles, folder, field, side):
             for dx, dy in corners:
                 canvas.paste(Image.open(paths[region, x + dx, y + dy]), (dx, dy))
             yield np.asarray(canvas.resize((side, side), Image.Resampling.BILINEAR))
+
+
+def _rescanned(patch, factor):
+    small = Image.fromarray(patch).resize((round(len(patch) / factor),) * 2, Image.Resampling.BOX)
+    return np.asarray(small.resize(patch.shape[:2], Image.Resampling.BILINEAR))
 
 
 def _jpeg(patch, quality):

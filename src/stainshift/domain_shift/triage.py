@@ -23,6 +23,7 @@ from stainshift.inference.domain_distance import (
     Traits,
     appearance_of,
     colour_of,
+    counted,
 )
 from stainshift.models.appearance import Appearance
 from stainshift.parallel.workers import Cluster, open_workers
@@ -48,7 +49,7 @@ class Triaged:
 
     @property
     def shift(self) -> float:
-        return max((self.distances or {}).values(), default=-1)
+        return max(counted(self.distances or {}).values(), default=-1)
 
     @property
     def row(self) -> dict[str, object]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from stainshift.core.errors import require_choice
 from stainshift.heatmaps.layers import ATTENTION, LAYERS, Layers
 from stainshift.heatmaps.palette import first_malignant
-from stainshift.inference.domain_distance import UNMEASURABLE
+from stainshift.inference.domain_distance import UNMEASURABLE, counted
 from stainshift.models.attention import pooled
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.slides.geometry import Box
@@ -30,15 +30,16 @@ _MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.1, 0.6, 512
 
 
 def unlike_in(distances: dict[str, float]) -> str:
-    return " and ".join(name for name, value in distances.items() if value > 1)
+    return " and ".join(name for name, value in counted(distances).items() if value > 1)
 
 
 def shift_columns(distances: dict[str, float]) -> Columns:
-    """For a table's row. The overall shift is the largest distance."""
+    """For a table's row. The overall shift is the largest distance that counts."""
     if not distances:
         return {}
     parts = {f"shift_{name}": value for name, value in distances.items() if name != UNMEASURABLE}
-    return {"shift": max(distances.values()), "unlike_in": unlike_in(distances), **parts}
+    overall = max(counted(distances).values(), default=0)
+    return {"shift": overall, "unlike_in": unlike_in(distances), **parts}
 
 
 @dataclass(frozen=True)

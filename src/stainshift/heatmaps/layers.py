@@ -46,4 +46,10 @@ LAYERS = {
         "and wrong.",
         {"Sure": 0, "Fairly sure": 0.2, "Unsure": 0.5, "Nearly a tie": 0.8},
     ),
+    UNFAMILIARITY: Scale(
+        "Unlike the training data",
+        "How the tissue looks to the model, against its training data. Up to a tenth of that data "
+        "counts as unlike, too.",
+        {"Familiar": 0, "Less usual": 0.5, "Unlike": 1, "Very unlike": 1.5},
+    ),
 }

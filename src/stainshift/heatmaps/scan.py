@@ -16,13 +16,14 @@ from stainshift.core.provenance import provenance
 from stainshift.data.masks import read_mask
 from stainshift.data.sampling import PatchLocations, usable_cells
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.layers import ATTENTION, UNCERTAINTY, Layers
+from stainshift.heatmaps.layers import ATTENTION, UNCERTAINTY, UNFAMILIARITY, Layers
 from stainshift.heatmaps.schedule import Focus, in_reading_order, preview_first
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.inference.domain_distance import Distances, Traits, sample_size
 from stainshift.inference.pipeline import Pipeline
 from stainshift.inference.slide_features import Encoding, SlideFeatures
 from stainshift.inference.store import Chunk
+from stainshift.inference.unfamiliarity import unfamiliarity
 from stainshift.models.calls import uncertainty
 from stainshift.models.classifier import Classifier, ClassifierLike, Predictor, load_classifier
 from stainshift.models.engine import Features
@@ -154,7 +155,10 @@ def _part(model: Classifier, chunk: Chunk) -> Part:
 def _layers(model: Classifier, features: Features, probabilities: Probabilities) -> Layers:
     """Each has its scale in `LAYERS`. It is also called with no patches, for the names."""
     layers = {ATTENTION: model.attention(features)} if model.attention else {}
-    return layers | {UNCERTAINTY: uncertainty(probabilities)}
+    layers[UNCERTAINTY] = uncertainty(probabilities)
+    if (known := model.config.context.appearance) and known.features:
+        layers[UNFAMILIARITY] = unfamiliarity(features, known.features)
+    return layers
 
 
 def begin_scan(slide: Slide, model: Classifier, settings: ScanSettings) -> tuple[Scan, Heatmap]:

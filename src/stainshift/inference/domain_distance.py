@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from stainshift.core.errors import ModelError, NoTissueError
-from stainshift.models.appearance import Appearance, FeatureClusters
+from stainshift.core.errors import NoTissueError
+from stainshift.inference.unfamiliarity import fit_subspace, unfamiliarity
+from stainshift.models.appearance import Appearance, Tolerance
 from stainshift.slides.pixels import RGB, Pixels
 from stainshift.stains.sampling import sample_pixels
 
@@ -21,22 +22,29 @@ if TYPE_CHECKING:
 
 PATCHES, _MIN_PATCHES = 128, 32
 _SAMPLED_SHARE = 1 / 32
-# The differences that count as 1. Lightness counts least, since it mostly tells the kind of tissue.
+# The conventional units: what counts as 1 for a model that bears little. Lightness counts least,
+# since it mostly tells the kind of tissue.
 _COLOUR_UNITS = (24.0, 14.0, 8.0)
 _SHARPNESS_UNIT = 0.3
 _COARSER_OCTAVES, _FINER_OCTAVES = 0.5, 3.0
 _SHARPNESS_SIDE = 96
-_CLUSTERS, _MIN_PER_CLUSTER = 16, 20
 
 Distances = dict[str, float]
 # What cannot be measured is the most unusual of all.
 UNMEASURABLE, FARTHEST = "unmeasurable", 99.0
 
 
+class Sensitivity(NamedTuple):
+    """`harmless` has the features of training patches in stains that the model shrugs off."""
+
+    tolerance: Tolerance
+    harmless: list[NDArray[np.float32]]
+
+
 @dataclass(frozen=True)
 class Traits:
     """Of one slide. `colour` is None if it has too little of H&E's colours to measure.
-    `feature_distance` is its median patch's from the model's clusters."""
+    `feature_distance` is its median patch's unfamiliarity."""
 
     colour: tuple[float, float, float] | None
     sharpness: float | None = None
@@ -64,27 +72,35 @@ class Traits:
     def with_features(self, features: NDArray[np.float32], known: Appearance | None) -> "Traits":
         if not (known and known.features and len(features)):
             return self
-        distance = float(np.median(_feature_distances(features, known.features)))
+        distance = float(np.median(unfamiliarity(features, known.features)))
         return replace(self, feature_distance=distance)
 
     def distances(self, known: Appearance | None) -> Distances:
-        """From the nearest known slide. Above 1 is unlike them. What is not known is left out."""
+        """From the nearest known slide, as a multiple of what the model bears. Above 1 is unlike
+        them. What is not known is left out."""
         found = {UNMEASURABLE: FARTHEST} if self.colour is None else {}
         if known is None:
             return found
+        tolerance = known.tolerance or Tolerance()
         if self.colour:
             colours = np.divide([self.colour, *known.colours], _COLOUR_UNITS)
-            found["stain"] = cdist(colours[:1], colours[1:]).min()
+            found["stain"] = cdist(colours[:1], colours[1:]).min() / tolerance.stain
         if self.sharpness is not None and known.sharpness:
             found["sharpness"] = min(abs(self.sharpness - s) for s in known.sharpness)
-            found["sharpness"] /= _SHARPNESS_UNIT
+            found["sharpness"] /= _SHARPNESS_UNIT * tolerance.blur
         if self.mpp and known.mpp:  # A finer scan is only shrunk, but a coarser one lacks detail.
             octaves = math.log2(self.mpp / known.mpp)
-            found["scale"] = max(octaves / _COARSER_OCTAVES, -octaves / _FINER_OCTAVES)
-        if self.feature_distance is not None and (features := known.features):
-            spread = max(1e-3, features.unusual - features.usual)
-            found["features"] = max(0, self.feature_distance - features.usual) / spread
+            coarser = octaves / (_COARSER_OCTAVES * tolerance.blur)
+            found["scale"] = max(coarser, -octaves / _FINER_OCTAVES)
+        if self.feature_distance is not None:
+            found["features"] = self.feature_distance
         return {name: abs(round(float(value), 2)) for name, value in found.items()}
+
+
+def counted(distances: Distances) -> Distances:
+    """The scale is only reported. It does not predict a loss of accuracy, and where it causes one,
+    sharpness and features show that."""
+    return {name: value for name, value in distances.items() if name != "scale"}
 
 
 def sample_size(patches: int) -> int:
@@ -99,16 +115,21 @@ def colour_of(patches: RGB) -> tuple[float, float, float] | None:
 
 
 def appearance_of(
-    slides: Sequence[Traits], mpp: float | None, features: NDArray[np.float32] | None = None
+    slides: Sequence[Traits],
+    mpp: float | None,
+    features: NDArray[np.float32] | None = None,
+    sensitivity: Sensitivity | None = None,
 ) -> Appearance | None:
     """`features` is (patches, width), of a model on its training data. None without any H&E."""
     if not (colours := [each.colour for each in slides if each.colour]):
         return None
+    harmless = sensitivity.harmless if sensitivity else []
     return Appearance(
         colours=np.round(colours, 1).tolist(),
         sharpness=[round(each.sharpness, 3) for each in slides if each.sharpness is not None],
         mpp=mpp,
-        features=None if features is None else _clustered(features),
+        features=None if features is None else fit_subspace(np.vstack([features, *harmless])),
+        tolerance=sensitivity.tolerance if sensitivity else None,
     )
 
 
@@ -124,29 +145,3 @@ def _features(predictor: "Predictor", patches: RGB) -> NDArray[np.float32]:
     from stainshift.inference.pipeline import InMemory, Pipeline  # It imports torch.
 
     return Pipeline([predictor], keeps_features=True).score_all(InMemory(patches)).features[0]
-
-
-def _feature_distances(
-    features: NDArray[np.float32], known: FeatureClusters
-) -> NDArray[np.float64]:
-    count, rest = divmod(len(known.rows), 2 * known.width)
-    if features.shape[1] != known.width or rest or count < 2:
-        raise ModelError("The model's context does not fit it. Run `stainshift context` again.")
-    rows = np.frombuffer(known.rows, "<f2").reshape(count, -1).astype(np.float32)
-    return np.nan_to_num(cdist(features - rows[0], rows[1:], "cosine"), nan=1).min(axis=1)
-
-
-def _clustered(features: NDArray[np.float32]) -> FeatureClusters | None:
-    """Large clusters only, so that no centre stands for one patch."""
-    from sklearn.cluster import KMeans
-
-    mean, count = features.mean(axis=0), min(_CLUSTERS, len(features) // (2 * _MIN_PER_CLUSTER))
-    directions = (features - mean) / (np.linalg.norm(features - mean, axis=1, keepdims=True) + 1e-9)
-    if not 1 <= count <= len(np.unique(directions, axis=0)):
-        return None
-    clusters = KMeans(count, random_state=0).fit(directions)
-    centres = clusters.cluster_centers_[np.bincount(clusters.labels_) >= _MIN_PER_CLUSTER]
-    rows = np.vstack([mean, centres]).astype("<f2").tobytes()
-    bare = FeatureClusters(width=len(mean), rows=rows, usual=0, unusual=0)
-    usual, unusual = np.quantile(_feature_distances(features, bare), (0.5, 0.95)).tolist()
-    return bare.model_copy(update={"usual": usual, "unusual": unusual})

@@ -44,7 +44,11 @@ class HeatmapSpec(ScanSpec, ReadsData, OnCluster):
     out: Annotated[OutputPath, Option("Save as", "Folder for the results.")]
     shown_class: Annotated[
         str | None,
-        Option("Shown class", "The class whose probability the picture shows.", flag="class"),
+        Option(
+            "Shown class",
+            "The class whose probability the picture shows, or uncertainty or unfamiliarity.",
+            flag="class",
+        ),
     ] = None
     overwrite: Overwrite = False
 

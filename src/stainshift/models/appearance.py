@@ -2,7 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 
 class _Numbers(BaseModel):
@@ -12,13 +19,33 @@ class _Numbers(BaseModel):
 
 
 class FeatureClusters(_Numbers):
-    """`rows` is float16: the mean feature, then the centres of clusters. `usual` and `unusual` are
-    the median and 95th percentile of a training patch's cosine distance from its nearest."""
+    """Of version 1. `rows` is float16: the mean feature, then the centres of clusters. `usual` and
+    `unusual` are the median and 95th percentile of a training patch's cosine distance from its
+    nearest."""
 
     width: int = Field(ge=1)
     rows: bytes
     usual: float
     unusual: float
+
+
+class FeatureSubspace(_Numbers):
+    """Of features scaled to length 1. `basis` is float16: their mean, then their principal
+    components. `centres` is float16 too: clusters, in those components. `usual` is each cluster's
+    log distance from the subspace, and `spread` the excess over it that counts as 1."""
+
+    width: int = Field(ge=1)
+    basis: bytes
+    centres: bytes
+    usual: Annotated[tuple[float, ...], Field(min_length=1, max_length=100)]
+    spread: PositiveFloat
+
+
+class Tolerance(_Numbers):
+    """How many of the conventional units of each change the model bears."""
+
+    stain: PositiveFloat = 1
+    blur: PositiveFloat = 1
 
 
 class Appearance(_Numbers):
@@ -27,4 +54,11 @@ class Appearance(_Numbers):
     colours: Annotated[list[tuple[float, float, float]], Field(min_length=1, max_length=100)]
     sharpness: Annotated[list[float], Field(max_length=100)]
     mpp: PositiveFloat | None
-    features: FeatureClusters | None = None
+    features: FeatureSubspace | FeatureClusters | None = None
+    tolerance: Tolerance | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_it_was_read(self, serialise: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Receipts hold a digest of the config, which a new field must not change."""
+        fields = serialise(self)
+        return {name: fields[name] for name in fields if name != "tolerance" or self.tolerance}

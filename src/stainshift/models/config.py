@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
-from stainshift.core.documents import Version
+from stainshift.core.documents import up_to_version
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.labelled import LabelledPatches
 from stainshift.models.appearance import Appearance
@@ -71,7 +71,7 @@ class EncoderReference(BaseModel):
 class ModelContext(BaseModel):
     """What StainShift knows about a model beyond WSInfer's format."""
 
-    version: Version = 1
+    version: Annotated[int, up_to_version(2)] = 2
     tissue: str | None = None
     label_level: Literal["patch", "slide"] = "patch"
     stain_profile: StainProfile | None = None
