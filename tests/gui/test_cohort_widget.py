@@ -53,3 +53,17 @@ def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
     assert not widget.data.warning.text()
     widget.data.resolution.setValue(0.5)
     assert "record none" in widget.data.warning.text()
+
+
+def test_encoders_are_compared_as_a_job(viewer, qtbot, finish):
+    widget = open_widget(viewer, "Cohort")
+    panel = widget.encoders
+    assert not panel.run_button.isEnabled() and not panel.report_button.isEnabled()
+    widget.offer(sample_slide("lab-a").parent.parent / "cohort.csv", "demo")
+    finish(widget.tasks), finish(widget.models.tasks)
+    panel.form.controls["encoders"].value = "demo; demo-one-lab"
+    panel.form.controls["patches"].value = 60
+    panel.run_button.click()
+    qtbot.waitUntil(lambda: not panel.jobs.record.is_active, timeout=180_000)
+    assert panel.report_button.isEnabled(), panel.jobs.record.error
+    assert "<td>demo-one-lab</td><td>HistAuGAN</td>" in panel.jobs.record.out.read_text("utf-8")

@@ -60,6 +60,7 @@ def restain(spec: RestainSpec) -> None:
 
 def shift(spec: ShiftSpec) -> None:
     from stainshift.domain_shift.shift import iter_shift, table_beside
+    from stainshift.domain_shift.verdict import verdict
 
     result = run(iter_shift(spec), spec)
     assert result and spec.out
@@ -68,6 +69,8 @@ def shift(spec: ShiftSpec) -> None:
         echo(f"{row['shift']:5.2f}  {row['slide']}  {row['unlike_in']}".rstrip())
     for name, variant in result.labs.variants.items() if result.labs else ():
         echo(f"{name:<16} mixing {variant.mixing.diversity:.3f} of {variant.mixing.ceiling:.3f}")
+    if result.encoders:
+        echo(" ".join(verdict(result.encoders)))
     _end(rows, f"slides to {spec.out} and {table_beside(spec.out)}.", spec.out)
 
 

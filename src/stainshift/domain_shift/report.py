@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from skimage.color import lab2rgb
 
 from stainshift.core.output import side_file, write_table
+from stainshift.domain_shift.spec import RESTAININGS
 from stainshift.domain_shift.triage import Triage
+from stainshift.domain_shift.verdict import rating, verdict
 from stainshift.methods import AUGMENTATIONS
 from stainshift.reports.pages import embedded, write_report
 
 if TYPE_CHECKING:
+    from stainshift.domain_shift.encoders import EncoderComparison
     from stainshift.domain_shift.labs import Labs, Variant
 
 
@@ -26,8 +29,15 @@ def table_beside(page: Path) -> Path:
     return side_file(page.with_name(f"{page.stem}-slides.csv"), page, "slide,path,images,")
 
 
-def write_shift_report(triage: Triage, labs: "Labs | None", path: Path, overwrite: bool) -> None:
+def write_shift_report(
+    triage: Triage,
+    labs: "Labs | None",
+    encoders: "EncoderComparison | None",
+    path: Path,
+    overwrite: bool,
+) -> None:
     values = _of_labs(labs) if labs else {"variants": []}
+    values |= _of_encoders(encoders) if encoders else {"encoders": None}
     table = table_beside(path)
     write_report("shift.html", path, overwrite, triage=triage, map=embedded(_map(triage)), **values)
     write_table(table, [slide.row for slide in triage.slides], overwrite)
@@ -49,6 +59,13 @@ def _map(triage: Triage) -> Figure:
         axes.annotate(str(rank), (a, b), (6, 4), textcoords="offset points", fontsize=8)
     axes.legend()
     return figure
+
+
+def _of_encoders(comparison: "EncoderComparison") -> dict[str, object]:
+    from stainshift.domain_shift.robustness import NEIGHBOURS
+
+    words = {"verdict": verdict(comparison), "rating": rating, "restainings": RESTAININGS}
+    return {"encoders": comparison, "encoder_neighbours": NEIGHBOURS, **words}
 
 
 def _of_labs(shift: "Labs") -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Which slides of a cohort deserve a look first, and how far apart its labs are in colour."""
+"""Which slides of a cohort deserve a look first, and how far apart its labs are."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from stainshift.methods import SHIFT_AUGMENTATIONS
 from stainshift.reports.pages import require_report_path
 
 if TYPE_CHECKING:
+    from stainshift.domain_shift.encoders import EncoderComparison
     from stainshift.domain_shift.labs import Labs
 
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 class Shift:
     triage: Triage
     labs: "Labs | None"
+    encoders: "EncoderComparison | None" = None
 
 
 def iter_shift(spec: ShiftSpec) -> Iterator[Progress[Shift | None]]:
@@ -40,12 +42,20 @@ def iter_shift(spec: ShiftSpec) -> Iterator[Progress[Shift | None]]:
         from stainshift.models.classifier import load_classifier
 
         classifier = load_classifier(spec.model, spec.trust)
+    if spec.encoders:
+        from stainshift.domain_shift.encoders import iter_encoders
+        from stainshift.models.encoders import load_encoder
+
+        encoders = [load_encoder(each, spec.trust) for each in spec.encoders]
     triage = yield from iter_triage(items, classifier, spec.cluster, spec.device, spec.quality)
-    labs = None
+    labs = comparison = None
     readable = {item.path for slide in triage.slides if not slide.error for item in slide.items}
-    if augmentations or (augmentations is None and not spec.model):
+    items = [item for item in items if item.path in readable] or items
+    if spec.encoders:
+        comparison = yield from iter_encoders(items, encoders, spec)
+    if augmentations or (augmentations is None and not spec.model and not spec.encoders):
         try:
-            groups = _labs([item for item in items if item.path in readable])
+            groups = _labs(items)
             from stainshift.domain_shift.labs import iter_labs
 
             labs = yield from iter_labs(
@@ -55,8 +65,8 @@ def iter_shift(spec: ShiftSpec) -> Iterator[Progress[Shift | None]]:
             if augmentations:
                 raise
     if out:
-        write_shift_report(triage, labs, out, overwrite)
-    yield Progress("Measuring", 1, 1, Shift(triage, labs))
+        write_shift_report(triage, labs, comparison, out, overwrite)
+    yield Progress("Measuring", 1, 1, Shift(triage, labs, comparison))
 
 
 def shift(data: Data, out: str | PathLike[str] | None = None, **options: object) -> Shift:

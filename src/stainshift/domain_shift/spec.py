@@ -3,17 +3,22 @@
 from pathlib import Path
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from stainshift.core.options import Device, Option, Overwrite, Quality, Seed, Trust
 from stainshift.data.spec import DataArgument, ReadsData
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import SHIFT_AUGMENTATIONS
-from stainshift.models.spec import ModelLike
+from stainshift.models.spec import ENCODER_OPTION, EncoderLike, ModelLike
 from stainshift.parallel.spec import OnCluster
+from stainshift.stains.names import NORMALISERS
+
+RESTAININGS = {"none": "Nothing", **NORMALISERS, "histaugan": "HistAuGAN"}
 
 
 class ShiftSpec(ReadsData, OnCluster):
-    """Labs are compared if `augmentations` are given, or else if there is no model and there are
-    enough of them."""
+    """Labs are compared if `augmentations` are given, or else if there is no model or encoder
+    and there are enough of them."""
 
     command: ClassVar = "shift"
 
@@ -23,6 +28,28 @@ class ShiftSpec(ReadsData, OnCluster):
         ModelLike | None,
         Option("Model", "Rank by distance from its training data.", metavar="MODEL"),
     ] = None
+    encoders: Annotated[
+        list[EncoderLike],
+        Option(
+            "Encoders",
+            f"Compare how far each separates the labs. {ENCODER_OPTION.help}",
+            flag="encoder",
+            metavar="ENCODER",
+        ),
+    ] = Field(default=[])
+    methods: Annotated[
+        list[str],
+        Option(
+            "Restain",
+            "Also try each encoder after it.",
+            flag="method",
+            metavar="METHOD",
+            choices=RESTAININGS,
+        ),
+    ] = Field(default=["macenko", "spcn", "reinhard", "histaugan"])
+    patches: Annotated[
+        int, Option("Patches", "The encoders are compared on so many.", minimum=40, maximum=5000)
+    ] = 1000
     augmentations: Annotated[
         list[str] | None,
         Option(

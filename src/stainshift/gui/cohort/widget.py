@@ -10,6 +10,7 @@ from qtpy.QtCore import QTimer
 from stainshift.core.errors import SlideError
 from stainshift.data.loading import load_data
 from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.cohort.encoders import EncoderPanel
 from stainshift.gui.cohort.table import THUMBNAIL, SlideTable
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_file
@@ -53,10 +54,12 @@ class CohortWidget(Dock):
         self.table, self.summary, self.key = SlideTable(), Note(), ColourKey()
         self.tasks, self.thumbnails = TaskBar(interval_ms=20), TaskBar()
         self.more = Folded("More options", self.form.more)
+        self.encoders = EncoderPanel(self.data)
         self.fill(
             *(self.form.main, self.more),
             *(row(self.run_button, self.folder_button), self.jobs, self.summary),
             *(self.tasks, self.key, self.table, self.thumbnails),
+            Folded("Which encoder is safe for my labs?", self.encoders),
             stretching=self.table,
         )
         self.data.changed.connect(self._follow_data)
