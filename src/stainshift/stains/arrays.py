@@ -23,6 +23,8 @@ def as_rgb(image: ArrayLike) -> RGB:
         array = np.rint(array.clip(0, 1) * np.float32(255)).astype(np.uint8)
     elif array.dtype == np.uint16 and 0 < array.max(initial=0) < 4096:
         raise StainError("This uint16 image uses 12 bits or fewer. Scale it to uint8 first.")
-    elif array.dtype not in (np.uint8, np.uint16):
+    elif array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    elif array.dtype != np.uint8:
         raise StainError(f"An image must be uint8, uint16 or float, not {array.dtype}.")
     return from_samples(array).rgb
