@@ -29,6 +29,7 @@ def padded(rgb):
         (NUCLEI * (0, 0, 230) + STROMA * (180, 0, 0) + 8, True),
         (NUCLEI * (0, 0, 50) + STROMA * (0, 40, 0), True),
         (spots(0, 0.05) * (240, 240, 240) + 5, True),
+        (padded((255 - SECTION)[..., [1, 1, 1]] * (0.3, 0.6, 1)), True),  # dyes that overlap
         (SECTION, False),
         (SECTION / 4, False),
         (SECTION**3 / 255**2, False),

@@ -40,6 +40,8 @@ def looks_fluorescent(overview: Pixels) -> bool:
         return False
     red, green, blue = colours.T
     is_unlike_stain = (green > 1.15 * np.maximum(red, blue)) | (np.maximum(red, green) < blue / 5)
+    if dark_share >= 0.1:  # Among brighter surroundings, cyan is a pen's.
+        is_unlike_stain |= red < 0.8 * green
     has_glass = np.mean(dimmest > 0.8 * peak) > 0.2
     if is_unlike_stain.mean() > 0.4 and not has_glass:
         return True
