@@ -23,6 +23,7 @@ from stainshift.stains import sampling
 
 DARK_PENS = [(20, 20, 25), (25, 25, 90), (20, 45, 40)]
 LIGHT_PENS = [(30, 60, 170), (40, 130, 90), (110, 170, 220), (215, 35, 45), (90, 90, 95)]
+STAIN_LIKE_PENS = [(110, 50, 160), (70, 25, 110), (90, 60, 40), (240, 130, 30)]
 TINTS = [(245, 238, 210), (222, 232, 242), (236, 218, 232), (215, 232, 215)]
 KATHER = ["adipose", "complex", "debris", "lymphocytes", "mucosa", "stroma", "tumour"]
 
@@ -101,7 +102,7 @@ def test_windows_agree_with_scipy(mask, reach):
     assert (morphology.crowded(mask, side, 1) == morphology.eroded(mask, side)).all()
 
 
-@pytest.mark.parametrize("pen", DARK_PENS + LIGHT_PENS)
+@pytest.mark.parametrize("pen", DARK_PENS + LIGHT_PENS + STAIN_LIKE_PENS)
 def test_nothing_under_a_pen_is_usable_and_the_rest_is(slide_of, pen):
     rgb = filled(600, 600, GLASS)
     rgb[:450] = section(450, 600)
@@ -294,6 +295,13 @@ def test_pen_and_folds_on_real_tissue_of_every_centre_are_found(slide_of, centre
         inked = np.where(stripe[..., None], through(rgb, pen), rgb)
         status = judged(slide_of(inked, 0.5), 64)
         assert (status[3:5] == Status.PEN).all() and (status[[0, 1, 6, 7]] == 1).all(), pen
+    beside_glass = np.concatenate([rgb, filled(1024, 256, GLASS)], axis=1)
+    for pen in STAIN_LIKE_PENS:
+        stroke = band(beside_glass.shape, 256)[..., None]
+        status = judged(
+            slide_of(np.where(stroke, through(beside_glass, pen), beside_glass), 0.5), 64
+        )
+        assert (status[3:5] == Status.PEN).all() and (status[[0, 1, 6, 7], :8] == 1).all(), pen
     for layers in (2, 3):
         status = judged(slide_of(folded(rgb, stripe, layers), 0.5), 64)
         assert (status[3:5] != Status.PENDING).mean() > 0.85 and (status[[0, 1, 6, 7]] == 1).all()

@@ -12,7 +12,8 @@ from stainshift.slides.morphology import Mask, crowded, dilated, eroded
 from stainshift.slides.pixels import RGB
 
 _THINNEST_STROKE_MICRONS, _SHORTEST_STROKE_MICRONS, _FIELD_MICRONS = 24, 100, 48
-_MAX_FIELDS = 5
+_MAX_FIELDS, _MAX_POINTS = 5, 512
+_CROSS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
 # Darker values are mostly the scanner's noise.
 _MAX_DENSITY = 3.5
 _DARKEST_BLUE_STAIN = 1.6  # its density in red
@@ -20,6 +21,13 @@ _DARKEST_BLUE_STAIN = 1.6  # its density in red
 _MIN_VEIL = 0.55
 # Densities of a patch's lightest spot: in red and, for a red pen, in green.
 _FAINTEST_VEIL, _FAINTEST_RED_VEIL = 0.45, 1.3
+_FAINTEST_VIOLET_VEIL = 1.55  # in green. Dark tumour reaches 1.4.
+# Densities as shares of that in green.
+_MAX_RED_OF_EOSIN, _MAX_BLUE_OF_EOSIN = 0.38, 0.75
+_DENSE_INK = 1.2  # the lowest density of a pen that has a stain's hue
+# Shares of a pen's mean density: in its lightest spots on glass, and anywhere along its stroke.
+_MIN_EVENNESS, _MIN_INK = 0.92, 0.85
+_LIGHT_SPOT_REACH = 5  # Within so many overview pixels, even dark tissue has a lighter one.
 
 
 def absorbs_too_much_red(rgb: RGB, is_stained: Mask, white: White) -> Mask:
@@ -63,6 +71,47 @@ def find_strokes(
                 continue
         cores[window] &= ~is_core
     return dilated(cores, side)
+
+
+def follow_strokes(
+    rgb: RGB, is_read: Mask | bool, downsample: float, mpp: float, detail: Level, white: White
+) -> Mask:
+    """Violet, brown and orange strokes, which on tissue look like a dense stain.
+
+    Where one crosses glass it is more even than any tissue, and shows its own colour. From there
+    it goes on as far as the slide is at least that dark.
+    """
+    densities, channels = density_table(white).clip(0, _MAX_DENSITY), np.arange(3)
+    limits = (np.array(white) * np.exp(-_DENSE_INK)).astype(np.uint8)
+    is_dense = ((rgb[..., 1] < limits[1]) | (rgb[..., 2] < limits[2])) & is_read
+    scale, field = downsample / detail.downsample, _FIELD_MICRONS / (mpp * detail.downsample)
+    side, found = max(3, round(field / scale)) | 1, np.zeros_like(is_dense)
+    if not (cores := eroded(is_dense, side)).any():
+        return found
+    areas, _ = ndimage.label(is_dense)
+    windows, size = ndimage.find_objects(areas), max(4, round(field))
+    for number in np.unique(areas[cores]):
+        window = windows[number - 1]
+        points = np.argwhere(cores[window] & (areas[window] == number))
+        corner = np.array([span.start for span in window])
+        points = points[:: 1 + len(points) // _MAX_POINTS] + corner
+        around = (points[:, None] + side // 2 * _CROSS).clip(0, np.array(rgb.shape[:2]) - 1)
+        seen = densities[channels, rgb[around[..., 0], around[..., 1]]].sum(axis=-1)
+        evenness = seen.min(axis=1) / seen.mean(axis=1)
+        if evenness.max() < _MIN_EVENNESS:
+            continue
+        y, x = points[evenness.argmax()]
+        left, top = (round((each + 0.5) * scale - size / 2) for each in (x, y))
+        close_up = detail.read(Box(left, top, size, size).overlap(detail.extent)).rgb
+        red, green, blue = pen = densities[channels, rgb[y, x]]
+        # Keratin and colloid are even too.
+        is_eosin = red < _MAX_RED_OF_EOSIN * green and blue < _MAX_BLUE_OF_EOSIN * green
+        if not is_eosin and _veil(close_up, white) >= _MIN_EVENNESS:
+            is_dark = (rgb[window] <= np.array(white) * np.exp(0.05 - _MIN_INK * pen)).all(axis=-1)
+            strokes, _ = ndimage.label(eroded(is_dark, _LIGHT_SPOT_REACH))
+            if own := strokes[y - corner[0], x - corner[1]]:
+                found[window] |= strokes == own
+    return dilated(found, _LIGHT_SPOT_REACH)
 
 
 def _fields(
@@ -110,5 +159,7 @@ def under_ink(patches: RGB, mpp: float) -> Mask:
         halves = top, bottom, *np.array_split(np.maximum(top, bottom), 2)
         red, green, blue = np.log(255 / np.array([h.max(axis=0) for h in halves]).clip(1)).T
         is_red = (green > _FAINTEST_RED_VEIL) & (blue > 0.75 * green) & (red < 0.25 * green)
-        is_inked[index] = (is_red | ((red > _FAINTEST_VEIL) & (red > 0.75 * green))).any()
+        is_violet = (green > _FAINTEST_VIOLET_VEIL) & (red > _MAX_RED_OF_EOSIN * green)
+        is_blue_or_grey = (red > _FAINTEST_VEIL) & (red > 0.75 * green)
+        is_inked[index] = (is_red | is_violet | is_blue_or_grey).any()
     return is_inked

@@ -15,7 +15,7 @@ from stainshift.slides.morphology import Mask, closed, crowded, dilated, eroded
 from stainshift.slides.pixels import DAMAGED, RGB, Pixels
 from stainshift.slides.pyramid import best_level, level_near
 from stainshift.slides.quality_folds import find_folds
-from stainshift.slides.quality_pen import absorbs_too_much_red, find_strokes
+from stainshift.slides.quality_pen import absorbs_too_much_red, find_strokes, follow_strokes
 
 FULL_COVERAGE = 100
 
@@ -56,13 +56,14 @@ def find_tissue(stored: Sequence[Level], pyramid: Sequence[Level], mpp: float | 
     has_pen_colour = ((kinds == INK) | absorbs_too_much_red(rgb, kinds == STAIN, white)) & is_read
     detail = best_level(stored, _DETAIL_MPP / mpp)
     ink = find_strokes(has_pen_colour, level.downsample, mpp, detail, white)
+    followed = follow_strokes(rgb, is_read, level.downsample, mpp, detail, white)
     # A stroke's blurred rim can have a stain's colour.
-    hidden = dilated(ink, 5)
+    hidden = dilated(ink | followed, 5)
     is_stained = (kinds == STAIN) | (has_pen_colour & (rgb[..., 1] < rgb[..., 0]))
     found = _fill_holes(_close(is_stained & ~hidden & is_read, mask_mpp))
     found = _trimmed(_continued(found, hidden, mask_mpp) & is_read, rgb[..., 1], white[1])
     folds = find_folds(rgb, found, mask_mpp, white)
-    ink = ink & ~dilated(folds, 5)  # A fold of dark tissue is as black as a pen.
+    ink = followed | (ink & ~dilated(folds, 5))  # A fold of dark tissue is as black as a pen.
     coverage = _coverage(rgb[..., 1], found, hidden, white[1])
     mask = found & ~hidden & ~dilated(folds, 3)
     if pixels.is_damaged:
