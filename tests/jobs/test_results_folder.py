@@ -248,3 +248,30 @@ def test_a_slide_that_crashes_its_decoder_fails_alone_in_a_plain_script(tmp_path
     table = pd.read_csv(tmp_path / "out" / "slides.csv")
     assert list(table.status) == ["done", "failed", "done"]
     assert "bad.tiff: Its worker was lost" in table.error[1]
+
+
+CRASHING_READER = """
+import ctypes
+from stainshift.slides.formats import tiff
+usual = tiff.scan
+tiff.scan = lambda path, *rest: ctypes.string_at(0) if path.stem == "bad" else usual(path, *rest)
+"""
+
+
+def test_a_slide_that_crashes_as_it_is_opened_fails_alone(tmp_path):
+    for name in ("a", "bad", "c"):
+        slide_at(tmp_path / "in" / f"{name}.tiff")
+    (tmp_path / "sitecustomize.py").write_text(CRASHING_READER)
+    script = (
+        "import stainshift\n"
+        "print([each.error for each in stainshift.shift('in').triage.slides])\n"
+        "stainshift.restain('in', 'out', 'reinhard', reference='centre-0', mpp=0.5)\n"
+    )
+    paths = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | paths, capture_output=True
+    )
+    assert b"bad.tiff: Its worker was lost" in run.stdout
+    assert run.returncode == 1 and b"bad.tiff: Its worker was lost" in run.stderr
+    table = pd.read_csv(tmp_path / "out" / "slides.csv").sort_values("path")
+    assert list(table.status) == ["done", "failed", "done"]

@@ -3,12 +3,12 @@
 import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from stainshift.core.errors import OptionError, SlideError
 from stainshift.core.identity import file_of
+from stainshift.data.headers import read_header
 from stainshift.data.label_rules import name_key
 from stainshift.slides.formats import open_slide
 from stainshift.slides.formats.files import is_vendor_format
@@ -37,11 +37,9 @@ class Item:
         return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
 
     def is_tile(self) -> bool:
-        """Going by its size. A scanner's own format is not opened, since that can crash."""
-        if is_vendor_format(file_of(self.path)):
-            return False
-        slide = self.open()
-        return max(slide.width, slide.height) <= LARGEST_TILE
+        """Going by its size. A scanner's own format holds none, nor does a broken file."""
+        header = None if is_vendor_format(file_of(self.path)) else read_header(self.path)
+        return header is not None and header.longest_side <= LARGEST_TILE
 
     def slide_key(self, is_tile: bool) -> Hashable:
         """Equal for patches of one slide. None for a tile that names neither slide nor patient."""
@@ -55,10 +53,8 @@ class Item:
         """The resolution that is used in place of the file's own, if any."""
         if self.mpp or not self.fallback_mpp:
             return self.mpp
-        with suppress(SlideError):  # It fails again, by name, when it is opened for its pixels.
-            if open_slide(self.path).mpp:
-                return None
-        return self.fallback_mpp
+        header = read_header(self.path)
+        return None if header and header.mpp else self.fallback_mpp
 
     def open(self) -> Slide:
         try:
