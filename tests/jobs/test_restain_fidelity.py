@@ -1,6 +1,7 @@
 """A restained file keeps its original's gaps, frame and way up, and is not mistaken for it."""
 
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import openslide
@@ -23,17 +24,18 @@ RGB = stainshift.open_slide(sample_slide("lab-b")).read(400, 200, COLUMNS * TILE
 UNCHANGED = {"reference": "centre-0", "strength": 0, "quality": None}
 
 
-def slide_with(path, damaged=(), unscanned=()):
+def slide_with(path, damaged=(), unscanned=(), rgb=RGB):
     """Tiles are given as (column, row). They are not on the grid of the tiles that we write."""
-    write_tiff(path, RGB, tile=(TILE, TILE))
+    write_tiff(path, rgb, tile=(TILE, TILE))
+    columns = rgb.shape[1] // TILE
     with tifffile.TiffFile(path, mode="r+b") as tiff:
         page = tiff.pages.first
         lengths = list(page.databytecounts)
         for column, row in damaged:
-            tiff.filehandle.seek(page.dataoffsets[row * COLUMNS + column])
+            tiff.filehandle.seek(page.dataoffsets[row * columns + column])
             tiff.filehandle.write(bytes(100))
         for column, row in unscanned:
-            lengths[row * COLUMNS + column] = 0
+            lengths[row * columns + column] = 0
         page.tags["TileByteCounts"].overwrite(lengths)
     return path
 
@@ -91,6 +93,21 @@ def test_unscanned_areas_stay_unscanned(tmp_path, name):
     if name == "a.ome.tiff":  # Bio-Formats would show a missing tile black.
         with tifffile.TiffFile(tmp_path / name) as tiff:
             assert all(all(level.keyframe.databytecounts) for level in tiff.series[0].levels)
+
+
+@pytest.mark.parametrize(
+    ("damaged", "status"), [([(1, 1)], "done"), ([(0, 0), (3, 0), (3, 1)], "incomplete")]
+)
+def test_every_command_judges_damage_by_the_tissue_not_the_glass(tmp_path, damaged, status):
+    biopsy = np.full((15 * TILE, 12 * TILE, 3), 243, np.uint8)
+    biopsy[: 2 * TILE, : 4 * TILE] = np.tile(RGB[500:740, 500:740], (2, 4, 1))
+    source = slide_with(tmp_path / "in.tiff", damaged, rgb=biopsy)
+    with suppress(stainshift.StainShiftError):
+        stainshift.restain(source, tmp_path / "restained", **UNCHANGED)
+    stainshift.heatmap_cohort(source, "demo", tmp_path / "heatmaps")
+    stainshift.export_patches(source, tmp_path / "tiles")
+    for folder in ("restained", "heatmaps", "tiles"):
+        assert read_summary(tmp_path / folder)[0]["status"] == status, folder
 
 
 def test_a_slide_that_is_largely_unreadable_is_incomplete(tmp_path, command):

@@ -23,11 +23,13 @@ from stainshift.jobs.spec import PatchesSpec
 from stainshift.jobs.summary import DONE, FAILED, INCOMPLETE, SUMMARY, Row, new_row
 from stainshift.parallel.threads import map_ahead
 from stainshift.parallel.workers import open_workers
+from stainshift.slides.damage import is_incomplete
+from stainshift.slides.geometry import Box
 from stainshift.slides.patches import PatchShape
 from stainshift.slides.quality import Status
 
 TABLE, _RECORD = "tiles.csv", "tiles.json"
-_TILES_AT_ONCE, _MAX_DAMAGE = 16, 0.1
+_TILES_AT_ONCE = 16
 
 
 class _Record(BaseModel):
@@ -46,8 +48,8 @@ class _Cutter:
     limit: int | None
     quality: bool
 
-    def cut(self, job: tuple[Item, str]) -> tuple[list[Row], int]:
-        """The rows of a slide's tiles, and how many others are damaged."""
+    def cut(self, job: tuple[Item, str]) -> tuple[list[Row], list[Box]]:
+        """The rows of a slide's tiles, and where others are damaged."""
         item, stem = job
         rules = self.rules if item.label or item.annotations else None
         found = find_patches(item, self.shape, rules, self.limit, self.quality)
@@ -57,8 +59,8 @@ class _Cutter:
         }
         (self.folder / stem).mkdir(exist_ok=True)
 
-        def write(part: PatchLocations) -> list[Row | None]:
-            patches, rows = part.read(self.shape), list[Row | None]()
+        def write(part: PatchLocations) -> list[Row | Box]:
+            patches, rows = part.read(self.shape), list[Row | Box]()
             for rgb, status, box, label in zip(*patches, part.boxes, part.labels, strict=True):
                 x, y = box[:2] if box else (0, 0)
                 if status == Status.PENDING:
@@ -68,15 +70,15 @@ class _Cutter:
                     )
                     where: Row = {"slide": item.slide or stem, "mpp": mpp, "x": x, "y": y}
                     rows.append({"path": path, "label": label} | known | where)
-                elif status == Status.DAMAGED:
-                    rows.append(None)
+                elif status == Status.DAMAGED and box:
+                    rows.append(box)
             return rows
 
         parts = (found[at : at + _TILES_AT_ONCE] for at in range(0, len(found), _TILES_AT_ONCE))
         rows = [row for some in map_ahead(write, parts) for row in some]
-        if not any(rows):
+        if not (tiles := [row for row in rows if not isinstance(row, Box)]):
             raise NoTissueError(f"{item.path} has no usable {'labelled ' * bool(rules)}tile.")
-        return [row for row in rows if row], rows.count(None)
+        return tiles, [row for row in rows if isinstance(row, Box)]
 
 
 def iter_export_patches(spec: PatchesSpec) -> Iterator[Progress[list[Row]]]:
@@ -114,8 +116,9 @@ def export_patches(data: Data, out: str | PathLike[str], **options: object) -> l
     return finish(iter_export_patches(PatchesSpec.of(data=data, out=out, **options)))
 
 
-def _row(item: Item, stem: str, tiles: list[Row], damaged: int) -> Row:
-    row = new_row(item, stem, DONE)
-    if damaged > _MAX_DAMAGE * (damaged + len(tiles)):
+def _row(item: Item, stem: str, tiles: list[Row], boxes: list[Box]) -> Row:
+    row, damaged = new_row(item, stem, DONE), len(boxes)
+    share, corners = damaged / (damaged + len(tiles)), [(box.x, box.y) for box in boxes]
+    if boxes and is_incomplete(share, corners, boxes[0].width):
         row = new_row(item, stem, INCOMPLETE, f"Incomplete: {damaged} of its tiles are damaged.")
     return row | {"patches": len(tiles), "damaged_patches": damaged}

@@ -32,8 +32,6 @@ from stainshift.stains.restainer import Restainer
 
 _REVISION = 2  # of how results are written
 _BLOCKS_PER_TASK = 16
-# Shares of the scanned area. Most of that is glass, so 2 % can be a tenth of the tissue.
-_MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.02, 0.3, 512
 
 
 class _RestainRun(CohortRun):
@@ -67,8 +65,7 @@ def _row(item: Item, stem: str, outcome: Damage | StainShiftError) -> Row:
     if isinstance(outcome, StainShiftError):
         return new_row(item, stem, FAILED, outcome)
     row = new_row(item, stem, DONE)
-    is_one_tile = outcome.pixels <= _LARGEST_TILE**2
-    if outcome.share > (_MAX_DAMAGE_IN_ONE_TILE if is_one_tile else _MAX_DAMAGE):
+    if outcome.is_incomplete:
         cause = (
             f"{outcome.share:.0%} of it could not be read, and is a gap in {stem}. "
             "Copy or scan it again."

@@ -88,9 +88,9 @@ class RestainTasks:
         if target.suffix.lower() in PICTURE_SUFFIXES:
             level, orientation = _ScannedPart(slide, restainer), exif_orientation(slide.path)
             damage = write_picture(level, target, slide.mpp, self.quality, record, orientation)
-            yield Progress("Writing", 1, 1, damage)
+            yield Progress("Writing", 1, 1, _with_tissue(damage, slide))
         else:
-            yield from write_pyramid(
+            steps = write_pyramid(
                 _pyramid_base(slide, restainer),
                 target,
                 slide.mpp,
@@ -99,10 +99,16 @@ class RestainTasks:
                 spread=spread,
                 record=record,
             )
+            for step in steps:
+                yield Progress(step.stage, step.done, step.total, _with_tissue(step.result, slide))
 
     @cached_property
     def _open(self) -> Callable[[Item], Slide]:
         return lru_cache(1)(Item.open)
+
+
+def _with_tissue(damage: Damage, slide: Slide) -> Damage:
+    return damage._replace(tissue_pixels=slide.tissue.pixels) if damage.boxes else damage
 
 
 class _ScannedPart(Level):

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from stainshift.slides.damage import is_incomplete
 from stainshift.slides.geometry import Box
 from stainshift.slides.levels import Level, TiledLevel
 from stainshift.slides.pixels import DAMAGED, UNSCANNED, Pixels
@@ -43,10 +44,11 @@ class RestainRecord:
 
 
 class Damage(NamedTuple):
-    """How much of a slide could not be read. Both are in level-0 pixels."""
+    """How much of a slide could not be read. All are in level-0 pixels."""
 
     boxes: Sequence[Box] = ()
     scanned_pixels: int = 0
+    tissue_pixels: float = 0
 
     @property
     def pixels(self) -> int:
@@ -55,6 +57,11 @@ class Damage(NamedTuple):
     @property
     def share(self) -> float:
         return self.pixels / max(1, self.scanned_pixels)
+
+    @property
+    def is_incomplete(self) -> bool:
+        corners = [xy for box in self.boxes for xy in ((box.x, box.y), (box.right, box.bottom))]
+        return is_incomplete(self.pixels / max(1, self.pixels, self.tissue_pixels), corners)
 
 
 def fingerprint(path: Path) -> str:

@@ -42,6 +42,11 @@ class Tissue:
     downsample: float
     white: White | None
 
+    @property
+    def pixels(self) -> float:
+        """Its area at level 0."""
+        return float(self.coverage.sum()) / FULL_COVERAGE * self.downsample**2
+
 
 def find_tissue(stored: Sequence[Level], pyramid: Sequence[Level], mpp: float | None) -> Tissue:
     """From a slide's `stored` levels and its whole `pyramid`."""
