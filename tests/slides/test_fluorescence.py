@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 from support import GLASS, PINK, PURPLE, filled, write_tiff
 
-from stainshift import StainShiftError, open_slide
+from stainshift import StainShiftError, fit_stain, open_slide
 
 
 def spots(seed, share):
@@ -43,6 +43,12 @@ def padded(rgb):
 def test_pixels_tell_fluorescence_from_dark_or_padded_brightfield(tmp_path, rgb, is_fluorescence):
     slide = open_slide(write_tiff(tmp_path / "a.tif", rgb.astype(np.uint8), compression="jpeg"))
     assert slide.is_fluorescence == is_fluorescence
+
+
+def test_no_stain_is_fitted_on_fluorescence(tmp_path):
+    rgb = np.tile(NUCLEI * (0, 0, 230) + STROMA * (180, 0, 0) + 8, (3, 3, 1)).astype(np.uint8)
+    with pytest.raises(StainShiftError, match=r"a\.tif is a fluorescence image"):
+        fit_stain(open_slide(write_tiff(tmp_path / "a.tif", rgb)), "centre-0")
 
 
 @pytest.mark.parametrize(

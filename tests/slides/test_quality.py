@@ -121,6 +121,14 @@ def test_a_thin_stroke_is_found(slide_of, width, degrees):
     assert (found.status[found.grid.patch_shares(stroke, 1) > 0.2] == Status.PEN).all()
 
 
+def test_the_side_of_a_patch_under_a_pens_soft_edge_is_enough(slide_of):
+    rgb = section(300, 750)
+    stroke = ndimage.gaussian_filter1d((abs(np.arange(750) - 450) < 170).astype("f4"), 3)[:, None]
+    inked = (rgb + stroke * (np.array(DARK_PENS[1]) - rgb)).astype(np.uint8)
+    status = assessed(slide_of(inked, 0.5)).status
+    assert (status[:, 1:] == Status.PEN).all() and (status[:, 0] == Status.PENDING).all()
+
+
 def test_pens_area_is_the_tissue_that_it_hides(slide_of):
     rgb = filled(600, 900, GLASS)
     rgb[:, :450] = section(600, 450)

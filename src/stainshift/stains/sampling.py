@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _READ_WHOLE_PIXELS = 2560**2
 _FIELDS, _FIELD_SIDE = 128, 96
-_MAX_IMAGES = 256
+_MAX_IMAGES, _LARGEST_TILE_PIXELS = 256, 512
 _LARGEST_TILE_MICRONS, _FOCUS_MICRONS, _FIELD_MICRONS = 300, 64, 36
 _MIN_SHARP_SHARE = 0.1
 # A light spot is looked for among 7 x 7 pixels that lie at least 9 apart.
@@ -43,6 +43,8 @@ def sample_slide(
 ) -> StainSample:
     """Small fields at full resolution, spread evenly over the tissue, or over that in `area`."""
     level, name = slide.levels[0], str(slide.path)
+    if slide.scan.is_fluorescence or max(slide.width, slide.height) > _LARGEST_TILE_PIXELS:
+        slide.require_brightfield("A stain fit")  # One dark tile must not fail its whole set.
     if area is None and slide.width * slide.height <= _READ_WHOLE_PIXELS:
         return _sample_whole(slide, white)
     glass = white or slide.tissue.white
