@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from support import config
 from torch import Tensor, nn
 
-from stainshift import StainShiftError
+from stainshift import StainShiftError, load_classifier
 from stainshift.models.catalogue import find_classifier
 from stainshift.models.networks import create_network, load_network
 
@@ -84,6 +84,19 @@ def test_any_ending_gives_the_models_own_probabilities(tmp_path, name, bias):
     found = as_script(tmp_path, scores, ending, classes)(IMAGES)
     assert found.shape == (5, classes)
     assert torch.allclose(probabilities(found), probabilities(scores(IMAGES)), atol=1e-5)
+
+
+def test_a_models_own_sigmoid_is_not_rounded_to_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "stainshift.models.classifier.native_reduced_precision", lambda _: "bfloat16"
+    )
+    scores = Scores(1, gain=0)
+    scores.last.bias.data[:] = 6.907
+    as_script(tmp_path, scores, torch.sigmoid, 1)
+    model = load_classifier(tmp_path, trust=True)
+    patches = torch.zeros(2, *model.patch_shape.size, 3, dtype=torch.uint8).numpy()
+    found = model.predictor("cpu", "auto", sample=lambda: patches)(patches)
+    assert found == pytest.approx(0.999, abs=1e-5)
 
 
 @pytest.mark.parametrize("logit", [0.0, 0.4, -0.4])

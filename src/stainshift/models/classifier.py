@@ -164,7 +164,9 @@ class Classifier:
             return Predictor(self.encoder, self.head, engine, tuple(restainers))
         exact = self.predictor(device, "float32", restainers)
         reduced = native_reduced_precision(exact.engine.device)
-        if not reduced or sample is None or not len(patches := sample()):
+        # In 16 bits, a model's own softmax or sigmoid rounds 0.999 to 1, and ranks are lost.
+        rounds = isinstance(self.network, ScriptedNetwork) and self.network.ending != "logits"
+        if rounds or not reduced or sample is None or not len(patches := sample()):
             return exact
         try:
             fast = self.predictor(device, reduced, restainers)
