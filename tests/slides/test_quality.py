@@ -125,7 +125,7 @@ def test_the_side_of_a_patch_under_a_pens_soft_edge_is_enough(slide_of):
     rgb = section(300, 750)
     stroke = ndimage.gaussian_filter1d((abs(np.arange(750) - 450) < 170).astype("f4"), 3)[:, None]
     inked = (rgb + stroke * (np.array(DARK_PENS[1]) - rgb)).astype(np.uint8)
-    status = assessed(slide_of(inked, 0.5)).status
+    status = judged(slide_of(inked, 0.5))
     assert (status[:, 1:] == Status.PEN).all() and (status[:, 0] == Status.PENDING).all()
 
 

@@ -116,7 +116,7 @@ def assess_cells(
         is_folded = grid.patch_shares(tissue.folds, tissue.downsample) > _MAX_FOLD
         status[is_folded] = Status.FOLD
         # A stroke's outline is known only to a part of a mask pixel.
-        max_ink = _MAX_INK + 0.4 * tissue.downsample / grid.patch
+        max_ink = _MAX_INK + 0.6 * tissue.downsample / grid.patch
         status[grid.patch_shares(tissue.ink, tissue.downsample) > min(max_ink, 0.5)] = Status.PEN
     return CellQuality(grid, status, _gathered(areas, status != Status.SKIPPED))
 

@@ -21,6 +21,7 @@ _DARKEST_BLUE_STAIN = 1.6  # its density in red
 _MIN_VEIL = 0.55
 # Densities of a patch's lightest spot: in red and, for a red pen, in green.
 _FAINTEST_VEIL, _FAINTEST_RED_VEIL = 0.45, 1.3
+_FAINTEST_DARK_INK = 1.5  # in red, all along a line
 _FAINTEST_VIOLET_VEIL = 1.55  # in green. Dark tumour reaches 1.4.
 # Densities as shares of that in green.
 _MAX_RED_OF_EOSIN, _MAX_BLUE_OF_EOSIN = 0.38, 0.75
@@ -110,8 +111,8 @@ def follow_strokes(
             is_dark = (rgb[window] <= np.array(white) * np.exp(0.05 - _MIN_INK * pen)).all(axis=-1)
             strokes, _ = ndimage.label(eroded(is_dark, _LIGHT_SPOT_REACH))
             if own := strokes[y - corner[0], x - corner[1]]:
-                found[window] |= strokes == own
-    return dilated(found, _LIGHT_SPOT_REACH)
+                found[window] |= dilated(strokes == own, _LIGHT_SPOT_REACH)
+    return found
 
 
 def _fields(
@@ -140,6 +141,15 @@ def _veil(field: RGB, white: White) -> float:
     return float((lightest / mean.clip(0.15)).max())
 
 
+def _has_dark_side(patches: RGB) -> Mask:
+    """The overview places a stroke's edge too roughly to tell whether it takes a patch's side."""
+    inset = min(patches.shape[1:3]) // 16
+    reds = patches[..., 0]
+    sides = reds[:, inset], reds[:, -1 - inset], reds[:, :, inset], reds[:, :, -1 - inset]
+    lightest = np.min([side[:, ::2].max(axis=1) for side in sides], axis=0)
+    return np.asarray(lightest < 255 * np.exp(-_FAINTEST_DARK_INK))
+
+
 def under_ink(patches: RGB, mpp: float) -> Mask:
     """Which (N, H, W, 3) patches have a half whose lightest colour is a pen's.
 
@@ -153,7 +163,8 @@ def under_ink(patches: RGB, mpp: float) -> Mask:
     red, green = (np.minimum(*(line[..., at].max(axis=1) for line in lines)) for at in (0, 1))
     is_doubtful = red < 255 * np.exp(-_FAINTEST_VEIL)
     is_doubtful |= green < 255 * np.exp(-_FAINTEST_RED_VEIL)
-    for index in np.flatnonzero(is_doubtful):
+    is_inked = _has_dark_side(patches)
+    for index in np.flatnonzero(is_doubtful & ~is_inked):
         rows = patches[index, ::2]
         top, bottom = (half.max(axis=0) for half in np.array_split(rows, 2))
         halves = top, bottom, *np.array_split(np.maximum(top, bottom), 2)
