@@ -14,6 +14,7 @@ from stainshift.heatmaps.palette import first_malignant
 from stainshift.inference.domain_distance import UNMEASURABLE, counted
 from stainshift.models.attention import pooled
 from stainshift.models.calls import NO_CALL, call_names, calls
+from stainshift.slides.damage import is_incomplete
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import Cells, PatchGrid
 from stainshift.slides.quality import ARTEFACTS, CellQuality, Status
@@ -24,9 +25,6 @@ if TYPE_CHECKING:
 SKIPPED, PENDING, SCORED, DAMAGED = Status.SKIPPED, Status.PENDING, Status.SCORED, Status.DAMAGED
 QUALITY_NAMES = {SCORED: "Usable", **ARTEFACTS}
 Columns = dict[str, str | float | None]
-
-# Damage to more of the tissue than this makes a slide incomplete, unless it is one tile's.
-_MAX_DAMAGE, _MAX_DAMAGE_IN_ONE_TILE, _LARGEST_TILE = 0.1, 0.6, 512
 
 
 def unlike_in(distances: dict[str, float]) -> str:
@@ -113,10 +111,8 @@ class Heatmap:
         damaged = np.argwhere(self.status == DAMAGED)
         if not len(damaged):
             return False
-        spread = np.ptp(self.grid.corners(damaged), axis=0).max()
-        is_one_tile = spread < _LARGEST_TILE + self.grid.patch
-        limit = _MAX_DAMAGE_IN_ONE_TILE if is_one_tile else _MAX_DAMAGE
-        return self.area(DAMAGED) > limit * self.area(PENDING, SCORED, DAMAGED)
+        share = self.area(DAMAGED) / (self.area(PENDING, SCORED, DAMAGED) or 1)
+        return is_incomplete(share, self.grid.corners(damaged), self.grid.patch)
 
     @property
     def scored_cells(self) -> Cells:
