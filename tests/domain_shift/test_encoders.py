@@ -63,7 +63,7 @@ def test_on_the_samples_an_encoder_from_one_lab_is_the_less_safe(tmp_path, comma
     page = (tmp_path / "r.html").read_text("utf-8")
     assert code == 0 and "without restaining" in printed and "Robustness index" in page
     rows = [
-        page.index(f"<td>{encoder}</td><td>{method}</td>")
+        page.index(f">{encoder}</td><td>{method}</td>")
         for encoder in ("demo-one-lab", "demo")
         for method in ("Nothing", "Macenko")
     ]

@@ -66,4 +66,4 @@ def test_encoders_are_compared_as_a_job(viewer, qtbot, finish):
     panel.run_button.click()
     qtbot.waitUntil(lambda: not panel.jobs.record.is_active, timeout=180_000)
     assert panel.report_button.isEnabled(), panel.jobs.record.error
-    assert "<td>demo-one-lab</td><td>HistAuGAN</td>" in panel.jobs.record.out.read_text("utf-8")
+    assert ">demo-one-lab</td><td>HistAuGAN</td>" in panel.jobs.record.out.read_text("utf-8")

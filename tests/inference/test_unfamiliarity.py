@@ -51,6 +51,14 @@ def test_too_few_different_patches_leave_no_record(features):
     assert fit_subspace(features) is None
 
 
+def test_training_records_what_the_model_bears(tmp_path):
+    table = sample_slide("lab-a").parent.with_suffix(".csv")
+    options = {"arch": "lcnet_050", "pretrained": False, "patch_size": 64, "steps": 2}
+    context = stainshift.train(table, tmp_path / "m", **options).config.context
+    assert context.version == 2 and context.appearance.tolerance
+    assert context.appearance.features.basis
+
+
 def test_a_change_counts_only_as_far_as_it_upsets_the_model():
     strict = Appearance(colours=[(60, 20, -10)], sharpness=[0], mpp=0.5)
     tolerant = strict.model_copy(update={"tolerance": Tolerance(stain=4, blur=2)})

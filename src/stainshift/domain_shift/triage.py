@@ -114,10 +114,7 @@ def _slides(items: Sequence[Item]) -> list[Triaged]:
     """Tiles are grouped by their slide or patient, or else by their folder."""
     groups = defaultdict(list)
     for item in items:
-        try:
-            is_tile = item.is_tile()
-        except SlideError:
-            is_tile = False
+        is_tile = item.is_tile()
         place = item.path.parent if is_tile else item.path
         name = item.origin if is_tile else None
         groups[name or place.name, name or place].append(item)

@@ -30,7 +30,7 @@ def verdict(comparison: "EncoderComparison") -> list[str]:
     elif best.robustness.score >= SAFE:
         sentences = [f"None is safe without restaining, but {named(best)} is."]
     else:
-        sentences = [f"None is safe for these labs. {named(best)} comes closest."]
+        sentences = [f"None is safe for these labs. The closest is {named(best)}."]
     own_lab = best.robustness.own_lab
     sentences.append(
         f"With {named(best)}, {100 * own_lab.value:.0f} % of a patch’s nearest neighbours come "

@@ -18,16 +18,19 @@ from stainshift.stains.augment.pipeline import Augmentation
 
 _STAINS, _PER_STAIN = 16, 32
 _BLURS, _PER_BLUR = (0.7, 1.1, 1.6, 2.4), 64  # in pixels of the network's input
-PATCHES = 256
+TRIED_PATCHES = 256
 # The accuracy lost at a shift of 1, and the loss below which a stain counts as known.
 _UNLIKE_LOSS, _HARMLESS_LOSS = 0.1, 0.03
 # A slide's colour and sharpness also vary with its tissue, by up to one conventional unit.
 _TOLERANCES = 1, 8
 
 
-def sensitivity_of(predictor: Predictor, patches: RGB) -> Sensitivity:
-    """It needs no labels: a changed call costs what the model first gave its own call over it."""
-    patches = predictor.encoder.sized(np.random.default_rng(0).permutation(patches)[:PATCHES])
+def sensitivity_of(predictor: Predictor, patches: RGB) -> Sensitivity | None:
+    """It needs no labels: a changed call costs what the model first gave its own call over it.
+    None if there are too few patches to tell."""
+    if len(patches) < _PER_BLUR:
+        return None
+    patches = predictor.encoder.sized(np.random.default_rng(0).permutation(patches)[:TRIED_PATCHES])
     pipeline, restain = Pipeline([predictor], keeps_features=True), Augmentation([another_lab])
     before = call_probabilities(pipeline.score_all(InMemory(patches)).probabilities[0])
 
@@ -43,7 +46,7 @@ def sensitivity_of(predictor: Predictor, patches: RGB) -> Sensitivity:
         return [slice(start, start + size) for start, _ in starts]
 
     stains, blurs = [], []
-    for rows in groups(_PER_STAIN, min(_STAINS, len(patches))):
+    for rows in groups(_PER_STAIN, _STAINS):
         # As one image, so that they get one stain, as a slide does.
         strip = torch.from_numpy(np.vstack(list(patches[rows]))).permute(2, 0, 1)
         changed = restain(strip).permute(1, 2, 0).numpy().reshape(patches[rows].shape)

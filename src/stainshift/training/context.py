@@ -17,8 +17,9 @@ from stainshift.data.loading import Data, load_data
 from stainshift.data.patch_sets import PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
 from stainshift.inference.domain_distance import PATCHES, Traits, appearance_of
+from stainshift.inference.sensitivity import TRIED_PATCHES, sensitivity_of
 from stainshift.models.catalogue import find_classifier
-from stainshift.models.classifier import load_classifier
+from stainshift.models.classifier import Classifier, load_classifier
 from stainshift.models.folders import CONFIG
 from stainshift.models.references import MAX_REFERENCES, profiles_by_slide
 from stainshift.models.scripted import ScriptedNetwork
@@ -34,19 +35,21 @@ def data_context(
     items: Sequence[Item], patches: PatchSet, network: nn.Module | None, feeder: Feeder
 ) -> dict[str, object]:
     """Patches without labels are taken to be what the network calls them."""
-    found: dict[str, object] = {}
-    features = None
+    found: dict[str, object] = {"version": 2}
+    features = sensitivity = None
     if network is not None:
         scored, logits = feeder.score(network, some := patches.sample(_FEATURE_PATCHES))
         features, classified = scored.numpy(), (some, logits.argmax(1))
         if (patches.labels != "").all():
             classified = patches, targets_of(patches, feeder)
         found["class_moments"] = class_moments(*classified, logits.shape[1], feeder, network)
+        predictor = Classifier("", feeder.config, network, "").predictor(str(feeder.device))
+        sensitivity = sensitivity_of(predictor, some.sample(TRIED_PATCHES).all())
     slides = [
         Traits.of(patches.subset(patches.slides == slide).sample(PATCHES // 2).all(), None)
         for slide in evenly(np.unique(patches.slides), MAX_REFERENCES)
     ]
-    found["appearance"] = appearance_of(slides, feeder.config.spacing_um_px, features)
+    found["appearance"] = appearance_of(slides, feeder.config.spacing_um_px, features, sensitivity)
     return found | stain_context(items)
 
 
