@@ -1,4 +1,4 @@
-"""Train the bundled encoder, without labels, to ignore the stain. It wants a GPU.
+"""Train the bundled encoder, without labels, to ignore the stain.
 
 python scripts/build_he_small.py DATA_FOLDER OUT [--tissue lymph-node|colon] [--anchor W]
 
@@ -29,8 +29,8 @@ from stainshift.slides.patches import PatchShape
 from stainshift.training.loop import cosine
 
 START, SIDE, WIDTH = "mobilenetv3_large_100.ra_in1k", 128, 1280
-BATCH, RATE, TEMPERATURE, SMALLEST_CROP = 256, 1e-3, 0.2, 0.55
-PCAM_TILES = 8000
+RATE, TEMPERATURE, SMALLEST_CROP = 5e-4, 0.2, 0.55
+PCAM_TILES = 4000
 # These are also among PCam's test slides.
 TEST_SLIDES = {f"test_{number:03}" for number in (44, 46, 47, 50, 96, 99)}
 
@@ -66,7 +66,7 @@ def cropped(images):
     return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
-def train(tiles, steps, anchor):
+def train(tiles, steps, batch, anchor):
     torch.manual_seed(0)
     device = choose_device()
     encoder = create_network(START, 0, pretrained=True).to(
@@ -80,9 +80,9 @@ def train(tiles, steps, anchor):
     restain = stainshift.augmentation("stain-strong", geometric=False)
     tiles = torch.from_numpy(tiles).to(device).permute(0, 3, 1, 2)
     mean, std = torch.tensor(IMAGENET, device=device).view(2, 3, 1, 1)
-    partners = torch.arange(2 * BATCH, device=device).roll(BATCH)
+    partners = torch.arange(2 * batch, device=device).roll(batch)
     for step in range(steps):
-        images = tiles[torch.randperm(len(tiles))[:BATCH]] / 255
+        images = tiles[torch.randperm(len(tiles))[:batch]] / 255
         views = restain(cropped(images.repeat(2, 1, 1, 1)).clamp(0, 1))
         with torch.autocast(device.type, torch.bfloat16):
             features, known = (
@@ -97,7 +97,7 @@ def train(tiles, steps, anchor):
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        if step % 100 == 0:
+        if step % 50 == 0:
             print(step, round(loss.item(), 3), round(drift.item(), 3), flush=True)
     return encoder.cpu()
 
@@ -126,11 +126,12 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--tissue", choices=["lymph-node", "colon"], help="Default: both.")
     parser.add_argument("--anchor", type=float, default=1.0)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--batch", type=int, default=64)
     given = parser.parse_args()
     sources = {"lymph-node": [lymph_node], "colon": [colon], None: [lymph_node, colon]}[
         given.tissue
     ]
     tiles = np.concatenate([part for source in sources for part in source(given.data)])
     print(len(tiles), "tiles", flush=True)
-    save(train(tiles, given.steps, given.anchor), given.out)
+    save(train(tiles, given.steps, given.batch, given.anchor), given.out)
