@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import inputs
@@ -140,10 +141,11 @@ def painting():
                 painter.painting.paint(live.painted, live.grid, labels)
                 next(steps := painter.update(live))
                 times.append(time.process_time() - start)
+            later = timed(partial(finish, steps))[1]
             print(
-                f"{len(live.cells):,} patches, {classes} classes, 24 strokes of 150 patches: median "
-                f"{statistics.median(times[classes:]):.2f} s, slowest {max(times[classes:]):.2f} s. "
-                f"The accuracy follows {timed(lambda s=steps: finish(s))[1]:.2f} s later."
+                f"{len(live.cells):,} patches, {classes} classes, 24 strokes of 150 patches: "
+                f"median {statistics.median(times[classes:]):.2f} s, "
+                f"slowest {max(times[classes:]):.2f} s, accuracy {later:.2f} s later"
             )
 
 
@@ -165,9 +167,8 @@ def similar():
     real = np.concatenate([pcam(part)[1] for part in ("train", "test")])
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         side = int(len(real) ** 0.5)
-        print(
-            f"Recall of 10 among {side**2:,} tiles: {recall(stored(Path(folder), real.__getitem__, side)):.3f}"
-        )
+        found = recall(stored(Path(folder), real.__getitem__, side))
+        print(f"Recall of 10 among {side**2:,} tiles: {found:.3f}")
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         first = hundred_thousand(Path(folder))
         print(f"Indexing 100,000 patches, once: {timed(lambda: SlideIndex.of(first))[1]:.1f} s")
@@ -187,7 +188,8 @@ def similar():
             for x in index.slides
         )
         print(
-            f"{sum(len(x.rows) for x in index.slides):,} patches: median {statistics.median(times):.3f} s, "
+            f"{sum(len(x.rows) for x in index.slides):,} patches: "
+            f"median {statistics.median(times):.3f} s, "
             f"slowest {max(times):.3f} s, {size / 1e6:.0f} MB"
         )
 

@@ -73,7 +73,7 @@ def test_tiles_keep_their_field_and_are_cross_validated_by_patient(tmp_path, com
     assert status == 0 and "3 held-out patients: balanced accuracy 1.000" in printed
     model = stainshift.load_classifier(tmp_path / "m")
     assert (model.config.patch_size_pixels, model.config.spacing_um_px) == (40, 0.8)
-    assert model.config.context.appearance
+    assert model.config.context.appearance and model.config.context.class_moments
     assert "licence" in (tmp_path / "m/README.md").read_text("utf-8")
     assert stainshift.evaluate(model, data).scores.accuracy == 1
 

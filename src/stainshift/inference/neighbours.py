@@ -27,7 +27,7 @@ from stainshift.parallel.threads import check_stop
 from stainshift.slides.geometry import Box
 from stainshift.slides.quality import Status
 
-CANDIDATES = 1000
+CANDIDATES = 4000
 _COMPONENTS, _SAMPLED_PATCHES = 64, 2048
 _FILE = "index-1.npz"
 

@@ -85,6 +85,7 @@ class Examples:
     patients: list[Hashable] = field(default_factory=list)
     bags: list[Bag] = field(default_factory=list)
     traits: list[Traits] = field(default_factory=list)
+    tiles: PatchSet | None = None
 
 
 def first_of_each(labels: NDArray[np.generic], limit: int) -> Indices:
@@ -123,7 +124,7 @@ class LabelledData:
         found = Examples()
         if self.tiles:
             tiles = yield from self._cut(found)
-            tiles = tiles.subset(first_of_each(tiles.labels, PATCHES_PER_CLASS))
+            tiles = found.tiles = tiles.subset(first_of_each(tiles.labels, PATCHES_PER_CLASS))
             for start in range(0, len(tiles), _TILES_PER_STEP):
                 yield Progress("Encoding tiles", start, len(tiles), {})
                 part = tiles.subset(slice(start, start + _TILES_PER_STEP))

@@ -1,32 +1,36 @@
 """A fitted head as a model folder, with its context and its card."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stainshift.core.errors import NoTissueError, SlideError, StainError
 from stainshift.core.provenance import provenance
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
+from stainshift.data.patch_sets import PatchSet
 from stainshift.inference.domain_distance import Traits, appearance_of
+from stainshift.inference.sensitivity import sensitivity_of
 from stainshift.models.attention import Attention
 from stainshift.models.classifier import Classifier
 from stainshift.models.config import ModelConfig, ModelContext
 from stainshift.models.encoder import Encoder
 from stainshift.models.engine import Features
 from stainshift.models.head import Head
-from stainshift.models.references import MAX_REFERENCES, profiles_by_slide
+from stainshift.models.references import MAX_REFERENCES
 from stainshift.models.saving import save_model
-from stainshift.stains.sampling import sample_items
+from stainshift.training.batches import Feeder
 from stainshift.training.cards import as_text
+from stainshift.training.context import stain_context
 from stainshift.training.held_out import HeldOut, held_out_lines
 from stainshift.training.linear_head import Indices
+from stainshift.training.moments import class_moments
+from stainshift.training.supervised import targets_of
 
-_CLUSTERED_PATCHES = 1024
+_CLUSTERED_PATCHES, _PROBED_PATCHES = 1024, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,11 @@ def save_head(
     traits: Sequence[Traits],
     context: ModelContext,
     overwrite: bool = False,
+    tiles: PatchSet | None = None,
+    device: str = "auto",
 ) -> None:
+    """Labelled `tiles` refine the context, for adaptation and for the shift score. That takes
+    further passes, so it is left out for a foundation encoder."""
     sample = np.array(evenly(fitted.sample, _CLUSTERED_PATCHES))
     mpp = round(encoder.shape.microns / encoder.shape.detail, 9)
     counts = Counter(fitted.names[index] for index in fitted.classes)
@@ -61,17 +69,17 @@ def save_head(
         cross_validation=fitted.held_out and fitted.held_out.model_dump(),
         **{"slides" if fitted.attention else "tiles": dict(sorted(counts.items()))},
     )
-    found = {
-        "appearance": appearance_of(evenly(traits, MAX_REFERENCES), mpp, sample),
-        "training": facts,
-    }
-    with suppress(NoTissueError, SlideError, StainError):
-        found["stain_profile"] = sample_items("The training data", items).profile()
-        found["stain_references"] = profiles_by_slide(items)
-    context = context.model_copy(update=found)
     model = Classifier.on_encoder(
         out.name, encoder, fitted.head, fitted.names, context, fitted.attention
     )
+    found, sensitivity = stain_context(items) | {"training": facts}, None
+    if tiles and encoder.origin and encoder.origin.architecture:
+        feeder = Feeder(model.config, device)
+        network, classes = feeder.placed(copy.deepcopy(model.network)), targets_of(tiles, feeder)
+        found["class_moments"] = class_moments(tiles, classes, len(fitted.names), feeder, network)
+        sensitivity = sensitivity_of(model.predictor(device), tiles.sample(_PROBED_PATCHES).all())
+    found["appearance"] = appearance_of(evenly(traits, MAX_REFERENCES), mpp, sample, sensitivity)
+    model.config.stainshift = model.config.context.model_copy(update=found)
     card = _card(out.name, model.config)
     save_model(
         out, model.config, model.network, card, overwrite=overwrite, attention=model.attention

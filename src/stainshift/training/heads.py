@@ -1,4 +1,4 @@
-"""`train --encoder`: a head on a frozen encoder, from the labels of patches or of slides."""
+"""Training a head on a frozen encoder, from the labels of patches or of slides."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
@@ -60,7 +60,16 @@ def iter_train_head(items: Sequence[Item], spec: TrainSpec) -> Iterator[Progress
         label_level="slide" if is_by_slide else "patch",
         tissue=spec.tissue or " and ".join(tissues) or None,
     )
-    save_head(spec.out, data.encoder, fitted, items, examples.traits, context, spec.overwrite)
+    save_head(
+        spec.out,
+        data.encoder,
+        fitted,
+        items,
+        examples.traits,
+        context,
+        spec.overwrite,
+        examples.tiles,
+    )
 
 
 def class_indices(

@@ -31,14 +31,19 @@ def standardisation(features: Features) -> tuple[Features, Features]:
     return centre, np.sqrt(evened * max((variances / evened).sum(), 1e-6)).astype(np.float32)
 
 
-def fit_heads(features: Features, classes: Indices, penalties: Sequence[float]) -> Iterator[Head]:
+def fit_heads(
+    features: Features,
+    classes: Indices,
+    penalties: Sequence[float],
+    iterations: int = _MAX_ITERATIONS,
+) -> Iterator[Head]:
     """Logistic regression in which all classes weigh the same. Every class from 0 up must occur.
     Each fit starts from the last, so give the strongest penalty first."""
     centre, scale = standardisation(features)
     inputs = features - centre
     inputs /= scale
     model = LogisticRegression(
-        class_weight="balanced", max_iter=_MAX_ITERATIONS, tol=_TOLERANCE, warm_start=True
+        class_weight="balanced", max_iter=iterations, tol=_TOLERANCE, warm_start=True
     )
     for penalty in penalties:
         check_stop()
@@ -51,8 +56,13 @@ def fit_heads(features: Features, classes: Indices, penalties: Sequence[float]) 
         yield Head(weight.astype(np.float32), bias.astype(np.float32))
 
 
-def fit_head(features: Features, classes: Indices, penalty: float = USUAL_PENALTY) -> Head:
-    return next(fit_heads(features, classes, [penalty]))
+def fit_head(
+    features: Features,
+    classes: Indices,
+    penalty: float = USUAL_PENALTY,
+    iterations: int = _MAX_ITERATIONS,
+) -> Head:
+    return next(fit_heads(features, classes, [penalty], iterations))
 
 
 def folds_by_group(classes: Indices, groups: Indices) -> list[NDArray[np.bool_]]:
@@ -75,13 +85,20 @@ def folds_by_group(classes: Indices, groups: Indices) -> list[NDArray[np.bool_]]
 
 
 def held_out_probabilities(
-    features: Features, classes: Indices, groups: Indices, penalties: Sequence[float]
+    features: Features,
+    classes: Indices,
+    groups: Indices,
+    penalties: Sequence[float],
+    iterations: int = _MAX_ITERATIONS,
 ) -> Probabilities:
     """(penalties, rows, classes), from heads that have not seen the row's group. They are NaN for
     a group that cannot be held out."""
     found = np.full((len(penalties), len(classes), classes.max() + 1), np.nan, np.float32)
     for is_held in folds_by_group(classes, groups):
-        heads, held = fit_heads(features[~is_held], classes[~is_held], penalties), features[is_held]
+        heads, held = (
+            fit_heads(features[~is_held], classes[~is_held], penalties, iterations),
+            features[is_held],
+        )
         found[:, is_held] = [head(held) for head in heads]
     return found
 

@@ -34,7 +34,8 @@ from stainshift.training.linear_head import (
     held_out_probabilities,
 )
 
-MAX_PATCHES = 2000  # that a head is fitted on, which keeps a fit well under a second
+# These keep a fit to a fraction of a second, even if the strokes contradict each other.
+MAX_PATCHES, _ITERATIONS = 2000, 50
 SUGGESTIONS = 8
 _CANDIDATES = 400
 
@@ -116,7 +117,10 @@ class Painter:
             yield Progress("Painting", 0, 0, Outcome(blank, None, remarks, is_final=True))
             return
         names = [record.classes[label - 1] for label in present]
-        head, settings = fit_head(features, classes), {"penalty": USUAL_PENALTY, "painted": True}
+        head, settings = (
+            fit_head(features, classes, USUAL_PENALTY, _ITERATIONS),
+            {"penalty": USUAL_PENALTY, "painted": True},
+        )
         probabilities = head(live.values)
         calls = live.on_grid(present[probabilities.argmax(axis=1)] - 1, is_scored)
         outcome = Outcome(calls, FittedHead(head, names, classes, features, settings), remarks)
@@ -212,7 +216,9 @@ def _held_out(
     units: dict[Group, Indices] = {"strokes": painted.strokes, "slides": painted.slides}
     found = []
     for unit, groups in units.items():
-        (probabilities,) = held_out_probabilities(features, classes, groups, [USUAL_PENALTY])
+        (probabilities,) = held_out_probabilities(
+            features, classes, groups, [USUAL_PENALTY], _ITERATIONS
+        )
         found.append(HeldOut.of(unit, groups, names, classes, probabilities))
     return [each for each in found if each and len(each.recall) > 1]
 
