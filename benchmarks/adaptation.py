@@ -16,7 +16,7 @@ import shutil
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,8 @@ FOLDER = WORK / "adaptation"
 METHODS = {
     "with source": {},
     "weights alone": {},
-    "siamese": {"method": "siamese", "steps": 100, "learning_rate": 1e-5},
+    # On PCam, 30 steps come within a point of the best setting that was found.
+    "siamese": {"method": "siamese", "steps": 30, "learning_rate": 1e-5},
 }
 TUNING = {
     f"siamese, {steps} steps at {rate:g}": {
@@ -42,7 +43,7 @@ TUNING = {
     for rate in (1e-6, 1e-5, 1e-4, 3e-4)
 }
 DEVELOPMENT_SEED = 10
-_HINT_TILES = 512
+_HINT_TILES = 256
 
 
 class Run(NamedTuple):
@@ -122,16 +123,22 @@ def hints(original, adapted, table, device):
     }
 
 
+@cache
+def baseline(shift, seed, by_slide, data, device):
+    split = split_of(shift, data, seed)
+    split = split.within(split.test) if by_slide else split
+    original = trained(NO_SHIFTS.get(shift, shift), split.source, seed, device)
+    home, before = (recalls(original, table, device) for table in (split.home, split.test))
+    return split, original, {"home": home, "before": before}
+
+
 def measure(run, data, device):
     import stainshift
 
-    split = split_of(run.shift, data, run.seed)
-    split = split.within(split.test) if run.by_slide else split
-    original = trained(NO_SHIFTS.get(run.shift, run.shift), split.source, run.seed, device)
-    found = {"home": recalls(original, split.home, device)}
-    found["before"] = recalls(original, split.test, device)
+    split, original, found = baseline(run.shift, run.seed, run.by_slide, data, device)
     if run.share is None:
-        model = trained(f"{run.shift} target", split.target, run.seed, device)
+        reverse = "-to-".join(HOSPITALS.get(run.shift, ())[::-1])  # Its source is this target.
+        model = trained(reverse or f"{run.shift} target", split.target, run.seed, device)
         return found | {"after": recalls(model, split.test, device)}
     target, out = split.unlabelled(run.share), FOLDER / "models" / run.name
     settings = (METHODS | TUNING)[run.method] | {"seed": run.seed, "device": device}
@@ -140,7 +147,7 @@ def measure(run, data, device):
     model = stainshift.adapt(
         original, items(target), out, source=source, overwrite=True, **settings
     )
-    found |= {"seconds": time.process_time() - start, "tiles": len(target)}
+    found = found | {"seconds": time.process_time() - start, "tiles": len(target)}
     for folder in (out, f"{out}.run"):
         shutil.rmtree(folder)
     some = target.sample(frac=1, random_state=0).head(_HINT_TILES)

@@ -7,7 +7,7 @@ from PIL import Image
 
 import stainshift
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
-from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares
+from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares, trust
 from stainshift.models.class_moments import ClassMoments
 from stainshift.models.classifier import Classifier
 from stainshift.models.networks import standardised
@@ -92,19 +92,29 @@ def test_divergence_leaves_the_aligned_network(tmp_path, model, tiles):
     assert "diverged" in remark(adapted) and recalls(adapted, tiles[1]).min() > 0.85
 
 
-@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.9])
-def test_shares_are_found_although_many_calls_are_wrong(share):
+def uncertain_answers(share):
+    """Of a calibrated model that is right on 84 % of each class."""
     with seeded(0):
         signs = torch.where(torch.rand(20_000) < share, 1.0, -1.0)
         positive = (2 * (signs + torch.randn(20_000))).sigmoid()
-    shares = class_shares(torch.stack([positive, 1 - positive], 1))
-    assert shares[0] == pytest.approx(share, abs=0.015)
+    return torch.stack([positive, 1 - positive], 1)
 
 
-def test_a_target_of_one_class_hardly_pushes_the_other_away():
-    logits = torch.tensor([[0.0, 2.0]] * 100, requires_grad=True)
-    PseudoLabels.of(logits.detach().softmax(1)).losses(logits, slice(None)).sum().backward()
-    assert logits.grad[0, 0] < 0.15 * logits[0].softmax(0)[0]
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.9])
+def test_shares_are_found_although_many_calls_are_wrong(share):
+    assert class_shares(uncertain_answers(share))[0] == pytest.approx(share, abs=0.015)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_pseudo_labels_teach_even_shares(share):
+    pseudo_labels = PseudoLabels.of(probabilities := uncertain_answers(share))
+    taught = pseudo_labels.chances @ pseudo_labels.labels / pseudo_labels.chances.sum()
+    assert taught[0] == pytest.approx(0.5, abs=0.02) and trust(probabilities) == 1
+
+
+def test_false_calls_of_an_absent_class_earn_no_trust():
+    probabilities = uncertain_answers(0)
+    assert (probabilities[:, 0] > 0.5).float().mean() > 0.1 and trust(probabilities) == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

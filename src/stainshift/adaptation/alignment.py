@@ -50,9 +50,10 @@ class Alignment:
 
     def distance(self) -> float | None:
         """From the nearest mixture of the old lab's classes. None with nothing to compare with."""
-        if self._rows is None and not self._found.layers:
-            return None
-        return _distance(self._found, self._nearest_mixture())
+        found, expected = self._found, self._nearest_mixture()
+        if expected.layers:
+            return _distance(found, expected)
+        return None if expected.rgb is found.rgb else _distance(replace(found, layers=[]), expected)
 
     def estimate_shares(self) -> None:
         """Until this is done, the classes are taken to be equally common. Mean probabilities stay
@@ -70,7 +71,7 @@ class Alignment:
     def teacher_scores(self, patches: PatchSet) -> tuple[Tensor, Tensor]:
         """Features and logits of the patches in the old lab's colours."""
         colours = self._colours(self._expected)
-        teacher = self._problem.network() if self._found.layers else self._original
+        teacher = self._problem.network() if self._expected.layers else self._original
         self._renormalise(teacher, colours)
         return self._feeder.score(teacher, patches, [colours])
 
@@ -93,7 +94,7 @@ class Alignment:
             norm.running_mean = mean - (old_mean - centre) * ratio.sqrt()
             norm.running_var = ((spread + norm.eps) * ratio - norm.eps).clamp_min(0)
 
-        if originals:
+        if self._expected.layers:
             recolour = colours.recolour if colours else nn.Identity()
             measure(self._target, self._feeder, network, recolour, match)
 
@@ -133,6 +134,8 @@ class Alignment:
                     return torch.from_numpy(stain(as_pictures(images))).permute(0, 3, 1, 2) / 255
 
                 colours = measure(target, self._feeder, None, restained)
+        if self._feeder.config.context.encoder:  # Its batch norms never saw the old lab.
+            return replace(colours, layers=[])
         statistics = map(_statistics, early_norms(self._original, self._feeder))
         return replace(colours, layers=[torch.stack([m, v + m**2]).cpu() for m, v in statistics])
 

@@ -77,4 +77,6 @@ class Auto(Method):
     def result(self) -> Adapted:
         if self._has_diverged:
             return replace(self._adapted, remark="Training diverged, so it was only aligned.")
+        if self._training:
+            return replace(self._training.result(), remark=self._adapted.remark)
         return self._adapted

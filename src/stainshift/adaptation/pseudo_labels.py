@@ -11,7 +11,6 @@ _EM_STEPS = 50
 _MIN_SHARE = 0.01
 _ABSENT, _PRESENT = 0.03, 0.15  # as parts of an even share
 _TEMPERATURE = 0.5
-_RESAMPLING = 0.5  # 0 draws patches as they come, and 1 draws all classes equally often
 
 
 def propagated(features: Tensor, logits: Tensor) -> Tensor:
@@ -44,20 +43,17 @@ def trust(probabilities: Tensor) -> float:
 
 @dataclass(frozen=True)
 class PseudoLabels:
-    """Soft `labels`, and the `chances` of drawing each patch. The loss adds the classes' log shares
-    to the logits (Menon et al. 2021), so the model does not learn them."""
+    """Sharpened soft `labels`, and the `chances` of drawing each patch. No class has a quota: the
+    chances are importance weights, which undo the estimated shares. So the model stays one that
+    takes all classes to be equally common."""
 
     labels: Tensor
     chances: Tensor
-    log_shares: Tensor
 
     @classmethod
     def of(cls, probabilities: Tensor) -> "PseudoLabels":
         shares = class_shares(probabilities).clamp_min(_MIN_SHARE)
-        sharpened = normalize(normalize(probabilities * shares, 1) ** (1 / _TEMPERATURE), 1)
-        weights = shares**-_RESAMPLING
-        return cls(normalize(sharpened * weights, 1), sharpened @ weights, (shares * weights).log())
+        return cls(normalize(probabilities ** (1 / _TEMPERATURE), 1), 1 / (probabilities @ shares))
 
     def losses(self, logits: Tensor, chosen: Tensor | slice) -> Tensor:
-        labels, log_shares = self.labels[chosen].to(logits.device), self.log_shares
-        return cross_entropy(logits + log_shares.to(logits.device), labels, reduction="none")
+        return cross_entropy(logits, self.labels[chosen].to(logits.device), reduction="none")

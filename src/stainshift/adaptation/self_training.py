@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from stainshift.adaptation.alignment import Alignment
-from stainshift.adaptation.method import Method, Problem
+from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.pseudo_labels import PseudoLabels, propagated, trust
 from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
@@ -15,7 +15,7 @@ from stainshift.training.batches import balanced, draw, last_layer, optimiser_st
 from stainshift.training.loop import Losses, cosine
 from stainshift.training.supervised import targets_of
 
-_STEPS, _BATCH, _ROUNDS = 120, 64, 4
+_STEPS, _BATCH, _ROUNDS = 120, 32, 4
 _RATE = 4e-4
 _RESTAINED_SHARE = 0.7
 _MEMORY, _SMOOTHING = 0.3, 0.05
@@ -76,6 +76,13 @@ class SelfTraining(Method):
             classes = self._targets[chosen].to(self.device)
             loss = loss + cross_entropy(logits, classes, label_smoothing=_SMOOTHING)
         return {"loss": optimiser_step(self.optimisers["network"], loss)}
+
+    @torch.no_grad()
+    def result(self) -> Adapted:
+        """Halfway back to where it began, which steadies it (Wortsman et al. 2022)."""
+        for name, values in self.network.named_parameters():
+            values.lerp_(self.aligned[name], 0.5)
+        return super().result()
 
     def _images(self, patches: PatchSet, chosen: Tensor) -> Tensor:
         """Some keep their stain: within one lab, colour tells classes apart."""
