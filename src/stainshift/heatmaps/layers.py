@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 UNCERTAINTY, UNFAMILIARITY = "uncertainty", "unfamiliarity"
 ATTENTION = "attention"
-_CALM_TO_ALARMING = ("#8fd6a0", "#f4ec58", "#f78c1e", "#222222")
+_CALM_TO_ALARMING = ("#8fd6a0", "#f4ec58", "#f78c1e", "#9c4200")
 
 Layers = dict[str, NDArray[np.float32]]
 
@@ -48,7 +48,7 @@ LAYERS = {
     ),
     UNFAMILIARITY: Scale(
         "Unlike the training data",
-        "How the tissue looks to the model, against its training data. Up to a tenth of that data "
+        "How the tissue looks to the model, against its training data. About a tenth of that data "
         "counts as unlike, too.",
         {"Familiar": 0, "Less usual": 0.5, "Unlike": 1, "Very unlike": 1.5},
     ),
