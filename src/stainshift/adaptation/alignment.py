@@ -71,8 +71,10 @@ class Alignment:
     def teacher_scores(self, patches: PatchSet) -> tuple[Tensor, Tensor]:
         """Features and logits of the patches in the old lab's colours."""
         colours = self._colours(self._expected)
-        teacher = self._problem.network() if self._expected.layers else self._original
-        self._renormalise(teacher, colours)
+        teacher = self._original
+        # A frozen encoder has not learned one lab's look, and new statistics only unsettle it.
+        if self._expected.layers and not self._feeder.config.context.encoder:
+            self._renormalise(teacher := self._problem.network(), colours)
         return self._feeder.score(teacher, patches, [colours])
 
     def student(self) -> nn.Module:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stainshift.adaptation.alignment import Alignment
-from stainshift.adaptation.head import fit_head
+from stainshift.adaptation.head import distil_head
 from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.self_training import SelfTraining
 from stainshift.training.loop import Losses
@@ -53,11 +53,13 @@ class Auto(Method):
                 )
             return Adapted(self._training.network, remark=remark)
         alignment.estimate_shares()
-        network = problem.network() if is_frozen else alignment.student()
-        fit_head(network, problem, alignment)
-        if is_frozen:
-            return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
-        return Adapted(network, remark="Aligned, and then only the last layer was trained.")
+        if not is_frozen:
+            reason = "network is too large for a CPU" if is_slow else "patches are too few"
+            return Adapted(alignment.student(), remark=f"Aligned, but not trained: the {reason}.")
+        features, logits = problem.feeder.score(problem.model.network, problem.target)
+        change = alignment.teacher_scores(problem.target)[1] - logits
+        distil_head(network := problem.network(), features, change)
+        return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
 
     def rate_factor(self, share_done: float) -> float:
         return self._training.rate_factor(share_done) if self._training else 1

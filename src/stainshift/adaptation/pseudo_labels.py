@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import normalize
 
 _NEIGHBOURS, _NEIGHBOUR_WEIGHT, _PROPAGATIONS = 10, 0.6, 3
 _EM_STEPS = 50
@@ -54,6 +54,3 @@ class PseudoLabels:
     def of(cls, probabilities: Tensor) -> "PseudoLabels":
         shares = class_shares(probabilities).clamp_min(_MIN_SHARE)
         return cls(normalize(probabilities ** (1 / _TEMPERATURE), 1), 1 / (probabilities @ shares))
-
-    def losses(self, logits: Tensor, chosen: Tensor | slice) -> Tensor:
-        return cross_entropy(logits, self.labels[chosen].to(logits.device), reduction="none")

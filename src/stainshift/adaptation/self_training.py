@@ -68,7 +68,7 @@ class SelfTraining(Method):
         pseudo_labels = PseudoLabels.of(probabilities)
         chosen = draw(pseudo_labels.chances, self._count)
         logits = self.feeder.forward(self.network, self._images(target, chosen))[1]
-        loss = self._trust * pseudo_labels.losses(logits, chosen).mean()
+        loss = self._trust * cross_entropy(logits, pseudo_labels.labels[chosen].to(self.device))
         if self._targets is not None:
             chosen = draw(balanced(self._targets), self._count)
             images = self._images(self.problem.required_source(), chosen)
