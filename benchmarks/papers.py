@@ -178,7 +178,7 @@ class Experiment:
         self.keep(row, measure)
 
     def tuned(self, row):
-        rates, lengths, _ = GRIDS[row]
+        rates, lengths = self.options.rates or GRIDS[row][0], GRIDS[row][1]
         lengths = [steps * self.options.longer for steps in lengths]
         if self.seed != self.options.seeds[0]:
             rate, steps = best_setting(results(self.options), row)
@@ -252,6 +252,7 @@ def main():
     parser.add_argument("--input-size", type=int, default=96)
     parser.add_argument("--source-steps", type=int, default=400)
     parser.add_argument("--longer", type=int, default=1, help="multiplies the baselines' lengths")
+    parser.add_argument("--rates", type=float, nargs="+", help="replace the baselines' rates")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--tables", action="store_true", help="only print what is there")
