@@ -6,6 +6,7 @@ from support import REAL, needs_real_data
 
 import stainshift
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.training.context import stain_context
 
 
 def test_it_is_small_and_says_what_it_is_for():
@@ -27,3 +28,9 @@ def test_it_finds_tumour_on_test_slides_of_each_hospital(site):
     # Two standard errors of 300 tiles below 0.88.
     assert scores.balanced_accuracy > 0.84
     assert min(scores.recall.values()) > 0.75
+
+
+@needs_real_data
+def test_two_hospitals_whose_stains_cannot_be_pooled_still_give_a_context():
+    context = stain_context(stainshift.load_data(REAL / "pcam/train.csv"))
+    assert context["stain_profile"] and len(context["stain_references"]) >= 10
