@@ -40,8 +40,12 @@ class PaintedSlide(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, slide: Slide) -> Self:
-        facts = {"mpp": slide.require_mpp(), "bounds": slide.bounds}
-        return cls(path=slide.path.absolute(), fingerprint=fingerprint([slide.path]), **facts)
+        return cls(
+            path=slide.path.absolute(),
+            fingerprint=fingerprint([slide.path]),
+            mpp=slide.require_mpp(),
+            bounds=slide.bounds,
+        )
 
 
 class Stroke(BaseModel, frozen=True):

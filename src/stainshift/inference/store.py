@@ -141,7 +141,7 @@ class FeatureStore:
             path = f"{self.path}/features/c/{row // CHUNK_ROWS}/0"
             with suppress(OSError), open(path, "rb", buffering=0) as file:
                 file.seek(row % CHUNK_ROWS * values.nbytes)
-                file.readinto(values)
+                file.readinto(values.data)
         return found
 
     def status(self, index: int) -> NDArray[np.uint8] | None:

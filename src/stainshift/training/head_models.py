@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class FittedHead:
     names: list[str]
     classes: Indices
     sample: Features
-    settings: dict[str, object]
+    settings: Mapping[str, object]
     held_out: HeldOut | None = None
     attention: Attention | None = None
 

@@ -140,9 +140,11 @@ class Painter:
         *_, last = self.update(live)
         if (fitted := last.result.fitted) is None:
             raise OptionError("Paint tissue of two classes or more first.")
-        others = self.painting.record.slides
-        slides = [live.features, *(self._opened[s] for s in others if s in self._opened)]
-        slides = list({each.slide.path: each for each in slides}.values())
+        record = self.painting.record
+        opened = {record.index_of(painted): stored for painted, stored in self._opened.items()}
+        opened[record.index_of(live.painted)] = live.features
+        used = {stroke.slide for stroke in record.strokes}
+        slides = [opened[index] for index in sorted(used & opened.keys())]
         items = [Item(each.slide.path, mpp=each.slide.mpp) for each in slides]
         fitted = replace(fitted, held_out=next(reversed(last.result.held_out), None))
         traits = [each.traits for each in slides]

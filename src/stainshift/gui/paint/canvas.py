@@ -61,9 +61,9 @@ class Canvas(QObject):
 
     def colour(self, classes: list[str]) -> None:
         colours = class_colours([*classes, ""])  # A colour map needs two.
-        self.strokes.colormap = DirectLabelColormap(
-            color_dict={None: "transparent", **dict(enumerate(colours[:-1], 1))}
-        )
+        labels = None, *range(1, len(colours))
+        by_label = dict(zip(labels, ("transparent", *colours), strict=False))
+        self.strokes.colormap = DirectLabelColormap(color_dict=by_label)
         overlay = Overlay(self._grid, self.map.data, colours, "", [*classes, ""])
         slide_layers.assign(self.map, colouring(overlay))
 

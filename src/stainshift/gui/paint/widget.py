@@ -181,7 +181,7 @@ class PaintWidget(Dock):
             return
         self._followed, was_painting = followed, self.live is not None or self.reading.is_busy
         if self.painter is None:
-            self.paintings.suggest_for(slide and slide.path)
+            self.paintings.suggest_for(slide.path if slide else None)
         self._stop()
         if was_painting and slide and not self.visibleRegion().isEmpty():
             self.start()
