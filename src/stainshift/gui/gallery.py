@@ -17,6 +17,7 @@ from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide
 
 SIDE = 66
+_STYLE = "QListWidget { font-size: 11px } QListWidget::item { padding: 0; margin: 0 }"
 
 
 class Pictured(NamedTuple):
@@ -34,7 +35,7 @@ class PatchGallery(QListWidget):
     chosen = Signal(int)
 
     def __init__(self, rows: int = 1) -> None:
-        super().__init__(styleSheet="QListWidget::item { padding: 0; margin: 0; font-size: 10px }")
+        super().__init__(styleSheet=_STYLE)
         self.setViewMode(QListWidget.ViewMode.IconMode)
         self.setMovement(QListWidget.Movement.Static)
         self.setResizeMode(QListWidget.ResizeMode.Adjust)
