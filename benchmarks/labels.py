@@ -1,6 +1,6 @@
 """Accuracy against the number of labels, chosen or random, between PCam's two hospitals.
 
-    python benchmarks/labels.py DATA WORK [--plot docs/images/labels.png]
+    python benchmarks/labels.py DATA WORK [--steps N] [--plot docs/images/labels.png]
 
 The rater is simulated: it answers with PCam's own label, and is never unsure. Each model is first
 adapted without labels or source data. Both kinds of label then get the same fit of its head.
@@ -80,17 +80,21 @@ def through_a_study(model, table, out):
     return stainshift.adapt(model, target, out, labels=study.folder, key=key)
 
 
-def measure(shift, share, data, work):
+def measure(shift, share, data, work, steps):
     split, (source, target) = split_of(shift, data, 0), HOSPITALS[shift]
     original, own = (
         model_at(work / name, lambda out, t=table: stainshift.train(items(t), out, **RECIPE))
         for name, table in ((shift, split.source), (f"{target}-to-{source}", split.target))
     )
     name, lab = f"{shift}-{share:g}", split.unlabelled(share)
-    adapted = model_at(work / name, lambda out: stainshift.adapt(original, items(lab), out))
-    taught = model_at(work / f"{name}-labelled", lambda out: through_a_study(adapted, lab, out))
+    adapted = model_at(
+        work / name, lambda out: stainshift.adapt(original, items(lab), out, steps=steps)
+    )
     test = encoded(adapted, split.test, work, target)
-    assert taught.encoder.digest == adapted.encoder.digest
+    if share == SHARES[1]:
+        taught = model_at(work / f"{name}-taught", lambda out: through_a_study(adapted, lab, out))
+        assert taught.encoder.digest == adapted.encoder.digest
+        print(f"{name}, by a study and `adapt`: {accuracy(taught.head, *test):.1f}", flush=True)
     rows = pd.DataFrame(draws(adapted, encoded(adapted, lab, work, name), test))
     random = rows[rows.kind == "random"]
     best = random[random.labels == 200].groupby("fit").accuracy.mean().idxmax()
@@ -100,16 +104,15 @@ def measure(shift, share, data, work):
         unadapted=accuracy(original.head, *encoded(original, split.test, work, target)),
         trained_there=accuracy(own.head, *encoded(own, split.test, work, target)),
         no_labels=accuracy(adapted.head, *test),
-        study=accuracy(taught.head, *test),
     )
 
 
 def print_table(results):
     print(
-        "| Shift | Tumour | Unadapted | Trained there | No labels | 50 chosen, by a study "
+        "| Shift | Tumour | Unadapted | Trained there | No labels "
         "| 50 chosen | Gap closed | 50 random | 200 random | Tumours in 50 chosen, random |"
     )
-    print("|---" * 11 + "|")
+    print("|---" * 10 + "|")
     for (shift, share), rows in results.groupby(["shift", "share"], sort=False):
         first, by_kind = rows.iloc[0], rows.groupby(["kind", "labels"])
         mean, spread, tumours = by_kind.accuracy.mean(), by_kind.accuracy.std(), by_kind.tumours
@@ -118,7 +121,7 @@ def print_table(results):
             for each in (("chosen", 50), ("random", 50), ("random", 200))
         )
         gap = (mean["chosen", 50] - first.unadapted) / (first.trained_there - first.unadapted)
-        single = (f"{first[n]:.1f}" for n in ("unadapted", "trained_there", "no_labels", "study"))
+        single = (f"{first[n]:.1f}" for n in ("unadapted", "trained_there", "no_labels"))
         found = ", ".join(f"{tumours.mean()[kind, 50]:.1f}" for kind in COLOURS)
         cells = shift, f"{share:.0%}", *single, chosen, f"{gap:.0%}", *random, found
         print(f"| {' | '.join(cells)} |")
@@ -155,9 +158,11 @@ def main():
     parser.add_argument("data", type=Path, help="The folder that holds pcam/.")
     parser.add_argument("work", type=Path)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--steps", type=int, help="Of adapting without labels.")
     given = parser.parse_args()
     given.work.mkdir(exist_ok=True)
-    parts = [measure(s, share, given.data, given.work) for s in HOSPITALS for share in SHARES]
+    options = given.data, given.work, given.steps
+    parts = [measure(s, share, *options) for s in HOSPITALS for share in SHARES]
     print_table(results := pd.concat(parts))
     if given.plot:
         plot(results, given.plot)
