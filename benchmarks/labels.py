@@ -27,7 +27,7 @@ from stainshift.review.selection import choose_patches
 
 SHARES = (0.5, 0.1, 0.02)
 COUNTS = (10, 25, 50, 100, 200)
-DRAWS, DRAWN_SHARE = 8, 0.8
+DRAWS, DRAWN_SHARE = 5, 0.8
 COLOURS = {"chosen": "#1f77e0", "random": "#d9730d"}
 
 
@@ -130,11 +130,11 @@ def print_table(results):
 
 def plot(results, path):
     figure = Figure(figsize=(10, 5.6), layout="constrained")
-    panels = figure.subplots(len(HOSPITALS), len(SHARES), sharex=True, sharey="row")
     places = {count: index for index, count in enumerate((0, *COUNTS))}
     groups = results.groupby(["shift", "share"], sort=False)
-    for axes, ((shift, share), rows) in zip(panels.flat, groups, strict=True):
-        first = rows.iloc[0]
+    for number, ((shift, share), rows) in enumerate(groups, 1):
+        first, axes = rows.iloc[0], figure.add_subplot(len(HOSPITALS), len(SHARES), number)
+        axes.set_ylim(48, 90)
         for kind, colour in COLOURS.items():
             found = rows[rows.kind == kind].groupby("labels").accuracy
             mean, spread = np.r_[first.no_labels, found.mean()], np.r_[0, found.std()]
