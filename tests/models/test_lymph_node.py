@@ -6,6 +6,7 @@ from support import REAL, needs_real_data
 
 import stainshift
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.training.context import stain_context
 
 
 def test_it_is_small_and_says_what_it_is_for():
@@ -27,3 +28,9 @@ def test_it_finds_tumour_on_test_slides_of_each_hospital(site, stated):
     # Two standard errors of 300 tiles.
     assert scores.balanced_accuracy == pytest.approx(stated, abs=0.045)
     assert f"| {stated} (" in (bundled_classifiers()["lymph-node"] / "README.md").read_text("utf-8")
+
+
+@needs_real_data
+def test_two_hospitals_whose_stains_cannot_be_pooled_still_give_a_context():
+    context = stain_context(stainshift.load_data(REAL / "pcam/train.csv"))
+    assert context["stain_profile"] and len(context["stain_references"]) >= 10

@@ -55,11 +55,19 @@ def data_context(
 
 def stain_context(items: Sequence[Item]) -> dict[str, object]:
     """Empty if the data is not H&E; a model can still be trained on it."""
-    found: dict[str, object] = {}
+    references = profiles_by_slide(items)
     with suppress(NoTissueError, SlideError, StainError):
-        found["stain_profile"] = sample_items("The training data", items).profile()
-        found["stain_references"] = profiles_by_slide(items)
-    return found
+        pooled = sample_items("The training data", items).profile()
+        return {"stain_profile": pooled, "stain_references": references}
+    # Several labs' stains may not lie in one plane. If most slides fit, a typical one stands in.
+    slides = len({item.origin or item.path for item in items})
+    if 2 * len(references) <= min(slides, MAX_REFERENCES):
+        return {}
+    fits = np.array(
+        [np.append(each.macenko.vectors, np.log(each.macenko.maxima)) for each in references]
+    )
+    typical = references[np.abs(fits - np.median(fits, axis=0)).sum(axis=1).argmin()]
+    return {"stain_profile": typical, "stain_references": references}
 
 
 def update_context(
