@@ -53,7 +53,8 @@ def fit_heads(
         bias = model.intercept_ - weight @ centre
         if len(weight) == 1:
             weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
-        yield Head(weight.astype(np.float32), bias.astype(np.float32))
+        # By rows, which a head applies several times faster.
+        yield Head(weight.astype(np.float32, order="C"), bias.astype(np.float32))
 
 
 def fit_head(
