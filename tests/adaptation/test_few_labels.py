@@ -18,6 +18,7 @@ from stainshift.review.selection import choose_patches
 from stainshift.slides.geometry import Box
 
 BAND = Box(0, 96, 320, 64)  # of the slide, which is purple
+UNCHECKED = {"quality": False}  # A plain purple band looks like a stroke of pen.
 
 
 def tile(colour, side=32, seed=0):
@@ -87,11 +88,11 @@ def rate(study, key, name="Simulated", changes=None):
 
 def test_chosen_labels_teach_a_model_and_never_judge_it(tmp_path, model, slide, command):
     study, key, taught = tmp_path / "study", tmp_path / "key.json", tmp_path / "taught"
-    files = "--out", study, "--key", key, "--seed", 0
+    files = "--out", study, "--key", key, "--seed", 0, "--no-quality"
     status, printed = command("review", "label", slide, "--model", model, "--patches", 30, *files)
     assert status == 0 and "30 cases" in printed
     assert not {"slide-alpha", "chosen"} & set((study / "study.json").read_text().split('"'))
-    adapt = "adapt", model, "--target", slide, "--labels", study, "--out", taught
+    adapt = "adapt", model, "--target", slide, "--labels", study, "--out", taught, "--no-quality"
     assert "Give its key too" in command(*adapt)[1]
     assert "no patch with a class yet" in command(*adapt, "--key", key)[1]
     rate(study, key)
@@ -104,9 +105,11 @@ def test_chosen_labels_teach_a_model_and_never_judge_it(tmp_path, model, slide, 
         stainshift.review_report(study, key, tmp_path / "report.html")
 
     # The record is inherited, holds for either model of an audit, and knows a renamed copy.
-    child = stainshift.adapt(taught, slide, tmp_path / "child")
+    child = stainshift.adapt(taught, slide, tmp_path / "child", **UNCHECKED)
     copy, audit_key = shutil.copy(slide, tmp_path / "other.tiff"), tmp_path / "audit.json"
-    audit = stainshift.new_audit(copy, tmp_path / "audit", audit_key, model=model, against=child)
+    audit = stainshift.new_audit(
+        copy, tmp_path / "audit", audit_key, model=model, against=child, **UNCHECKED
+    )
     assert audit.about.count == 70 and not {*boxes_of(audit_key)} & {*boxes_of(key)}
     rate(audit, audit_key)
     report = stainshift.review_report(audit.folder, audit_key, tmp_path / "report.html")
@@ -114,13 +117,17 @@ def test_chosen_labels_teach_a_model_and_never_judge_it(tmp_path, model, slide, 
 
     # A second round asks about other patches, and an audit's answers teach too.
     again = tmp_path / "again.json"
-    stainshift.new_labelling(slide, tmp_path / "again", again, model=taught)
+    stainshift.new_labelling(slide, tmp_path / "again", again, model=taught, **UNCHECKED)
     assert not {*boxes_of(again)} & {*boxes_of(key)}
-    last = stainshift.adapt(taught, slide, tmp_path / "last", labels=audit.folder, key=audit_key)
+    last = stainshift.adapt(
+        taught, slide, tmp_path / "last", labels=audit.folder, key=audit_key, **UNCHECKED
+    )
     assert len(last.config.context.labelled.studies) == 2 and calls_of(last) == [0, 1]
     assert "adapted to this lab's look already" in last.config.context.adaptation["remark"]
     with pytest.raises(StainShiftError, match="only patches whose labels"):
-        stainshift.new_audit(slide, tmp_path / "x", tmp_path / "x.json", model=last, against=model)
+        stainshift.new_audit(
+            slide, tmp_path / "x", tmp_path / "x.json", model=last, against=model, **UNCHECKED
+        )
 
 
 def test_raters_vote_and_the_slide_may_have_moved(tmp_path, model, slide):
@@ -154,10 +161,10 @@ def test_tiles_at_another_scale_teach_and_are_not_evaluated(tmp_path, model, sli
 
 def test_outlines_teach_and_what_overlaps_them_is_not_evaluated(tmp_path, model, slide):
     outlined(slide, pink=Box(0, 0, 160, 64), purple=Box(0, 96, 160, 64), cannot_tell=BAND)
-    taught = stainshift.adapt(model, slide, tmp_path / "taught", labels=slide.parent)
+    taught = stainshift.adapt(model, slide, tmp_path / "taught", labels=slide.parent, **UNCHECKED)
     assert calls_of(taught) == [0, 1]
     table = outlined(slide, pink=Box(0, 0, 320, 96), purple=BAND)
-    assert stainshift.evaluate(taught, table).summary["left_out"] == 20
+    assert stainshift.evaluate(taught, table, **UNCHECKED).summary["left_out"] == 20
     record, opened = taught.config.context.labelled, stainshift.open_slide(slide)
     boxes = [Box(159, 63, 48, 20), Box(160, 0, 48, 48), Box(0, 64, 32, 32)]
     assert record.overlap(opened, boxes).tolist() == [True, False, False]
