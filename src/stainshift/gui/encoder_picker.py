@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
-from stainshift.core.bundled import bundled_classifiers, bundled_encoders
+from stainshift.core.bundled import bundled_classifiers
 from stainshift.gui.parts import choice, column, row
 from stainshift.models.foundation import FOUNDATIONS
 
@@ -22,7 +22,6 @@ class EncoderPicker(QWidget):
             "The network that describes each patch. A large one is better, but needs a GPU.",
         )
         for names, remark in (
-            (bundled_encoders(), ""),
             (bundled_classifiers(), " (that model’s own)"),
             (FOUNDATIONS, " (large download)"),
         ):

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from os import PathLike
 
+from stainshift.core.bundled import DEFAULT_ENCODER
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.data.items import Item
@@ -56,7 +57,7 @@ def iter_similar(spec: SimilarSpec) -> Iterator[Progress[list[Neighbour]]]:
 def find_similar(
     slide: Slide | str | PathLike[str],
     at: tuple[float, float],
-    encoder: EncoderLike = "he-small",
+    encoder: EncoderLike = DEFAULT_ENCODER,
     **options: object,
 ) -> list[Neighbour]:
     """The patches most like that at x and y, in level-0 pixels, the closest first. The options are

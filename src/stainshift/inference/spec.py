@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, InstanceOf
 
+from stainshift.core.bundled import DEFAULT_ENCODER
 from stainshift.core.options import (
     Device,
     EncoderName,
@@ -90,7 +91,7 @@ class SimilarSpec(FeatureSpec, ReadsData):
     at: Annotated[
         tuple[float, float], Option("At", "A point in the patch, in level-0 pixels.", metavar="X Y")
     ]
-    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName("he-small")
+    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName(DEFAULT_ENCODER)
     among: Annotated[
         DataLike | None,
         Option("Among", "Also search these slides, if their features are stored.", metavar="DATA"),

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from stainshift.core.bundled import DEFAULT_ENCODER
 from stainshift.core.errors import OptionError, option
 from stainshift.core.options import (
     Device,
@@ -57,7 +58,7 @@ class FeaturesSpec(FeatureSpec, ReadsData, OnCluster):
     command: ClassVar = "features"
 
     data: Annotated[DataLike, replace(DATA_OPTION, title="Slides")]
-    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName("he-small")
+    encoder: Annotated[EncoderLike, ENCODER_OPTION] = EncoderName(DEFAULT_ENCODER)
     out: Annotated[OutputPath, Option("Save as", "Folder for each slide's HDF5 file.")]
     imported: Annotated[
         Path | None,

@@ -23,7 +23,7 @@ class _Classes(BaseModel):
 
 
 def load_encoder(encoder: EncoderLike, trust: bool = False) -> Encoder:
-    """`he-small`, a foundation encoder such as `UNI`, a timm name, a folder or repository of timm's
+    """A foundation encoder such as `UNI`, a timm name, a folder or repository of timm's
     or of transformers', or a model. `trust` is as for `load_classifier`."""
     if isinstance(encoder, Encoder):
         return encoder

@@ -100,15 +100,6 @@ def _without_prefixes(weights: dict[str, Tensor], network: nn.Module) -> dict[st
     return renamed if len(renamed) == len(weights) else weights
 
 
-def features_and_logits(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """The features are what a timm backbone's last layer is given. One thread at a time."""
-    given, heads = [], cast(Backbone, network).get_classifier()
-    head = heads[0] if isinstance(heads, tuple) else heads
-    with head.register_forward_pre_hook(lambda _, values: given.append(values[0])):
-        logits = network(inputs)
-    return given[0].mean((2, 3)) if given[0].ndim == 4 else given[0], logits
-
-
 def standardised(images: Tensor, config: ModelConfig) -> Tensor:
     """(N, 3, H, W) images, uint8 or from 0 to 1, as the network expects them."""
     mean, std = (torch.tensor(v, device=images.device).view(3, 1, 1) for v in config.mean_and_std)

@@ -10,7 +10,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from stainshift.core.bundled import bundled_encoders
 from stainshift.core.documents import read_document
 from stainshift.core.errors import ModelError, one_line
 from stainshift.models.backbones import timm
@@ -72,7 +71,7 @@ class TokenPooling(nn.Module):
 
 
 def load_pretrained(source: str | PathLike[str]) -> Encoder:
-    """A foundation encoder, a bundled one, a timm name, or a folder or repository of timm's or of
+    """A foundation encoder, a timm name, or a folder or repository of timm's or of
     transformers'. A folder that bears a foundation encoder's name is taken for that one."""
     is_folder = Path(source).is_dir() and any(
         Path(source, file).is_file() for file in (CONFIG, WEIGHTS, _TENSORS)
@@ -84,9 +83,9 @@ def load_pretrained(source: str | PathLike[str]) -> Encoder:
         if not is_folder and is_backbone(str(source)):
             return _timm_name(str(source))
         try:
-            files = locate_model(source, bundled_encoders())
+            files = locate_model(source, {})
         except ModelError as cause:
-            names = ", ".join([*bundled_encoders(), *FOUNDATIONS])
+            names = ", ".join(FOUNDATIONS)
             raise ModelError(
                 f"There is no encoder '{source}'. Give a timm name, a folder, a Hugging Face "
                 f"repository, a model, or one of: {names}."
