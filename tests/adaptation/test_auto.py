@@ -63,6 +63,13 @@ def test_a_model_that_knows_less_of_its_lab_is_still_adapted(tmp_path, model, ti
     assert recalls(adapted, tiles[1]).min() > 0.85
 
 
+def test_without_context_other_shares_alone_leave_a_model_as_it_is(tmp_path, model, tiles):
+    adapted = stainshift.adapt(
+        with_context(model), with_dense(tiles[0], 12), tmp_path / "m", **QUICK
+    )
+    assert adapted.digest == model.digest and "hardly changes" in remark(adapted)
+
+
 def test_a_network_without_batch_norm_is_adapted(tmp_path, train, tiles):
     model = train("test_convnext")
     adapted = stainshift.adapt(model, tiles[1], tmp_path / "m", **QUICK)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from torch.nn.functional import one_hot
 
 from stainshift.adaptation.alignment import Alignment
 from stainshift.adaptation.head import distil_head
@@ -11,6 +12,7 @@ from stainshift.adaptation.self_training import SelfTraining
 from stainshift.training.loop import Losses
 
 _MIN_PATCHES, _MIN_PATCHES_TO_LEARN = 8, 40
+_COMPARED_PATCHES, _SAME_CALLS, _CALLED_SHARE = 512, 0.9, 0.05
 _DIVERGED_LOSS = 100
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
@@ -43,6 +45,11 @@ class Auto(Method):
         alignment = Alignment(problem)
         if (distance := alignment.distance()) is not None and distance < _SHIFT:
             return Adapted(remark="The new lab looks like the one that the model knows.")
+        alignment.estimate_shares()
+        if _agreement(problem, alignment) >= _SAME_CALLS:
+            return Adapted(
+                remark="Matching the new lab's stain to its own hardly changes its calls."
+            )
         is_frozen = problem.model.config.context.encoder is not None
         if not (is_frozen or is_slow or count < _MIN_PATCHES_TO_LEARN):
             self._training = SelfTraining(problem, alignment)
@@ -52,7 +59,6 @@ class Auto(Method):
                     "Aligned, but not self-trained: a class seems absent, and would be forgotten."
                 )
             return Adapted(self._training.network, remark=remark)
-        alignment.estimate_shares()
         if not is_frozen:
             reason = "network is too large for a CPU" if is_slow else "patches are too few"
             return Adapted(alignment.student(), remark=f"Aligned, but not trained: the {reason}.")
@@ -82,3 +88,19 @@ class Auto(Method):
         if self._training:
             return replace(self._training.result(), remark=self._adapted.remark)
         return self._adapted
+
+
+def _agreement(problem: Problem, alignment: Alignment) -> float:
+    """The Dice overlap of the calls before and after alignment, for the class where it is least.
+    Agreeing on one class alone counts for nothing: a model that has failed calls all the same."""
+    some = problem.target.sample(_COMPARED_PATCHES)
+    before, after = (
+        one_hot(logits.argmax(1), logits.shape[1]).float()
+        for _, logits in (
+            problem.feeder.score(problem.model.network, some),
+            alignment.teacher_scores(some),
+        )
+    )
+    shares = (before + after).mean(0) / 2
+    overlaps = ((before * after).mean(0) / shares)[shares >= _CALLED_SHARE]
+    return overlaps.min().item() if len(overlaps) > 1 else 0

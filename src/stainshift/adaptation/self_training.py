@@ -26,8 +26,8 @@ class SelfTraining(Method):
     batch norms are frozen, since a batch's statistics would depend on the shares of the classes."""
 
     def __init__(self, problem: Problem, alignment: Alignment | None = None) -> None:
-        alignment = alignment or Alignment(problem)
-        alignment.estimate_shares()
+        if alignment is None:
+            (alignment := Alignment(problem)).estimate_shares()
         super().__init__(problem, alignment.student())
         settings, source = problem.settings, problem.source
         self._count = (settings.batch_size or _BATCH) // (2 if source else 1)
