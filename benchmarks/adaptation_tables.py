@@ -36,13 +36,14 @@ def with_figures(results):
 
 def gap_closed(runs):
     """Of the mean gap. A single run's gap can be nil or negative."""
-    runs = runs.dropna(subset="gap")
+    if (runs := runs.dropna(subset="gap")).empty:
+        return "not run"
     return f"{100 * runs.gain.sum() / runs.gap.sum():.0f} %" if runs.gap.sum() > 0 else "no gap"
 
 
 def by_share(runs, figure):
     table = runs.groupby(["shift", "share"], sort=False).apply(figure).unstack()
-    return table[runs.share.unique()]
+    return table[runs.share.unique()].fillna("not run")
 
 
 def auto_tables(method, runs):
