@@ -5,6 +5,7 @@ import pandas as pd
 from adaptation_data import HOSPITALS
 from adaptation_tables import show
 
+from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import Scores
 from stainshift.evaluation.results import Level
 
@@ -34,9 +35,8 @@ def scores_of(tiles, is_tumour=None):
     return Scores(["normal", "tumour"], is_tumour.to_numpy(np.intp), probabilities, "tumour")
 
 
-def by_patch(*runs):
-    """One run, or two on the same tiles."""
-    return Level([scores_of(run) for run in runs], pd.factorize(runs[0].slide)[0])
+def by_patch(run):
+    return Level([scores_of(run)], pd.factorize(run.slide)[0])
 
 
 def by_slide(*runs):
@@ -77,12 +77,22 @@ def spread(values):
 def against(tiles, others):
     """On the first seed's slides of both hospitals, and for an ensemble on its first draw."""
     runs = [each[each.is_first & (each.draw == 0)] for each in (tiles, others)]
-    if len(runs[0]) != len(runs[1]):
+    if any(run["shift"].nunique() < len(HOSPITALS) for run in runs):
         return {}
-    gain, test = by_patch(*runs).difference("balanced_accuracy"), by_slide(*runs).mcnemar()
-    low, high = 100 * np.array(gain["interval"] or (np.nan, np.nan))
+    shifts, slides = runs[0]["shift"].to_numpy(), pd.factorize(runs[0].slide)[0]
+    ours, theirs = map(scores_of, runs)
+
+    def gain(rows):
+        """Within each hospital, since their shares of tumour differ."""
+        parts = [rows & (shifts == shift) for shift in HOSPITALS]
+        return np.mean(
+            [ours.subset(p).balanced_accuracy - theirs.subset(p).balanced_accuracy for p in parts]
+        )
+
+    low, high = 100 * np.array(Patients(slides).interval(gain, -1, ours.truth))
+    test = by_slide(*runs).mcnemar()
     return {
-        "Gain by patch": f"{100 * gain['value']:+.1f} ({low:+.1f} to {high:+.1f})",
+        "Gain by patch": f"{100 * gain(slides >= 0):+.1f} ({low:+.1f} to {high:+.1f})",
         "Slides won : lost": f"{test['only_model_right']} : {test['only_other_right']}",
         "McNemar p": f"{test['p_value']:.2g}",
     }
