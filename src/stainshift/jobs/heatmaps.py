@@ -131,9 +131,7 @@ def _digests(
     normalise, quality = resolved(settings.normalise, model), settings.quality
     # A restainer of the caller's own cannot be recognised again.
     stains = uuid4().hex if isinstance(normalise, Restainer) else describe(normalise)
-    config, area = model.config.model_dump(mode="json"), settings.area and settings.area.wkt
-    if (context := config["stainshift"]) and not context["encoder"]:
-        del context["encoder"]  # 0.1.0 had no such field.
+    config, area = model.config.as_digested(), settings.area and settings.area.wkt
     scan = settings.stride, settings.precision, settings.measures_shift, area, stains
     earlier = digest_of("heatmap", model.digest, config, scan, shown_class)
     if quality.mask is None:

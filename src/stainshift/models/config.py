@@ -87,6 +87,12 @@ class ModelContext(BaseModel):
     training: dict[str, Any] = {}
 
 
+_FIELDS_OF_VERSION_1 = {
+    "version", "tissue", "label_level", "stain_profile", "stain_references", "appearance",
+    "labels", "ensemble", "adaptation", "training",
+}  # fmt: skip
+
+
 class ModelConfig(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
@@ -111,6 +117,15 @@ class ModelConfig(BaseModel):
     @property
     def context(self) -> ModelContext:
         return self.stainshift or ModelContext()
+
+    def as_digested(self) -> dict[str, Any]:
+        """For a receipt. A later field, if unused, leaves an older model's digest as it was."""
+        unused = {
+            name
+            for name, field in ModelContext.model_fields.items()
+            if name not in _FIELDS_OF_VERSION_1 and getattr(self.context, name) == field.default
+        }
+        return self.model_dump(mode="json", exclude={"stainshift": unused})
 
     @property
     def input_size(self) -> tuple[int, int]:
