@@ -59,7 +59,7 @@ def test_a_new_field_reaches_the_command_and_the_stored_job(tmp_path, command, m
         ({"learning_rate": float("nan")}, "`--learning-rate` cannot be nan"),
         ({"recipe": "mine"}, "Unknown recipe 'mine'"),
         ({"gan": 3j}, "`--gan` cannot be 3j"),
-        ({"share": 2}, "share must be from 0 to under 1"),
+        ({"share": 2}, "`--share` must be from 0 to under 1"),
         ({"labels": "tumour"}, "no option 'labels'"),
     ],
 )

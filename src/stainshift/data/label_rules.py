@@ -1,11 +1,12 @@
 """How the names in a table or an annotation become a model's classes."""
 
 import unicodedata
+from collections.abc import Collection
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from stainshift.core.errors import OptionError
+from stainshift.core.errors import OptionError, option
 
 POSITIVE_SHARE = 0.01  # Wagner et al. 2021
 MAJORITY_SHARE = 0.5
@@ -30,7 +31,7 @@ class LabelRules(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.share is not None and not 0 <= self.share < 1:
-            raise OptionError(f"The share must be from 0 to under 1, not {self.share:g}.")
+            raise OptionError(f"{option('share')} must be from 0 to under 1, not {self.share:g}.")
         seen: dict[str, str] = {}
         for group, labels in self.groups.items():
             for label in labels:
@@ -46,6 +47,12 @@ class LabelRules(BaseModel):
     def min_share(self) -> float:
         usual = POSITIVE_SHARE if self.positive else MAJORITY_SHARE
         return usual if self.share is None else self.share
+
+    def unmatched(self, classes: Collection[str]) -> str:
+        """A sentence to add to an error, if nothing has the `positive` label."""
+        if self.positive is None or self.positive in classes:
+            return ""
+        return f" No patch has the label '{self.positive}' that {option('positive')} names."
 
     def class_of(self, label: str) -> str:
         key = name_key(label)

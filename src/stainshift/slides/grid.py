@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import OptionError, SlideError
+from stainshift.core.errors import OptionError, SlideError, option
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide
 
@@ -46,7 +46,8 @@ class PatchGrid:
         """`stride` is a share of the patch's side."""
         if not SMALLEST_STRIDE <= stride <= 1:
             raise OptionError(
-                f"The stride is a share of a patch, from {SMALLEST_STRIDE} to 1, not {stride:g}."
+                f"{option('stride')} is a share of a patch, from {SMALLEST_STRIDE} to 1, "
+                f"not {stride:g}."
             )
         mpp = slide.require_mpp()
         patch = round(patch_microns / mpp)

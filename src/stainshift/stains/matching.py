@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.core.errors import OptionError, require_choice
+from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.slides.colours import White
 from stainshift.stains import reinhard
 from stainshift.stains.cielab import to_lab
@@ -43,7 +43,7 @@ class Dose:
         for name, maximum in (("strength", 1), *((name, _MAX_AMOUNT) for name in STAIN_NAMES)):
             if not 0 <= getattr(self, name) <= maximum:
                 raise OptionError(
-                    f"The {name} must be from 0 to {maximum}, not {getattr(self, name)}."
+                    f"{option(name)} must be from 0 to {maximum}, not {getattr(self, name):g}."
                 )
         if self.only is not None:
             require_choice("stain", self.only, STAIN_NAMES)

@@ -84,6 +84,7 @@ def class_indices(
             f"Training needs two classes or more. {owner} has only '{names[0]}'."
             + f" If all that is not outlined is the other class, use {option('positive')}."
             * (not rules.positive and not rules.slide_labels)
+            + rules.unmatched(names)
         )
     indices = {name: index for index, name in enumerate(names)}
     return names, np.array([indices[label] for label in labels])

@@ -129,6 +129,7 @@ def _classes(patches: PatchSet, rules: LabelRules, recipe: Recipe) -> list[str]:
             f"Training needs two classes or more. {patches.name} has only '{found[0]}'."
             + f" If all that is not outlined is the other class, use {option('positive')}."
             * (not rules.positive)
+            + rules.unmatched(found)
         )
     if rules.positive:
         return [rules.positive] + [rules.negative] * (not recipe.has_one_logit)
