@@ -1,6 +1,6 @@
 """Accuracy against the number of labels, chosen or random, between PCam's two hospitals.
 
-    python benchmarks/labels.py DATA WORK [--steps N] [--plot docs/images/labels.png]
+    python benchmarks/labels.py DATA WORK [--steps N] [--plot labels.png]
 
 The rater is simulated: it answers with PCam's own label, and is never unsure. Each model is first
 adapted without labels or source data. Both kinds of label then get the same fit of its head.
