@@ -87,7 +87,7 @@ def test_pickled_weights_are_never_loaded(tmp_path):
         ({"transform": [{"name": "Eval"}]}, "transform"),
         ({"transform": [step("Resize", size=9, interpolation=3)]}, "interpolation"),
         ({"transform": [step("Normalize", mean=float("nan"), std=1)]}, "finite"),
-        ({"stainshift": {"version": 2}}, "newer StainShift"),
+        ({"stainshift": {"version": 3}}, "newer StainShift"),
         ({"architecture": "resnet18"}, "does not fit"),
         ({"architecture": "hf-hub:someone/something"}, "timm has no"),
     ],

@@ -23,10 +23,16 @@ def is_own_folder(folder: Path) -> bool:
         return _holds(folder / "tiles.json", rf'"format": "tiles".*"files": {count}\b')
     if names == {"config.json", "torchscript_model.pt"}:
         return True  # WSInfer's schema leaves no room for a key of ours.
-    return all(map(_ZARR_PARTS.fullmatch, names - _ZARR_METADATA)) and (
+    return all(_is_zarr_part(folder, name) for name in names - _ZARR_METADATA) and (
         _holds(folder / ".zattrs", _OWN_KEY)
         or _holds(folder / "zarr.json", f"{_OWN_KEY}|{_FIRST_OME_ZARR}")
     )
+
+
+def _is_zarr_part(folder: Path, name: str) -> bool:
+    """A heatmap lists its further layers in its metadata."""
+    listed = rf'"layers":\s*\[[^\]]*"{re.escape(name)}"'
+    return bool(_ZARR_PARTS.fullmatch(name)) or _holds(folder / "zarr.json", listed)
 
 
 def _holds(path: Path, pattern: str) -> bool:
