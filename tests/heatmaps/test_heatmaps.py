@@ -37,7 +37,7 @@ def test_every_export_sits_on_the_one_hot_patch(tmp_path, patch, stride, slide_m
     rgb = filled(270, 335, PINK, grain=6)
     rgb[y : y + side, x : x + side] = PURPLE
     slide = open_slide(write_tiff(tmp_path / "a.tiff", rgb, mpp=slide_mpp))
-    result = stainshift.heatmap(slide, darkness_model(patch=patch), stride=stride)
+    result = stainshift.heatmap(slide, darkness_model(patch=patch), stride=stride, quality=False)
     table, geojson, picture, store = stainshift.export_heatmap(result, tmp_path / "out", slide)
 
     rows = pd.read_csv(table)
@@ -72,7 +72,7 @@ def test_glass_has_no_value_and_areas_are_in_square_millimetres(tmp_path):
     rgb = filled(320, 640, GLASS)
     rgb[:, :192], rgb[:, 192:256] = PINK, PURPLE
     result = stainshift.heatmap(
-        write_tiff(tmp_path / "a.tiff", rgb, mpp=2), darkness_model(patch=64)
+        write_tiff(tmp_path / "a.tiff", rgb, mpp=2), darkness_model(patch=64), quality=False
     )
     assert np.isnan(result.probabilities[:, 8:]).all()
     assert result.at(400, 100) is None

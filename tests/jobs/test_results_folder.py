@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from PIL import Image
 from released import unpack
-from support import PINK, PURPLE, darkness_model, filled, write_tiff
+from support import PINK, darkness_model, filled, write_tiff
 
 import stainshift
 from stainshift.core.identity import digest_of, file_state
@@ -22,6 +22,8 @@ from stainshift.jobs.heatmaps import iter_cohort_heatmaps
 from stainshift.jobs.spec import HeatmapSpec
 from stainshift.jobs.summary import read_summary
 from stainshift.samples.cohort import sample_slide
+
+MAUVE = 170, 110, 180  # A whole slide of flat purple would be taken for ink.
 
 pytestmark = [
     pytest.mark.usefixtures("scored"),
@@ -89,7 +91,7 @@ def test_a_file_that_is_saved_during_the_run_is_spared(tmp_path):
 
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_exports_of_namesakes_stay_apart(tmp_path, overwrite):
-    paths = [slide_at(tmp_path / n / "x.tiff", c) for n, c in (("a", PINK), ("b", PURPLE))]
+    paths = [slide_at(tmp_path / n / "x.tiff", c) for n, c in (("a", PINK), ("b", MAUVE))]
     heatmaps = [stainshift.heatmap(path, darkness_model()) for path in paths]
 
     def export(heatmap, overwrite=overwrite):
@@ -121,7 +123,7 @@ def copy_and_delete(source, target):
 @pytest.mark.parametrize("move", [os.rename, copy_and_delete])
 @pytest.mark.parametrize("moved", [["in"], ["out"], ["in", "out"]])
 def test_a_moved_folder_is_neither_counted_twice_nor_done_again(tmp_path, scored, move, moved):
-    slide_at(tmp_path / "in/a/x.tiff"), slide_at(tmp_path / "in/b/x.tiff", PURPLE)
+    slide_at(tmp_path / "in/a/x.tiff"), slide_at(tmp_path / "in/b/x.tiff", MAUVE)
     (tmp_path / "in/bad.svs").write_text("no")
     first = run(tmp_path / "in", tmp_path / "out")
     for name in moved:
@@ -147,7 +149,7 @@ def test_restain_spares_a_users_file_and_follows_a_move(tmp_path):
 def test_another_slide_of_a_departed_ones_name_is_not_taken_for_it(tmp_path):
     run(first := slide_at(tmp_path / "a/x.tiff"), tmp_path / "out")
     first.unlink()
-    run(slide_at(tmp_path / "b/x.tiff", PURPLE), tmp_path / "out", overwrite=True)
+    run(slide_at(tmp_path / "b/x.tiff", MAUVE), tmp_path / "out", overwrite=True)
     assert pd.read_csv(tmp_path / "out/slides.csv").stem.nunique() == 2
 
 
@@ -201,7 +203,7 @@ def test_a_changed_mask_redoes_only_its_own_slide(tmp_path, scored):
 
 
 def test_a_table_that_is_open_in_excel_stops_nothing(tmp_path, held_open):
-    first, second = slide_at(tmp_path / "x.tiff"), slide_at(tmp_path / "y.tiff", PURPLE)
+    first, second = slide_at(tmp_path / "x.tiff"), slide_at(tmp_path / "y.tiff", MAUVE)
     run(first, out := tmp_path / "out")
     held_open |= {"slides.csv", "x.csv"}
     with pytest.warns(UserWarning, match=r"open in another program.*slides-2\.csv"):
