@@ -70,9 +70,9 @@ def test_geojson_is_relative_to_the_bounds_and_the_table_is_not(tmp_path, spotte
 
 def test_glass_has_no_value_and_areas_are_in_square_millimetres(tmp_path):
     rgb = filled(320, 640, GLASS)
-    rgb[:, :192], rgb[:, 192:256] = PINK, PURPLE
+    rgb[:, :192], rgb[:, 192:256] = PINK, (110, 76, 140)  # A darker flat stripe would be a pen's.
     result = stainshift.heatmap(
-        write_tiff(tmp_path / "a.tiff", rgb, mpp=2), darkness_model(patch=64), quality=False
+        write_tiff(tmp_path / "a.tiff", rgb, mpp=2), darkness_model(patch=64)
     )
     assert np.isnan(result.probabilities[:, 8:]).all()
     assert result.at(400, 100) is None
