@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import PINK, PURPLE, Darkness, darkness_model, filled, write_tiff
+from support import PINK, Darkness, darkness_model, filled, write_tiff
 
 import stainshift
 from stainshift.core.errors import StainShiftError
@@ -22,7 +22,7 @@ class AlwaysPink(Darkness):
 def audit(tmp_path):
     """Of 100 patches, 20 are purple, and only the first model sees that."""
     rgb = filled(320, 320, PINK, grain=6)
-    rgb[96:160] = filled(64, 320, PURPLE, grain=6)
+    rgb[96:160] = filled(64, 320, (110, 76, 140), grain=6)  # A darker band would be a pen's.
     slide = write_tiff(tmp_path / "slide-alpha.tiff", rgb)
     models = {"model": darkness_model(), "against": darkness_model(AlwaysPink())}
     paths = tmp_path / "study", tmp_path / "key.json"
