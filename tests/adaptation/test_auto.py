@@ -99,6 +99,14 @@ def test_divergence_leaves_the_aligned_network(tmp_path, model, tiles):
     assert "diverged" in remark(adapted) and recalls(adapted, tiles[1]).min() > 0.85
 
 
+def test_a_drift_towards_one_class_is_undone(tmp_path, model, tiles):
+    """After a single step, no loss shows the harm."""
+    options = QUICK | {"steps": 1, "learning_rate": 1.0}
+    unchecked = stainshift.adapt(model, tiles[1], tmp_path / "a", method="self-training", **options)
+    adapted = stainshift.adapt(model, tiles[1], tmp_path / "b", **options)
+    assert recalls(unchecked, tiles[1]).min() < 0.5 and recalls(adapted, tiles[1]).min() > 0.85
+
+
 def uncertain_answers(share):
     """Of a calibrated model that is right on 84 % of each class."""
     with seeded(0):

@@ -1,5 +1,6 @@
 """The default: as much adaptation as the new lab needs and the model allows."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from stainshift.training.loop import Losses
 
 _MIN_PATCHES, _MIN_PATCHES_TO_LEARN = 8, 40
 _COMPARED_PATCHES, _SAME_CALLS, _CALLED_SHARE = 512, 0.9, 0.05
-_DIVERGED_LOSS = 100
+_DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.1
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
 _LARGEST_TRAINED_ON_A_CPU = 150e9
@@ -83,11 +84,22 @@ class Auto(Method):
         return self._has_diverged
 
     def result(self) -> Adapted:
-        if self._has_diverged:
+        if not (self._training and self._training.steps):
+            return self._adapted
+        if self._has_diverged or self._has_drifted(self._training):
             return replace(self._adapted, remark="Training diverged, so it was only aligned.")
-        if self._training:
-            return replace(self._training.result(), remark=self._adapted.remark)
         return self._adapted
+
+    def _has_drifted(self, training: SelfTraining) -> bool:
+        """A network can slide towards one class while its loss stays low. If so, it is left as
+        it was aligned."""
+        training.result()
+        trained, agreement = copy.deepcopy(self.network.state_dict()), training.agreement()
+        self.network.load_state_dict(training.aligned)
+        if agreement < training.agreement() - _MAX_LOST_AGREEMENT:
+            return True
+        self.network.load_state_dict(trained)
+        return False
 
 
 def _agreement(problem: Problem, alignment: Alignment) -> float:

@@ -35,7 +35,7 @@ class SelfTraining(Method):
         self._strong, self._plain = augmentation("stain-strong"), augmentation("geometric")
         first = propagated(*alignment.teacher_scores(problem.target))
         self.networks.register_buffer("probabilities", first)
-        self._trust = trust(first)
+        self._trust, self._first_calls = trust(first), first.argmax(1)
         self.steps = (settings.steps or _STEPS) if source or self._trust else 0
         self.aligned = copy.deepcopy(self.network.state_dict())
         # What alignment changed belongs to one lab, so the source keeps the original's.
@@ -83,6 +83,12 @@ class SelfTraining(Method):
         for name, values in self.network.named_parameters():
             values.lerp_(self.aligned[name], 0.5)
         return super().result()
+
+    def agreement(self) -> float:
+        """The network's balanced accuracy against the first pseudo-labels."""
+        calls = self.feeder.score(self.network, self.problem.target)[1].argmax(1)
+        weights = balanced(self._first_calls)
+        return (weights[calls == self._first_calls].sum() / weights.sum()).item()
 
     def _images(self, patches: PatchSet, chosen: Tensor) -> Tensor:
         """Some keep their stain: within one lab, colour tells classes apart."""
