@@ -65,10 +65,11 @@ def test_triage_ranks_each_kind_of_fault_first_and_lists_what_failed(tmp_path, l
     code, printed = command("shift", tmp_path / "in", *options)
     assert code == 1 and "broken.svs" in printed and "4 of 5" in printed
     rows = pd.read_csv(tmp_path / "r-slides.csv").set_index("slide")
-    assert list(rows.index[-2:]) == ["usual.tiff", "broken.svs"]
-    assert rows["shift"]["usual.tiff"] < 1 < rows["shift"][:3].min()
+    assert list(rows.index[[0, 1, -1]]) == ["blue.tiff", "blurred.tiff", "broken.svs"]
+    # This model's context says that it bears blur, and scale does not count.
+    assert list(rows.index[rows["shift"] > 1]) == ["blue.tiff"]
     assert rows.shift_stain.idxmax() == "blue.tiff" and rows.shift_scale.idxmax() == "coarse.tiff"
-    assert rows.shift_sharpness["blurred.tiff"] > 1 > rows.shift_sharpness["blue.tiff"]
+    assert rows.shift_sharpness["blurred.tiff"] > 10 * rows.shift_sharpness["usual.tiff"]
     assert rows.shift_features["blue.tiff"] > rows.shift_features["usual.tiff"]
     assert (tmp_path / "r.html").read_text("utf-8").count("<img") == 1 + 2 * 4
 

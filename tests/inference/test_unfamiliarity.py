@@ -78,11 +78,21 @@ def test_a_model_trained_in_many_stains_is_found_to_bear_more():
     assert len(many.harmless) > len(one.harmless)
 
 
-def test_the_map_shows_which_half_of_a_slide_is_from_another_lab(tmp_path, labs):
-    rgb = np.vstack([labs["lab-a"], labs["lab-c"]])
-    result = stainshift.heatmap(write_tiff(tmp_path / "a.tiff", rgb), "demo-one-lab")
-    own, other = np.array_split(result.layers["unfamiliarity"], 2)
+@needs_real_data
+def test_the_map_shows_which_half_of_a_slide_is_of_another_organ(tmp_path):
+    tiles = [item.open() for item in stainshift.load_data(REAL / "kather2016/tiles.csv")[::80]]
+    colon = np.stack([tile.levels[0].read(tile.levels[0].extent).rgb for tile in tiles[:48]])
+    colon = np.hstack([np.vstack(column) for column in np.split(colon, 4)])
+    level = stainshift.open_slide(REAL / "slides/cmu-1-small-region.svs").levels[0]
+    skin = level.read(level.extent).rgb[900:2700, 900:1500]
+    slide = write_tiff(tmp_path / "a.tiff", np.vstack([colon, skin]), mpp=0.495)
+    own, other = np.split(stainshift.heatmap(slide, "colon-tissue").layers["unfamiliarity"], 2)
     assert np.count_nonzero(other > 1) > 3 * np.count_nonzero(own > 1)
+
+
+def test_only_a_model_with_a_context_maps_unfamiliarity(tmp_path, labs):
+    slide = write_tiff(tmp_path / "a.tiff", labs["lab-a"])
+    assert np.nanmedian(stainshift.heatmap(slide, "demo-one-lab").layers["unfamiliarity"]) < 1
     plain = write_tiff(tmp_path / "b.tiff", filled(64, 64, PINK, grain=6))
     assert list(stainshift.heatmap(plain, darkness_model()).layers) == ["uncertainty"]
 
