@@ -86,20 +86,20 @@ class Auto(Method):
     def result(self) -> Adapted:
         if not (self._training and self._training.steps):
             return self._adapted
-        if self._has_diverged or self._has_drifted(self._training):
+        if self._has_diverged or not self._finish(self._training):
             return replace(self._adapted, remark="Training diverged, so it was only aligned.")
         return self._adapted
 
-    def _has_drifted(self, training: SelfTraining) -> bool:
-        """A network can slide towards one class while its loss stays low. If so, it is left as
-        it was aligned."""
+    def _finish(self, training: SelfTraining) -> bool:
+        """Leaves the trained or the aligned weights in the network, and says if the trained.
+        A network can drift towards one class while its loss stays low."""
         training.result()
         trained, agreement = copy.deepcopy(self.network.state_dict()), training.agreement()
         self.network.load_state_dict(training.aligned)
         if agreement < training.agreement() - _MAX_LOST_AGREEMENT:
-            return True
+            return False
         self.network.load_state_dict(trained)
-        return False
+        return True
 
 
 def _agreement(problem: Problem, alignment: Alignment) -> float:
