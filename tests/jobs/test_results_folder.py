@@ -277,3 +277,8 @@ def test_a_slide_that_crashes_as_it_is_opened_fails_alone(tmp_path):
     assert run.returncode == 1 and b"bad.tiff: Its worker was lost" in run.stderr
     table = pd.read_csv(tmp_path / "out" / "slides.csv").sort_values("path")
     assert list(table.status) == ["done", "failed", "done"]
+
+
+def test_a_list_that_names_a_slide_twice_counts_it_once(tmp_path, scored):
+    item = Item(slide_at(tmp_path / "x.tiff"))
+    assert len(run([item, item], tmp_path / "out")) == 1 and scored == ["x"]

@@ -64,6 +64,11 @@ class Item:
             raise SlideError(str(cause)) from cause
 
 
+def distinct(items: Sequence[Item]) -> list[Item]:
+    """A file that is listed twice counts once."""
+    return list({item.path.resolve(): item for item in items}.values())
+
+
 def output_stems(items: Sequence[Item], reserved: Sequence[str] = ()) -> list[str]:
     """A file name for each item. Names that would collide, in any case, get a hash of the path."""
     stems = [slide_stem(item.path) for item in items]

@@ -9,7 +9,7 @@ from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import DataError
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
-from stainshift.data.items import Item, output_stems
+from stainshift.data.items import Item, distinct, output_stems
 from stainshift.data.loading import Data, input_paths
 from stainshift.data.patches import by_domain
 from stainshift.domain_shift.report import table_beside, write_shift_report
@@ -32,7 +32,8 @@ class Shift:
 
 
 def iter_shift(spec: ShiftSpec) -> Iterator[Progress[Shift | None]]:
-    items, out, overwrite, classifier = spec.load(spec.data), spec.out, spec.overwrite, None
+    items, classifier = distinct(spec.load(spec.data)), None
+    out, overwrite = spec.out, spec.overwrite
     augmentations, gan = spec.augmentations, spec.gan or DEFAULT_GAN
     if out:
         require_report_path(out, overwrite)

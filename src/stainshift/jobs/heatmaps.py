@@ -14,7 +14,7 @@ from stainshift.core.identity import digest_of
 from stainshift.core.output import is_in_use, require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
-from stainshift.data.items import Item
+from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data, input_paths
 from stainshift.data.masks import SUFFIXES as MASK_SUFFIXES
 from stainshift.heatmaps.exports import export_paths, recognised
@@ -94,7 +94,7 @@ class _HeatmapRun(CohortRun):
 
 def iter_cohort_heatmaps(spec: HeatmapSpec) -> Iterator[Progress[list[Row]]]:
     """The last result is the slides' rows of `slides.csv`. A bad slide does not stop the others."""
-    items, model = spec.load(spec.data), load_classifier(spec.model, spec.trust)
+    items, model = distinct(spec.load(spec.data)), load_classifier(spec.model, spec.trust)
     if shown_class := spec.shown_class:
         require_choice("class", shown_class, [*model.classes, *LAYERS])
     mask = spec.mask.absolute() if isinstance(spec.mask, Path) else None

@@ -14,7 +14,7 @@ from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress, finish
 from stainshift.core.receipts import Name
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item
+from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data, input_paths
 from stainshift.jobs.cohort_run import CohortRun
 from stainshift.jobs.ledger import Job, Ledger, NoLedger
@@ -86,7 +86,7 @@ def _spread(workers: Workers, item: Item, restainer: Restainer) -> Spread:
 def iter_restain(spec: RestainSpec) -> Iterator[Progress[list[Row]]]:
     """The last result has a row for each image, whose `stem` is its new file.
     A file that cannot be read or fitted does not stop the others."""
-    items, fit, cluster = spec.load(spec.data), spec.fitter(), spec.cluster
+    items, fit, cluster = distinct(spec.load(spec.data)), spec.fitter(), spec.cluster
     out, tasks = spec.out.absolute(), RestainTasks(fit, spec.jpeg_quality)
     if _is_one_file(out):
         ledger: Ledger = NoLedger(out.parent, spec.overwrite)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import Item
+from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import UNKNOWN, numbered
 from stainshift.inference.cohort import score_patches
@@ -25,7 +25,7 @@ from stainshift.review.study import (
 
 
 def iter_new_audit(spec: AuditSpec) -> Iterator[Progress[Study | None]]:
-    items, out, key = spec.load(spec.data), spec.out, spec.key
+    items, out, key = distinct(spec.load(spec.data)), spec.out, spec.key
     require_new(out, key)
     models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
     require_few_classes(models[0])

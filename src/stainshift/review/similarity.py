@@ -12,7 +12,7 @@ import numpy as np
 from stainshift.core.errors import NoTissueError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import Item
+from stainshift.data.items import Item, distinct
 from stainshift.data.loading import Data
 from stainshift.evaluation.ssim import structure_scores
 from stainshift.methods import fitter
@@ -47,7 +47,7 @@ class _EncodedPair:
 
 
 def iter_new_review(spec: ReviewSpec) -> Iterator[Progress[Study | None]]:
-    items, out, key = spec.load(spec.data), spec.out, spec.key
+    items, out, key = distinct(spec.load(spec.data)), spec.out, spec.key
     require_new(out, key)
     rng = np.random.default_rng(seed := seed_or_fresh(spec.seed))
     fits = {method: _fit(method, spec, rng) for method in spec.methods}
