@@ -31,7 +31,8 @@ from qtpy.QtWidgets import (
 from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import MAX_MPP
 
-DOCK_WIDTH = 330
+# What a tab has on a screen of 1366 x 768, and its main controls must fit in.
+DOCK_WIDTH, DOCK_HEIGHT = 350, 500
 ALERT = "#8c1d18"
 
 
@@ -113,7 +114,13 @@ class Slider(QWidget):
 
 
 class Dock(QScrollArea):
-    """The frame of a widget: it scrolls sooner than clip a control on a small screen."""
+    """The frame of a tab: it scrolls sooner than clip a control on a small screen."""
+
+    def on_enter(self) -> None:
+        """The tab has come to the front."""
+
+    def on_leave(self) -> None:
+        """Another tab is about to come to the front."""
 
     def fill(self, *parts: QWidget, stretching: QWidget | None = None) -> None:
         layout = column(*parts)
@@ -198,6 +205,7 @@ class Folded(QWidget):
         self._title, self._content = title, stack(*parts)
         self.header = QPushButton(checkable=True)
         self.header.setStyleSheet("text-align: left; background: transparent; padding-left: 0")
+        self.header.setToolTip("Show or hide these controls.")
         self.header.toggled.connect(self._show)
         self.setLayout(column(self.header, self._content))
         self._show(False)

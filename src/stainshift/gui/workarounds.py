@@ -11,6 +11,7 @@ from napari.settings import get_settings
 from napari.utils.events import Event
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Qt, QTimerEvent, Signal
+from qtpy.QtWidgets import QMainWindow
 from vispy.scene.visuals import Image as ImageNode
 from vispy.visuals.transforms import MatrixTransform
 
@@ -18,6 +19,10 @@ from vispy.visuals.transforms import MatrixTransform
 def unwrapped(viewer: Viewer) -> Viewer:
     """napari gives plugins a proxy, whose layers are not identical to the real ones."""
     return getattr(viewer, "__wrapped__", viewer)
+
+
+def main_window(viewer: Viewer) -> QMainWindow:
+    return viewer.window._qt_window
 
 
 def slice_off_the_main_thread() -> None:

@@ -1,0 +1,144 @@
+"""The list of slides, the current one, and each one's camera, outlines, maps and result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from psygnal import Signal
+
+from stainshift.heatmaps.palette import first_malignant
+from stainshift.jobs.summary import DONE, INCOMPLETE, Row
+from stainshift.slides.quality import Status
+from stainshift.slides.slide import Slide, slide_stem
+
+if TYPE_CHECKING:
+    from stainshift.data.annotations.outlines import Outline
+    from stainshift.heatmaps.heatmap import Heatmap
+
+PARTLY_SCORED = "partly scored"
+
+
+class Camera(NamedTuple):
+    """The middle of the view in level-0 pixels, and the screen pixels that one of them takes."""
+
+    x: float
+    y: float
+    zoom: float
+
+
+@dataclass(eq=False)
+class SlideEntry:
+    """`mpp` replaces the file's own. `summary` has the columns of a cohort's table.
+
+    `maps` are by name, the latest last. They are in memory while the slide is current; otherwise
+    those that are in `map_files` may not be.
+    """
+
+    path: Path
+    mpp: float | None = None
+    camera: Camera | None = None
+    outlines: "list[Outline]" = field(default_factory=list)
+    maps: "dict[str, Heatmap]" = field(default_factory=dict)
+    map_files: dict[str, Path] = field(default_factory=dict)
+    summary: Row = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> str:
+        return slide_stem(self.path)
+
+    @property
+    def status(self) -> str:
+        return str(self.summary.get("status") or "")
+
+    @property
+    def shift(self) -> float | None:
+        shift = self.summary.get("shift")
+        return None if shift in ("", None) else float(shift or 0)
+
+    @property
+    def result(self) -> tuple[str, float] | None:
+        return result_of(self.summary)
+
+
+def result_of(row: Row) -> tuple[str, float] | None:
+    """The vote, or else the malignant class, or else the largest, with its share of the tissue.
+    With attention pooling, the slide's probability stands in for the share."""
+    given = {name: value for name, value in row.items() if value not in ("", None)}
+    if chances := {n[5:]: float(p or 0) for n, p in given.items() if n.startswith("prob_")}:
+        name = first_malignant(list(chances)) or max(chances, key=chances.__getitem__)
+        return name, chances[name]
+    areas = {n[4:]: float(area or 0) for n, area in given.items() if n.startswith("mm2_")}
+    if not (total := sum(areas.values())):
+        return None
+    largest = max(areas, key=areas.__getitem__)
+    name = str(row.get("vote") or first_malignant(list(areas)) or largest)
+    return name, areas.get(name, 0) / total
+
+
+class Workspace:
+    """Change it from the main thread only."""
+
+    listed = Signal()  # slides were added or removed
+    updated = Signal(object)  # an entry's result or resolution
+    maps_changed = Signal(object)  # of an entry
+    outlines_changed = Signal(object)  # of an entry
+
+    def __init__(self) -> None:
+        self.entries: dict[Path, SlideEntry] = {}
+        self.current: SlideEntry | None = None
+
+    def add(self, paths: Iterable[Path], mpp: float | None = None) -> list[SlideEntry]:
+        """Opens no file. A slide that is already listed keeps its entry."""
+        count, paths = len(self.entries), [path.absolute() for path in paths]
+        entries = [self.entries.setdefault(path, SlideEntry(path, mpp)) for path in paths]
+        if len(self.entries) > count:
+            self.listed.emit()
+        return entries
+
+    def entry_of(self, slide: Slide) -> SlideEntry:
+        return self.add([slide.path])[0]
+
+    def remove(self, entries: Iterable[SlideEntry]) -> None:
+        for entry in list(entries):
+            del self.entries[entry.path]
+        self.listed.emit()
+
+    def keep_map(self, entry: SlideEntry, heatmap: "Heatmap", name: str | None = None) -> None:
+        """Once a run has ended. It replaces the map of its name, by default the model's, and
+        gives the slide its result."""
+        name = name or heatmap.provenance["model"]["name"]
+        entry.maps.pop(name, None)
+        entry.map_files.pop(name, None)
+        entry.maps[name] = heatmap
+        status = PARTLY_SCORED if heatmap.count(Status.PENDING) else DONE
+        status = INCOMPLETE if heatmap.is_incomplete else status
+        entry.summary = {"status": status, **heatmap.measures()}
+        self.maps_changed.emit(entry)
+        self.updated.emit(entry)
+
+    def drop_map(self, entry: SlideEntry, name: str) -> None:
+        entry.map_files.pop(name, None)
+        if entry.maps.pop(name, None):
+            self.maps_changed.emit(entry)
+
+    def add_results(self, folder: Path, rows: Sequence[Row]) -> list[SlideEntry]:
+        """Lists the slides of a cohort's table. Their maps are read when they are opened."""
+        entries = self.add(Path(str(row["path"])) for row in rows)
+        for entry, row in zip(entries, rows, strict=True):
+            if row == entry.summary:
+                continue
+            entry.summary = row
+            if row["status"] in (DONE, INCOMPLETE):
+                name = str(row.get("model") or folder.name)
+                entry.mpp = float(row.get("mpp") or 0) or entry.mpp
+                entry.maps.pop(name, None)
+                entry.map_files.pop(name, None)
+                entry.map_files[name] = folder / f"{row['stem']}.zarr"
+            self.updated.emit(entry)
+        return entries
+
+    def set_outlines(self, entry: SlideEntry, outlines: "Iterable[Outline]") -> None:
+        entry.outlines = list(outlines)
+        self.outlines_changed.emit(entry)
