@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -21,7 +22,7 @@ from stainshift.core.own_folders import is_own_folder
 from stainshift.core.receipts import Name, Receipt, Receipts, name_key
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.overview import write_overview
-from stainshift.heatmaps.palette import class_colours
+from stainshift.heatmaps.palette import qupath_classes
 from stainshift.heatmaps.store import load_heatmap, write_store
 from stainshift.models.calls import call_names, calls
 from stainshift.slides.pixels import RGB
@@ -105,11 +106,16 @@ def recognised(
         for path, write in ((table, _write_table), (outlines, _write_geojson)):
             if path.is_file():
                 write(saved, again)
-                found |= {path} if again.read_bytes() == path.read_bytes() else set()
+                found |= {path} if _uncoloured(again) == _uncoloured(path) else set()
         later = picture.stat().st_mtime - (store / "zarr.json").stat().st_mtime
         if abs(later) < _SECONDS_PER_EXPORT and picture.read_bytes()[37:43] == _PNG_START:
             found.add(picture)
     return found
+
+
+def _uncoloured(path: Path) -> bytes:
+    """0.1.0 gave classes other colours."""
+    return re.sub(rb'"color": \[[\d, ]*\]', b"", path.read_bytes())
 
 
 def write_exports(
@@ -139,10 +145,7 @@ def _write_geojson(heatmap: Heatmap, path: Path) -> None:
     corners = heatmap.grid.corners(cells) - (heatmap.bounds.x, heatmap.bounds.y)
     values = heatmap.probabilities[tuple(cells.T)]
     names = call_names(heatmap.classes)
-    classes = [
-        {"name": name, "color": list(bytes.fromhex(colour[1:]))}
-        for name, colour in zip(names, class_colours(names), strict=True)
-    ]
+    classes = qupath_classes(names)
     keys = (json.dumps(f"prob_{name}").replace("%", "%%") for name in heatmap.classes)
     # One template for all: json.dumps would take a twentieth of a small model's time.
     feature = (
@@ -151,7 +154,7 @@ def _write_geojson(heatmap: Heatmap, path: Path) -> None:
         '"properties": {"objectType": "tile", "isLocked": true, "classification": %s, '
         f'"measurements": {{{", ".join(f"{key}: %.6f" for key in keys)}}}}}}}'
     )
-    kinds, ring = [json.dumps(each) for each in classes], side * np.array(_RING)
+    kinds, ring = [json.dumps(classes[name]) for name in names], side * np.array(_RING)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for index, call in enumerate(calls(values)):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from stainshift.core.errors import require_choice
+from stainshift.heatmaps.cell_shapes import connected_cells, longest_diameter_mm
 from stainshift.heatmaps.layers import ATTENTION, LAYERS, Layers
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.inference.domain_distance import UNMEASURABLE, counted
@@ -47,6 +47,7 @@ class HotSpot:
     box: Box
     probability: float
     area_mm2: float
+    longest_diameter_mm: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,17 +247,14 @@ class Heatmap:
         found = pooled(self.layers[ATTENTION][is_scored], self.probabilities[is_scored])
         return dict(zip(self.classes, found.tolist(), strict=True))
 
-    def hot_spots(self, name: str, threshold: float = 0.5, most: int = 10) -> list[HotSpot]:
+    def hot_spots(self, name: str, threshold: float = 0.5, limit: int = 10) -> list[HotSpot]:
         """Areas at or above `threshold`, those with the largest sum of probability first."""
-        values = self.probability(name)
-        areas, count = ndimage.label(values >= threshold, np.ones((3, 3)))
-        mass = np.bincount(areas.ravel(), np.nan_to_num(values).ravel(), count + 1)[1:]
-        spots = []
-        for index in np.argsort(-mass, kind="stable")[:most]:
-            cells = np.argwhere(areas == index + 1)
+        values, spots = self.probability(name), []
+        for cells in connected_cells(values >= threshold, values, limit):
             peak = cells[values[tuple(cells.T)].argmax()]
             area = float(self.cell_areas[tuple(cells.T)].sum(dtype=np.float64))
-            spots.append(HotSpot(self.grid.box(*peak), float(values[tuple(peak)]), area))
+            sizes = area, longest_diameter_mm(self.grid, cells)
+            spots.append(HotSpot(self.grid.box(*peak), float(values[tuple(peak)]), *sizes))
         return spots
 
     def to_dataframe(self, layers: bool = False) -> "pd.DataFrame":

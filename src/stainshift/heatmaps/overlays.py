@@ -1,14 +1,16 @@
 """Values on a patch grid with their colours: what the viewer and the figures both draw."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stainshift.heatmaps.cell_shapes import border_segments
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, SCORED, Heatmap
 from stainshift.heatmaps.layers import LAYERS
-from stainshift.heatmaps.palette import PROBABILITY_COLOURS, QUALITY_COLOURS, class_colours
+from stainshift.heatmaps.palette import QUALITY_COLOURS, class_colours, is_negative
 from stainshift.heatmaps.schedule import previewed
 from stainshift.models.calls import NO_CALL, call_names, calls
 from stainshift.reports.figures import plain
@@ -21,39 +23,46 @@ if TYPE_CHECKING:
 
 MAX_KEY_ROWS = 20
 OPACITY = 0.55
+THRESHOLD = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Overlay:
-    """NaN is clear. With `names`, a value is an index into them; otherwise it runs from 0 to 1."""
+    """NaN is clear. With `names`, a value is an index into them, and those in `clear` are not
+    painted. Otherwise it runs from 0 to 1, and there is none below `threshold`.
+
+    `colours` are #rrggbb, or #rrggbbaa on a scale.
+    """
 
     grid: PatchGrid
     values: NDArray[np.float32]
     colours: list[str]
     title: str
     names: list[str] | None = None
+    clear: tuple[str, ...] = ()
+    threshold: float = 0.0
 
     @classmethod
     def of(
-        cls, heatmap: Heatmap, name: str | None, threshold: float = 0.0, preview: bool = False
+        cls, heatmap: Heatmap, name: str | None, threshold: float = THRESHOLD, preview: bool = False
     ) -> "Overlay":
-        """One class's probability or, for None, the most likely class. Cells less probable than
-        `threshold` are clear. In a `preview`, pending cells borrow from their neighbours."""
-        if name is not None:
-            shown = certainty = heatmap.probability(name)
-        else:
-            called, certainty = calls(heatmap.probabilities), heatmap.probabilities.max(axis=-1)
-            shown = np.where(called == NO_CALL, np.nan, called).astype(np.float32)
-            if len(heatmap.classes) == 1:
-                certainty = np.maximum(certainty, 1 - certainty)
-        if preview:
-            pending = heatmap.status == PENDING
-            shown, certainty = previewed(shown, pending), previewed(certainty, pending)
-        values = np.where(certainty >= threshold, shown, np.float32("nan"))
-        if name is not None:
-            return cls(heatmap.grid, values, list(PROBABILITY_COLOURS), f"Probability of {name}")
+        """One class's probability from `threshold` up or, for None, the most likely class unless
+        that is a negative one. In a `preview`, pending cells borrow from their neighbours."""
         names = call_names(heatmap.classes)
-        return cls(heatmap.grid, values, class_colours(names), "Most likely class", names)
+        colours = class_colours(names)
+        if name is not None:
+            values = heatmap.probability(name)
+        else:
+            called = calls(heatmap.probabilities)
+            values = np.where(called == NO_CALL, np.nan, called).astype(np.float32)
+        values = previewed(values, heatmap.status == PENDING) if preview else values
+        if name is None:
+            clear = tuple(filter(is_negative, names))
+            clear = clear if len(clear) < len(names) else clear[1:]
+            return cls(heatmap.grid, values, colours, "Most likely class", names, clear)
+        values = np.where(values >= threshold, values, np.float32("nan"))
+        scale = [colours[names.index(name)] + alpha for alpha in ("00", "60", "ff")]
+        return cls(heatmap.grid, values, scale, f"Probability of {name}", threshold=threshold)
 
     @classmethod
     def of_quality(cls, heatmap: Heatmap) -> "Overlay":
@@ -63,14 +72,16 @@ class Overlay:
         indices[PENDING] = indices[SCORED]
         colours = [QUALITY_COLOURS[kind] for kind in QUALITY_NAMES]
         names = list(QUALITY_NAMES.values())
-        return cls(heatmap.grid, indices[heatmap.status], colours, "Tissue quality", names)
+        clear = (QUALITY_NAMES[SCORED],)
+        return cls(heatmap.grid, indices[heatmap.status], colours, "Tissue quality", names, clear)
 
     @classmethod
     def of_layer(cls, heatmap: Heatmap, name: str, preview: bool = False) -> "Overlay":
         scale = LAYERS[name]
         steps = scale.step_of(heatmap.layers[name])
         steps = previewed(steps, heatmap.status == PENDING) if preview else steps
-        return cls(heatmap.grid, steps, list(scale.colours), scale.title, list(scale.steps))
+        names = list(scale.steps)
+        return cls(heatmap.grid, steps, list(scale.colours), scale.title, names, (names[0],))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -78,31 +89,56 @@ class Overlay:
 
     @property
     def key(self) -> dict[str, str]:
-        """Each class's colour. A probability has none."""
-        return dict(zip(self.names or [], self.colours, strict=False))
+        """Each painted class's colour. A probability has none."""
+        pairs = zip(self.names or [], self.colours, strict=False)
+        return {name: colour for name, colour in pairs if name not in self.clear}
 
-    def coloured(self, values: NDArray[np.floating]) -> NDArray[np.uint8]:
-        """The colours that such values are shown in."""
-        colours = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
+    @cached_property
+    def rgba(self) -> NDArray[np.uint8]:
+        """A row for each of `names`, or for each of 256 steps of the scale."""
+        colours = np.array([list(bytes.fromhex(f"{each[1:]}ff"[:8])) for each in self.colours])
         if self.names is None:
             at, steps = np.linspace(0, len(colours) - 1, 256), np.arange(len(colours))
             colours = np.stack([np.interp(at, steps, each) for each in colours.T], -1)
+        colours[[row for row, name in enumerate(self.names or []) if name in self.clear], 3] = 0
+        return colours.astype(np.uint8)
+
+    def coloured(self, values: NDArray[np.floating]) -> NDArray[np.uint8]:
+        """The RGBA colours that such values are shown in."""
         indices = np.nan_to_num(values) * (255 if self.names is None else 1)
-        return colours.astype(np.uint8)[indices.round().astype(np.intp)]
+        colours = self.rgba[indices.round().astype(np.intp)]
+        colours[np.isnan(values), 3] = 0
+        return colours
+
+    @cached_property
+    def borders(self) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+        """Around the painted areas: (N, 2, 2) segments in level-0 x and y, and their colours."""
+        if self.names is None:
+            rows = np.where(np.isnan(self.values), -1, len(self.rgba) - 1)
+        else:
+            rows = np.nan_to_num(self.values, nan=-1).astype(np.intp)
+            rows[self.rgba[rows, 3] == 0] = -1
+        segments, rows = border_segments(self.grid, rows)
+        return segments, self.rgba[rows, :3]
 
     def _scale(self) -> "ScalarMappable":
         from matplotlib.cm import ScalarMappable
-        from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+        from matplotlib.colors import ListedColormap, Normalize
 
-        smooth = LinearSegmentedColormap.from_list("", self.colours)
-        colours = smooth if self.names is None else ListedColormap(self.colours)
-        return ScalarMappable(Normalize(*self.limits), colours)
+        colours = self.rgba / 255 * (1, 1, 1, OPACITY)
+        if self.names is None:
+            colours[: int(self.threshold * 255), 3] = 0
+        return ScalarMappable(Normalize(*self.limits), ListedColormap(colours))
 
     def draw(self, axes: "Axes") -> None:
         """On matplotlib axes whose units are level-0 pixels."""
+        from matplotlib.collections import LineCollection
+
         (ys, xs), scale = self.grid.cell_edges, self._scale()
         values = np.ma.masked_invalid(self.values)
-        axes.pcolorfast(xs, ys, values, alpha=OPACITY, cmap=scale.cmap, norm=scale.norm)
+        axes.pcolorfast(xs, ys, values, cmap=scale.cmap, norm=scale.norm)
+        segments, colours = self.borders
+        axes.add_collection(LineCollection(list(segments), colors=colours / 255, linewidths=0.8))
 
     def at_pixels(self, height: int, width: int) -> NDArray[np.float32]:
         """The values in a picture of the whole slide that has this size."""
@@ -119,6 +155,6 @@ class Overlay:
             scale = self._scale()
             figure.colorbar(scale, ax=axes, format=PercentFormatter(1), label=plain(self.title))
             return
-        labels = [plain(name) for name in self.names[:MAX_KEY_ROWS]]
-        patches = [Patch(color=colour) for colour in self.colours[: len(labels)]]
+        labels = [plain(name) for name in self.key][:MAX_KEY_ROWS]
+        patches = [Patch(color=colour) for colour in self.key.values()][:MAX_KEY_ROWS]
         figure.legend(patches, labels, loc="outside right center", frameon=False)

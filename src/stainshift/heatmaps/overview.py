@@ -4,6 +4,7 @@ or a chosen layer.
 Pillow draws it. matplotlib would take longer than scoring a small slide, and is not for threads.
 """
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,10 +44,12 @@ def write_overview(heatmap: Heatmap, path: Path, thumbnail: RGB | None) -> None:
         pen.text((left, top - _LINE), overlay.title, "black")
         page.paste(_overlaid(tissue, overlay), (left, top))
         _draw_scale(pen, left + size[0], top + size[1], *scale_bar(size[0], grid.mpp / zoom))
-    _draw_key(pen, _GAP, top, [(name, c, areas.get(name)) for name, c in classes.key.items()])
-    _draw_key(pen, third + step, top, [(name, last.key[name], a) for name, a in last_areas.items()])
+    _draw_key(pen, _GAP, top, classes, {name: areas.get(name) for name in classes.names or []})
+    _draw_key(pen, third + step, top, last, last_areas)
     left, shares = _KEY_WIDTH + 2 * step, np.linspace(1, 0, 7 * _LINE)[:, None].repeat(_GAP, 1)
-    page.paste(Image.fromarray(one.coloured(shares)), (left, top))
+    bar = Image.fromarray(one.coloured(np.where(shares >= one.threshold, shares, np.nan)))
+    page.paste(bar, (left, top), bar)
+    pen.rectangle((left, top, left + _GAP, top + len(shares)), outline="grey")
     for share in (0, 0.5, 1):
         corner = left + _GAP + 3, top + (1 - share) * len(shares)
         pen.text(corner, f"{100 * share:.0f} %", "black", anchor="lm")
@@ -68,20 +71,22 @@ def _font() -> ImageFont.FreeTypeFont:
 
 
 def _overlaid(tissue: Image.Image, overlay: Overlay) -> Image.Image:
-    values = overlay.at_pixels(tissue.height, tissue.width)
-    cover = Image.fromarray(~np.isnan(values) * np.uint8(255 * OPACITY))
-    picture = tissue.copy()
-    picture.paste(Image.fromarray(overlay.coloured(values)), (0, 0), cover)
-    return picture
+    colours = overlay.coloured(overlay.at_pixels(tissue.height, tissue.width))
+    cover = Image.fromarray((colours[..., 3] * OPACITY).astype(np.uint8))
+    return Image.composite(Image.fromarray(colours[..., :3]), tissue, cover)
 
 
 def _draw_key(
-    pen: ImageDraw.ImageDraw, left: int, top: int, rows: list[tuple[str, str, float | None]]
+    pen: ImageDraw.ImageDraw,
+    left: int,
+    top: int,
+    overlay: Overlay,
+    areas: Mapping[str, float | None],
 ) -> None:
-    """Each row is a name, a colour and an area, if one can be given."""
-    for row, (name, colour, area) in enumerate(rows[:MAX_KEY_ROWS]):
+    """A row for each name in `areas`, with its area if one can be given."""
+    for row, (name, area) in enumerate(list(areas.items())[:MAX_KEY_ROWS]):
         y, label = top + row * _LINE, name[:18] if area is None else f"{name[:18]}: {area:.3f} mm²"
-        pen.rectangle((left, y + 2, left + _GAP, y + 16), colour)
+        pen.rectangle((left, y + 2, left + _GAP, y + 16), overlay.key.get(name), "grey")
         pen.text((left + _GAP + 6, y), label, "black")
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import InstanceOf
 from shapely import Geometry
 
-from stainshift.core.options import Option
+from stainshift.core.options import Option, Overwrite
+from stainshift.core.spec import Spec
 from stainshift.inference.spec import EncodingSpec
 from stainshift.slides.spec import InArea
 
@@ -27,3 +28,27 @@ class ScanSpec(InArea, EncodingSpec):
             unset="None",
         ),
     ] = None
+
+
+class RegionsSpec(Spec):
+    command: ClassVar = "regions"
+
+    results: Annotated[
+        Path,
+        Option(
+            "Heatmaps", "A saved heatmap, or a folder of them.", is_argument=True, metavar="RESULTS"
+        ),
+    ]
+    out: Annotated[Path | None, Option("Save in", "A folder. Default: beside each heatmap.")] = None
+    name: Annotated[
+        str | None,
+        Option("Class", "Only this class. Default: all that are not negative.", flag="class"),
+    ] = None
+    threshold: Annotated[
+        float | None,
+        Option(
+            "Threshold",
+            "The probability, from 0 to 1, that a patch needs. Default: its most likely class.",
+        ),
+    ] = None
+    overwrite: Overwrite = False

@@ -49,8 +49,11 @@ class Look:
 
 
 def colouring(overlay: Overlay) -> dict[str, object]:
-    name, steps = ("blue to red", "linear") if overlay.names is None else ("classes", "zero")
-    colours = Colormap(overlay.colours, name=name, interpolation=steps)
+    rows = overlay.rgba.repeat(2 if len(overlay.rgba) == 1 else 1, axis=0)  # napari needs two.
+    if overlay.names is None:
+        colours = Colormap(overlay.colours, name="probability")
+    else:
+        colours = Colormap(rows / 255, name="classes", interpolation="zero")
     return {"colormap": colours, "contrast_limits": overlay.limits}
 
 
@@ -91,7 +94,7 @@ def restyle(layer: Image, look: Look) -> None:
     """Also shows whatever has been scored since the last call."""
     overlay = look.of(layer.metadata[HEATMAP_KEY])
     before = layer.metadata[LOOK_KEY]
-    if look.kind != before.kind:
+    if look != before:
         assign(layer, colouring(overlay))
     layer.metadata[LOOK_KEY] = look
     layer.data[:] = overlay.values
