@@ -6,7 +6,6 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QListWidget
 from support import PINK, PURPLE, filled, write_tiff
 
 import stainshift
-from stainshift.gui import slide_layers
 from stainshift.gui.handover import open_widget
 from stainshift.gui.paint.widget import PaintWidget
 
@@ -28,7 +27,7 @@ def slides(tmp_path):
 @pytest.fixture
 def settle(qtbot):
     def wait(widget):
-        parts = widget.slides, widget.patches, widget.patches.gallery
+        parts = widget.current, widget.patches, widget.patches.gallery
         bars = widget.reading, widget.fitting, widget.saving, *(part.tasks for part in parts)
         qtbot.wait(20)
         qtbot.waitUntil(lambda: not any(bar.is_busy for bar in bars), timeout=120_000)
@@ -40,7 +39,7 @@ def settle(qtbot):
 @pytest.fixture
 def paint(viewer, slides, settle):
     widget = open_widget(viewer, "Paint")
-    widget.slides.open(slides / "a.tiff"), settle(widget)
+    widget.current.open(slides / "a.tiff"), settle(widget)
     widget.paintings.encoders.choose("demo")
     widget.start_button.click(), settle(widget)
     return widget
@@ -95,7 +94,9 @@ def test_strokes_make_a_map_survive_the_window_and_become_a_model(
     controls.classes.item(0).setText("dark")
 
     viewer.layers.clear()
+    paint.hide()
     viewer.window.add_dock_widget(again := PaintWidget(viewer))
+    again.show(), again.on_enter()
     assert again.start_button.text() == "Go on painting"
     again.start_button.click(), settle(again)
     assert (again.canvas.strokes.data == painted).all()
@@ -115,9 +116,9 @@ def test_a_similar_patch_leads_to_its_place_on_another_slide(viewer, paint, drag
     picture = gallery.item(row).icon().pixmap(8).toImage().pixelColor(4, 4)
     assert np.allclose(picture.getRgb()[:3], PURPLE, atol=15)
     gallery.setCurrentRow(row), settle(paint)
-    view = slide_layers.view_box(viewer, paint.slides.layer)
+    view = paint.current.view
     assert paint.live.features.slide.name == "b" and gallery.count() == 24
-    assert view.x + view.width / 2 < 3 * paint.live.grid.patch and "Chosen patch" in viewer.layers
+    assert view.x + view.width / 2 < 3 * paint.live.grid.patch and paint.canvas.marker.visible
 
 
 def test_train_offers_only_the_options_that_apply_to_an_encoder(viewer, slides):

@@ -16,6 +16,8 @@ from stainshift.gui.parts import button, choice, column, form, row
 
 
 class PaintingPicker(QWidget):
+    """Its `encoder_row` is left for the owner to lay out."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -23,8 +25,8 @@ class PaintingPicker(QWidget):
         self.box = choice([("New", "")], "Strokes are saved as you make them, under these names.")
         self.encoders = EncoderPicker()
         other = button("Other…", self._browse, "Go on with a painting in another folder.")
-        self._encoder_row = form({"Encoder": self.encoders})
-        self.setLayout(column(form({"Painting": row(self.box, other)}), self._encoder_row))
+        self.encoder_row = form({"Encoder": self.encoders})
+        self.setLayout(column(form({"Painting": row(self.box, other)})))
         saved = results_folder().glob(f"*/{STROKES}")
         for path in sorted(saved, key=lambda path: -path.stat().st_mtime):
             self.box.addItem(path.parent.name, str(path.parent))
@@ -56,7 +58,7 @@ class PaintingPicker(QWidget):
                     return
 
     def _announce(self, *_: object) -> None:
-        self._encoder_row.setVisible(self.is_new)
+        self.encoder_row.setEnabled(self.is_new)
         self.changed.emit()
 
     def _browse(self) -> None:

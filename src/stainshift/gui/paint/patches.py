@@ -32,7 +32,9 @@ class Patches(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.among = DataPicker("This slide", "Other slides are searched once they are encoded.")
+        self.among = DataPicker(
+            "This slide", "Other slides are searched once they have been read, under More options."
+        )
         self._among_row = form({"Search in": self.among})
         self.title, self.gallery, self.tasks = Note(), PatchGallery(rows=4), TaskBar(interval_ms=20)
         layout = column(self._among_row, self.tasks, self.title, self.gallery)
@@ -95,7 +97,8 @@ class Patches(QWidget):
             for number, (path, mpp, box, similarity) in enumerate(found, 1)
         ]
         title = "Most like that patch (click to go there):"
-        title = f"{skipped} slides are not encoded yet, and were left out. " * bool(skipped) + title
+        if skipped:
+            title = f"{skipped} slides were left out: read them first, under More options. {title}"
         self._show(title, [each[:3] for each in found], pictures)
 
     def _show(self, title: str, spots: list[Spot], pictures: list[Pictured]) -> None:

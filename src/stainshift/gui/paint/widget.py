@@ -1,25 +1,24 @@
 """Paint a few strokes of each class, and watch the map follow."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import napari
-from napari.utils.events import Event
 
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.data.strokes import Painting
-from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import open_widget
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.output_picker import OutputPicker
-from stainshift.gui.paint.canvas import MOVE, SIMILAR, Canvas, go_to, mark, unmark
+from stainshift.gui.paint.canvas import SIMILAR, Canvas
 from stainshift.gui.paint.controls import Controls
 from stainshift.gui.paint.painting_picker import PaintingPicker
 from stainshift.gui.paint.patches import Patches, Spot
 from stainshift.gui.parts import Dock, Folded, Note, button, form
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.jobs.spec import FeaturesSpec
@@ -41,15 +40,11 @@ _FIRST_STROKES = (
 class PaintWidget(Dock):
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
-        slide_layers.prepare_viewer(viewer)
+        self.current, self.paintings = CurrentSlide.of(napari_viewer), PaintingPicker()
         self.painter: Painter | None = None
         self.live: LiveSlide | None = None
-        self.canvas: Canvas | None = None
-        self._followed: object = None
         self._focus: Box | None = None
 
-        self.slides, self.paintings = SlidePicker(viewer), PaintingPicker()
         self.controls, self.patches, self.note = Controls(), Patches(), Note()
         self.reading, self.saving = TaskBar(), TaskBar(interval_ms=50)
         self.fitting = TaskBar(interval_ms=15, is_quiet=True)
@@ -66,15 +61,16 @@ class PaintWidget(Dock):
             JobPanel([FeaturesSpec.command]),
         )
         tip = "Read these slides once now, so that searching and painting them needs no wait."
-        self.encode_button = button("Encode these slides", self.encode_cohort, tip)
+        self.encode_button = button("Read these slides", self.encode_cohort, tip)
         self.fill(
-            *(self.slides, self.paintings, self.start_button, self.controls, self.reading),
+            *(self.paintings, self.start_button, self.controls, self.reading),
             *(self.fitting, self.note, self.patches, self.save_button, self.saving),
             Folded(
                 "More options",
+                self.paintings.encoder_row,
                 form({"Save as": self.output}),
                 Folded(
-                    "Encode many slides in the background",
+                    "Read many slides in the background",
                     *(self.cohort.main, Folded("Its options", self.cohort.more)),
                     *(self.encode_button, self.jobs),
                 ),
@@ -85,7 +81,8 @@ class PaintWidget(Dock):
             "Each stroke, or slide, is judged by a model that has not seen it. All classes count "
             "the same."
         )
-        self.slides.changed.connect(self._follow_slide)
+        self.current.leaving.connect(self._stop)
+        self.current.changed.connect(self._follow_slide)
         self.paintings.changed.connect(self._close_painting)
         self.controls.changed.connect(self._take_up_tool)
         self.controls.opacity.changed.connect(self._set_opacity)
@@ -94,21 +91,42 @@ class PaintWidget(Dock):
         self.patches.chosen.connect(self._go_to)
         self.jobs.changed.connect(self.patches.forget_cohort)
         self.reading.busy_changed.connect(self._update_buttons)
-        viewer.layers.events.removed.connect(self._follow_removed)
         self.output.offer("painted-model")
         self.cohort.picker("out", OutputPicker).offer("features")
         self._follow_slide()
+
+    @cached_property
+    def canvas(self) -> Canvas:
+        canvas = Canvas(self.current)
+        canvas.stroked.connect(self._keep_stroke)
+        canvas.undo_asked.connect(self.undo)
+        canvas.clicked.connect(self._search)
+        return canvas
+
+    def on_enter(self) -> None:
+        if self.live:
+            self._take_up_tool()
+        elif self.painter and self.current.slide and not self.reading.is_busy:
+            self.start()
+        elif self.painter is None:
+            self.paintings.suggest_for(self.current.slide and self.current.slide.path)
+            self._update_buttons()
+
+    def on_leave(self) -> None:
+        if "canvas" in vars(self):
+            self.canvas.hide()
 
     def start(self) -> None:
         """A saved painting opens its last slide, if none is open."""
         try:
             painting = self.painter.painting if self.painter else self.paintings.painting()
-            if self.slides.slide is None:
+            if self.current.slide is None:
                 if not painting.record.slides:
                     raise OptionError("Open a slide first.")
-                self._open(*((last := painting.record.slides[-1]).path, last.mpp), self.start)
+                last = painting.record.slides[-1]
+                self.current.open(last.path, last.mpp, self.start)
                 return
-            self.slides.slide.require_mpp()
+            self.current.slide.require_mpp()
         except StainShiftError as error:
             self.reading.fail(error)
             return
@@ -130,7 +148,7 @@ class PaintWidget(Dock):
 
     def _read(self, painting: Painting) -> None:
         self._stop()
-        known, slide = self.painter, self.slides.slide
+        known, slide = self.painter, self.current.slide
         assert slide
 
         def work() -> Iterator[Progress[tuple["Painter", "LiveSlide"]]]:
@@ -141,17 +159,14 @@ class PaintWidget(Dock):
             for step in painter.open(slide).fill(lambda: self._focus):
                 yield Progress(step.stage, step.done, step.total, (painter, step.result))
 
-        self._focus = slide_layers.view_box(self._viewer, self.slides.layer)
+        self._focus = self.current.view
         self.reading.start("Finding the tissue", work, on_step=self._grow, on_end=self._refit)
 
     def _grow(self, step: tuple["Painter", "LiveSlide"]) -> None:
-        self._focus = slide_layers.view_box(self._viewer, self.slides.layer)
+        self._focus = self.current.view
         if self.live is None:
             self.painter, self.live = step
-            self.canvas = Canvas(self._viewer, self.slides.layer, self.live.grid)
-            self.canvas.stroked.connect(self._keep_stroke)
-            self.canvas.undo_asked.connect(self.undo)
-            self.canvas.clicked.connect(self._search)
+            self.canvas.clear(self.live.grid)
             self._show_painting()
             self._set_opacity()
             self._take_up_tool()
@@ -159,15 +174,13 @@ class PaintWidget(Dock):
             self._refit()
 
     def _stop(self) -> None:
-        canvas, self.canvas, self.live = self.canvas, None, None
+        self.on_leave()
+        self.live = None
         self.reading.abandon()
         self.fitting.abandon()
         self.patches.suggest(None, [])
         self.save_button.setEnabled(False)
         self.note.say(_INTRODUCTION)
-        if canvas:
-            canvas.remove()
-        unmark(self._viewer)
         self._update_buttons()
 
     def _close_painting(self) -> None:
@@ -175,26 +188,14 @@ class PaintWidget(Dock):
         self._stop()
 
     def _follow_slide(self) -> None:
-        """Out of sight, it does not start to encode each slide that another widget opens."""
-        slide = self.slides.slide
-        if (followed := (self.slides.layer, slide and slide.mpp)) == self._followed:
-            return
-        self._followed, was_painting = followed, self.live is not None or self.reading.is_busy
-        if self.painter is None:
-            self.paintings.suggest_for(slide.path if slide else None)
+        """Out of sight, it does not start to encode each slide that is opened."""
         self._stop()
-        if was_painting and slide and not self.visibleRegion().isEmpty():
-            self.start()
-
-    def _follow_removed(self, event: Event) -> None:
-        if self.canvas and event.value in self.canvas.layers:
-            self._stop()
+        if self.isVisible():
+            self.on_enter()
 
     def _keep_stroke(self) -> None:
-        if canvas := self.canvas:
-            self._edit(
-                lambda painting, live: painting.paint(live.painted, live.grid, canvas.strokes.data)
-            )
+        labels = self.canvas.strokes.data
+        self._edit(lambda painting, live: painting.paint(live.painted, live.grid, labels))
 
     def _name_class(self, index: int, name: str) -> None:
         self._edit(lambda painting, _: painting.name_class(index, name))
@@ -212,11 +213,11 @@ class PaintWidget(Dock):
         self._show_painting()
 
     def _show_painting(self) -> None:
-        assert self.painter and self.live and self.canvas
+        assert self.painter and self.live
         painting = self.painter.painting
         self.controls.show_classes(painting.record.classes)
-        self.canvas.colour(painting.record.classes)
-        self.canvas.show_labels(painting.labels(self.live.painted, self.live.grid))
+        labels = painting.labels(self.live.painted, self.live.grid)
+        self.canvas.show_labels(labels, painting.record.classes)
         self.controls.undo_button.setEnabled(painting.can_undo(self.live.painted))
         if painting.record.slides:
             self.paintings.choose(painting.folder, quietly=True)
@@ -227,7 +228,7 @@ class PaintWidget(Dock):
             self.fitting.start("Learning", lambda: painter.update(live), on_step=self._show)
 
     def _show(self, outcome: "Outcome") -> None:
-        assert self.canvas and self.live
+        assert self.live
         self.canvas.show_calls(outcome.calls)
         self.save_button.setEnabled(outcome.fitted is not None)
         if outcome.is_final:
@@ -237,15 +238,13 @@ class PaintWidget(Dock):
 
     def _take_up_tool(self) -> None:
         self.patches.switch(is_searching=self.controls.tool == SIMILAR)
-        if self.canvas:
-            self.canvas.show(True)
+        if self.live and self.isVisible():
             self.canvas.take_up(
                 self.controls.tool, self.controls.label, self.controls.brush.value()
             )
 
     def _set_opacity(self, *_: object) -> None:
-        if self.canvas:
-            self.canvas.map.opacity = self.controls.opacity.value
+        self.canvas.map.opacity = self.controls.opacity.value
 
     def _update_buttons(self, *_: object) -> None:
         is_unread = self.live is None or not self.live.is_filled
@@ -259,40 +258,29 @@ class PaintWidget(Dock):
     def _search(self, x: float, y: float) -> None:
         if self.live:
             if cell := self.live.grid.cell_at(x, y):
-                mark(self._viewer, self.slides.layer, self.live.grid.box(*cell))
+                self.canvas.mark(self.live.grid.box(*cell))
             self.patches.search(self.live.features, x, y)
 
     def _go_to(self, spot: Spot) -> None:
         path, mpp, box = spot
-        self._open(path, mpp, lambda: go_to(self._viewer, self.slides.layer, box))
-
-    def _open(self, path: Path, mpp: float | None, then: Callable[[], object]) -> None:
-        for layer in list(self._viewer.layers):
-            if (slide := slide_layers.slide_of(layer)) and slide.path == path:
-                layer.visible = True
-                then()
-                return
-        work = single_step("Opening", lambda: slide_layers.open_for_viewing(path, mpp))
-        self.slides.tasks.start(
-            f"Opening {path.name}",
-            work,
-            lambda opened: (slide_layers.add_slide(self._viewer, opened), then()),
-        )
+        if self.current.slide and self.current.slide.path == path:
+            self.canvas.go_to(box)
+        else:
+            self.current.open(path, mpp, lambda: self.canvas.go_to(box))
 
     def _hand_over(self, out: Path) -> None:
-        self.controls.tools[MOVE].click()
-        if self.canvas:
-            self.canvas.show(False)
         self.saving.note.say(f"Saved as {out}")
         self.output.offer("painted-model")
-        open_widget(self._viewer, "Heatmap").models.choose(out)
+        open_widget(self.current.viewer, "Heatmap").models.choose(out)
 
 
 def _accuracy(held_out: "list[HeldOut]") -> str:
     if not held_out:
         return "Paint each class in a second place, to see how often the model is right."
-    shares = (f"on {each.unit} held out: {100 * each.balanced_accuracy:.0f} %" for each in held_out)
-    text = f"Accuracy {'; '.join(shares)}."
+    shares = (
+        f"{100 * each.balanced_accuracy:.0f} % of the time on {each.unit}" for each in held_out
+    )
+    text = f"Right {' and '.join(shares)} that it had not seen."
     if held_out[0].untested:
-        text += f" Needs a second stroke: {', '.join(held_out[0].untested)}."
+        text += f" Paint a second stroke of: {', '.join(held_out[0].untested)}."
     return text + " Expect less on other slides." * (held_out[-1].unit == "strokes")
