@@ -10,6 +10,7 @@ from support import PINK, Darkness, darkness_model, filled, write_tiff
 import stainshift
 from stainshift.core.errors import StainShiftError
 from stainshift.review.answers import CANNOT_TELL
+from stainshift.review.study import Study
 from stainshift.samples.cohort import sample_slide
 
 
@@ -45,8 +46,10 @@ def test_from_slides_to_a_verdict_by_command(tmp_path, command):
     slide, study, key = sample_slide("lab-c"), tmp_path / "study", tmp_path / "key.json"
     models = "--model", "demo", "--against", slide.parent.parent / "models" / "demo-one-lab"
     options = "--patches", 30, "--seed", 0, "--out", study, "--key", key
+    options += "--define", "STROMA=Pink, with few nuclei"
     status, printed = command("review", "audit", slide, *models, *options)
     assert status == 0 and "30 cases" in printed
+    assert Study.open(study).about.definitions["stroma"] == "Pink, with few nuclei"
     patches = json.loads(key.read_text())["patches"]
     for winner, verdict in enumerate(("better", "worse")):
         session = stainshift.RatingSession(shutil.copytree(study, tmp_path / verdict), "Simulated")
@@ -66,7 +69,12 @@ def test_labels_from_the_pictures_give_the_true_accuracies(audit):
     session = stainshift.RatingSession(audit, "Simulated")
     for case in range(20):
         session.record(case, choice=seen_in(audit, case))
-    found = report_on(audit).findings["Simulated"]
+    found = (report := report_on(audit)).findings["Simulated"]
+    assert report.sample.confusion(1).ravel() == pytest.approx([80, 0, 20, 0, 0, 0])
+    page = (audit.folder.parent / "r.html").read_text("utf-8")
+    assert page.count("<img") == 20 and "Only darkness agrees with the rater: 14" in page
+    shutil.rmtree(audit.folder / "pictures")
+    assert report_on(audit, "bare").lines() == report.lines()
     values = [each.value for each in (found.model, found.other, found.difference)]
     assert values == pytest.approx([1, 0.8, 0.2]) and found.verdict == "better"
 
@@ -77,8 +85,11 @@ def test_the_folder_has_patches_in_their_surroundings_and_no_prediction(tmp_path
         x, y = patch["box"][:2]
         shown = np.asarray(Image.open(audit.pictures(case)[0]).reduce(6), int)
         assert np.abs(shown - slide.read(x - 32, y - 32, 96, 96)).mean() < 3
+        far = np.asarray(Image.open(audit.pictures(case)[1]).resize((384, 384)), int)
+        assert np.abs(far - slide.read(x - 176, y - 176, 384, 384)).mean() < 3
     pictures = list(audit.folder.rglob("*.png"))
-    assert len({(path.stat().st_size, *Image.open(path).info) for path in pictures}) == 1
+    looks = {(path.parent.name, path.stat().st_size, *Image.open(path).info) for path in pictures}
+    assert len(looks) == 2
     (description,) = (p for p in audit.folder.rglob("*.*") if p not in pictures)
     assert not re.search("darkness|alpha|call|agree|seed", description.read_text())
     assert audit.about.mpp * 192 == pytest.approx(32)
@@ -101,7 +112,7 @@ def test_an_open_verdict_says_what_would_settle_it(audit):
     assert not re.search("–|None|nan", " ".join(report_on(audit, "early").lines()))
     for case in range(3):
         session.record(case, choice=seen_in(audit, case))
-    assert re.search(r"A fresh audit of about \d+ patches", " ".join(report_on(audit).lines()))
+    assert re.search(r"not yet known: .*\d+ more labels", report_on(audit).lines()[0])
 
 
 def test_raters_vote_and_a_tie_cannot_be_told(audit):

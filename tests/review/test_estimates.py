@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from stainshift.evaluation.by_patient import Patients
 from stainshift.review import estimates
 from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED
+from stainshift.review.by_class import LabelledSample
 from stainshift.review.keys import Population
 from stainshift.review.sampling import draw_audit
 
@@ -98,6 +99,27 @@ def test_an_audit_of_the_advised_size_probably_settles_it():
     settled = [finding(calls[each], labels[each], COHORT).verdict == "better" for each in draws]
     assert 0.7 < np.mean(settled) < 0.9
     assert found(30, 28, unsure=12).needed is None
+
+
+@pytest.mark.parametrize("prevalence", [0.03, 0.4])
+def test_sensitivity_and_specificity_are_the_cohorts_and_not_the_samples(prevalence, runs=100):
+    rng, size = np.random.default_rng(0), 5000
+    labels = (rng.random(size) < prevalence).astype(int)
+    is_hard = rng.random(size) < np.where(labels, 0.2, 0.03)  # Both models miss these.
+    calls = labels[:, None] ^ (is_hard[:, None] | (rng.random((size, 2)) < (0.04, 0.12)))
+    disagrees = calls[:, 0] != calls[:, 1]
+    cohort = Population(agreeing=sum(~disagrees), disagreeing=sum(disagrees), patients=1)
+    draws = (draw_audit(disagrees, np.zeros(size, int), 100, rng)[0] for _ in range(runs))
+    samples = [LabelledSample.of(2, calls[each], labels[each], cohort) for each in draws]
+    for label, figure in enumerate((LabelledSample.specificity, LabelledSample.sensitivity)):
+        truth = np.mean(calls[labels == label, 1] == label)
+        shares = [share for sample in samples if (share := figure(sample, 1, 1))]
+        covered = np.mean([each.interval[0] <= truth <= each.interval[1] for each in shares])
+        print(prevalence, label, truth, np.mean([e.value for e in shares]), covered)
+        assert covered >= 0.95
+        if not label:
+            assert np.mean([each.value for each in shares]) == pytest.approx(truth, abs=0.02)
+            assert np.mean([np.ptp(each.interval) for each in shares]) < 0.3
 
 
 @pytest.mark.parametrize("count", [2, 8, 30])

@@ -14,6 +14,8 @@ from support import GLASS, REAL, filled, needs_real_data, write_tiff
 import stainshift
 from stainshift.core.errors import StainShiftError
 from stainshift.evaluation.ssim import structure_scores
+from stainshift.review.damage import damaged
+from stainshift.review.recolouring import in_hues_of
 from stainshift.review.study import Study
 
 HIGH, MODERATE, LOW = range(3)
@@ -60,7 +62,11 @@ def test_from_slides_to_the_papers_table_by_command(tmp_path, cohort, command):
     assert not any(row["low_from"] for row in table.values()) and "too few patients, 2" in printed
     page = out.read_text(encoding="utf-8")
     assert "too few patients, 2" in page
-    assert re.findall(r"<h3>Case \d+: (\w+)", page)[:2] == ["HistAuGAN"] * 2
+    assert re.findall(r"<h3>Case \d+: (\w+)", page) == ["HistAuGAN"] * 2
+    assert page.count("<img") == 4 and page.index("35 of 40") < page.index("<table")
+    assert printed.startswith(
+        "HistAuGAN: 2 of 4 pairs usable, 50 % (95 % interval 7 to 93 %, for these slides only)."
+    )
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
 
 
@@ -75,13 +81,49 @@ def test_the_key_tells_the_truth_about_every_pair(tmp_path, study):
         assert np.array_equal(original, copy) == (pair["role"] == "identical")
         ssim = structure_scores(original, copy)["ssim"]
         assert ssim == pair["ssim"]
-        assert ssim < 0.75 if pair["role"] == "damaged" else ssim > 0.9
+        assert 0.7 < ssim < 0.93 if pair["role"] == "damaged" else ssim > 0.93
         if pair["role"] == "repeat":
             first = pairs[pair["repeats"]]
             assert first["role"] == "test" and pair["repeats"] < case - 1
             assert np.array_equal(
                 [original, copy], original_and_copy(study, pair["repeats"], first)
             )
+
+
+def test_a_copy_loses_its_methods_colour_and_keeps_its_faults(labs):
+    def hue(rgb):
+        density = -np.log((rgb.reshape(-1, 3) + 1.0) / 256).mean(axis=0)
+        return density / density.sum()
+
+    original = labs["lab-a"][300:428, 300:428]
+    for copy in (stainshift.fit_stain(original, f"centre-{n}")(original) for n in (0, 2, 4)):
+        pale = (255 - 0.4 * (255 - copy)).astype(np.uint8)
+        for each in (copy, pale):
+            shown = in_hues_of(original, each)
+            assert np.abs(hue(shown) - hue(original)).max() < 0.02
+            grey = [np.asarray(Image.fromarray(rgb).convert("L"), int) for rgb in (shown, each)]
+            assert np.abs(grey[0] - grey[1]).mean() < 1
+
+
+def test_a_damaged_control_is_as_sharp_and_dark_as_a_sound_picture(labs):
+    sound = labs["lab-a"][300:556, 300:556]
+    spoiled = damaged(sound, np.random.default_rng(0))
+    edges = [np.abs(np.diff(rgb.astype(int), axis=0)).mean() for rgb in (sound, spoiled)]
+    assert edges[1] == pytest.approx(edges[0], rel=0.05)
+    assert spoiled.mean() == pytest.approx(sound.mean(), abs=3)
+    assert 0.05 < (sound != spoiled).any(axis=2).mean() < 0.15
+
+
+def test_washed_out_nuclei_count_against_a_method_only_in_its_copy(tmp_path, study):
+    pairs, session = pairs_of(tmp_path), stainshift.RatingSession(study, "Simulated")
+    cases = [n for n, p in enumerate(pairs) if (p["role"], p["method"]) == ("test", "macenko")]
+    for case, sides in zip(cases, ("BA", "AB", ["AB"] * 2, [""] * 2), strict=False):
+        session.record(case, choice=MODERATE, washed_out=sides[pairs[case]["original"]])
+    report = stainshift.review_report(study.folder, tmp_path / "key.json", tmp_path / "r.html")
+    assert re.match(r"Macenko: 4 of 4 pairs usable.*washed out in 1\.$", report.lines()[0])
+    assert re.findall(r"<h3>Case (\d+)", (tmp_path / "r.html").read_text("utf-8")) == [
+        str(cases[0] + 1)
+    ]
 
 
 def test_nothing_in_the_folder_tells_its_cases_apart(study):
@@ -173,7 +215,7 @@ def test_real_tiles_that_are_small_or_have_no_resolution(tmp_path, data, side, m
     study = Study.open(paths[0])
     assert (study.about.mpp, study.about.count) == (mpp, 8)
     assert {Image.open(path).size for path in study.folder.rglob("*.png")} == {(side, side)}
-    assert max(pair["ssim"] for pair in pairs_of(tmp_path) if pair["role"] == "damaged") < 0.7
+    assert max(pair["ssim"] for pair in pairs_of(tmp_path) if pair["role"] == "damaged") < 0.93
 
 
 def test_comments_and_names_stay_text(tmp_path, study):
@@ -200,7 +242,7 @@ def test_shares_have_intervals_over_named_patients_and_none_without(tmp_path, co
     (row,) = report.table()
     # The exact interval of 6 in 6, and not that of 18 in 18.
     assert (row["patients"], row["high_from"]) == (6, pytest.approx(0.5407, abs=1e-4))
-    assert "(High: 54 % to 100 %, the 95 % interval over 6 patients)" in report.lines()[0]
+    assert "(95 % interval 54 to 100 %, over 6 patients)" in report.lines()[0]
     key.write_text(key.read_text().replace('"patient": "3"', '"patient": null'))
     report = stainshift.review_report(study.folder, key, tmp_path / "unknown.html")
-    assert report.table()[0]["high_from"] is None and "patients are unknown" in report.lines()[1]
+    assert report.table()[0]["high_from"] is None and "patients are unknown" in report.lines()[-2]

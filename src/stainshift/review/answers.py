@@ -16,28 +16,28 @@ from stainshift.review.study import Study
 ANSWERS = "answers.sqlite"
 SKIPPED, CANNOT_TELL, OTHER = -1, -2, -3
 WORDS = {SKIPPED: "Skipped", CANNOT_TELL: "Cannot tell", OTHER: "None of these"}
-_VERSION = 1
-_TABLE = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS answers (
+_VERSION = 2
+_MIGRATIONS = (
+    """CREATE TABLE IF NOT EXISTS answers (
     id TEXT PRIMARY KEY, rater TEXT NOT NULL, name TEXT NOT NULL, turn INTEGER NOT NULL,
     time REAL NOT NULL, number INTEGER NOT NULL, choice INTEGER, comment TEXT NOT NULL,
     x REAL, y REAL, seconds REAL NOT NULL, study TEXT NOT NULL
-);
-PRAGMA user_version = {_VERSION};
-COMMIT;
-"""
+)""",
+    "ALTER TABLE answers ADD COLUMN washed_out TEXT",
+)
 
 
 class Answer(NamedTuple):
     """`choice` is an index into the study's choices, or one of `WORDS`. `x` and `y` mark a spot,
-    as shares of the picture's side."""
+    as shares of the picture's side. `washed_out` has the letters of the pictures, A and B, whose
+    nuclei are washed out, and is None if that was not asked."""
 
     choice: int | None = None
     comment: str = ""
     x: float | None = None
     y: float | None = None
     seconds: float = 0.0
+    washed_out: str | None = None
 
     @property
     def is_given(self) -> bool:
@@ -50,6 +50,7 @@ class AnswerFields(TypedDict, total=False):
     x: float | None
     y: float | None
     seconds: float
+    washed_out: str | None
 
 
 Answers = dict[int, Answer]
@@ -76,7 +77,11 @@ class RatingSession:
             raise OptionError("A rater needs a name or initials.")
         own = [row for row in _rows(self.study) if name_key(row.name) == name_key(name)]
         with _database(self.study) as database:
-            database.executescript(_TABLE)  # Fails now, and not after the first case, if read-only.
+            database.execute("BEGIN IMMEDIATE")
+            for statement in _MIGRATIONS[_version(database) :]:
+                database.execute(statement)
+            # Fails now, and not after the first case, if read-only.
+            database.execute(f"PRAGMA user_version = {_VERSION}")
         self._rater, self.name = (own[0].rater, own[0].name) if own else (uuid4().hex, name)
         self._turn = own[-1].turn if own else 0
         self.answers: Answers = {row.case: row.answer for row in own}
@@ -90,10 +95,10 @@ class RatingSession:
         if not _fits(self.study, case, answer):
             raise OptionError(f"{self.study.folder} has no case {case} with {answer.choice}.")
         self._turn += 1
-        row = uuid4().hex, self._rater, self.name, self._turn, time.time(), case, *answer
+        row = uuid4().hex, self._rater, self.name, self._turn, time.time(), case
         with _database(self.study) as database:
-            insert = "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            database.execute(insert, (*row, self.study.about.id))
+            values = *row, *answer[:-1], self.study.about.id, answer.washed_out
+            database.execute(f"INSERT INTO answers VALUES ({', '.join('?' * 13)})", values)
         self.answers[case] = answer
 
     def next_open(self, after: int = -1) -> int | None:
@@ -134,16 +139,18 @@ def majority(raters: list[dict[int, int]]) -> dict[int, int]:
 def _fits(study: Study, case: int, answer: Answer) -> bool:
     minimum = OTHER if study.about.kind == "audit" else SKIPPED
     is_choice = answer.choice in (None, *range(minimum, len(study.about.choices)))
+    is_choice &= answer.washed_out in (None, "", "A", "B", "AB")
     return is_choice and case in range(study.about.count)
 
 
 def _rows(study: Study) -> list[_Row]:
     if not (study.folder / ANSWERS).exists():
         return []
-    columns = "turn, time, id, rater, name, number, choice, comment, x, y, seconds, study"
+    columns = "turn, time, id, rater, name, number, choice, comment, x, y, seconds"
     with _database(study) as database:
-        is_begun = database.execute("PRAGMA user_version").fetchone()[0]
-        found = database.execute(f"SELECT {columns} FROM answers").fetchall() if is_begun else []
+        added = "washed_out" if (version := _version(database)) > 1 else "NULL"
+        query = f"SELECT {columns}, {added}, study FROM answers"
+        found = database.execute(query).fetchall() if version else []
     rows = sorted(_Row._make((*each[:6], Answer(*each[6:-1]))) for each in found)
     is_ours = all(each[-1] == study.about.id for each in found)
     if not (is_ours and all(_fits(study, row.case, row.answer) for row in rows)):
@@ -151,12 +158,16 @@ def _rows(study: Study) -> list[_Row]:
     return rows
 
 
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
 @contextmanager
 def _database(study: Study) -> Iterator[sqlite3.Connection]:
     path = study.folder / ANSWERS
     try:
         with closing(sqlite3.connect(path)) as database, database:
-            if database.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
+            if _version(database) > _VERSION:
                 raise StudyError(f"{path} needs a newer StainShift.")
             yield database
     except sqlite3.Error as cause:

@@ -13,7 +13,7 @@ from stainshift.data.patch_sets import UNKNOWN, numbered
 from stainshift.inference.cohort import score_patches
 from stainshift.models.classifier import load_classifier
 from stainshift.review.keys import Key, Patch, Population
-from stainshift.review.questions import ask_about, require_few_classes
+from stainshift.review.questions import ask_about, require_askable
 from stainshift.review.sampling import draw_audit
 from stainshift.review.spec import AuditSpec
 from stainshift.review.study import (
@@ -28,14 +28,14 @@ def iter_new_audit(spec: AuditSpec) -> Iterator[Progress[Study | None]]:
     items, out, key = distinct(spec.load(spec.data)), spec.out, spec.key
     require_new(out, key)
     models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against)]
-    require_few_classes(models[0])
+    definitions = require_askable(models[0], spec.definitions)
     for step in score_patches(models, items, None, spec.device, spec.quality):
         yield Progress(step.stage, step.done, step.total, None)
     scored, seed = step.result, seed_or_fresh(spec.seed)
     calls, patients = scored.probabilities.argmax(2), numbered(scored.keys(items, Item.patient_key))
     disagrees = calls[:, 0] != calls[:, 1]
     drawn, chances = draw_audit(disagrees, patients, spec.patches, np.random.default_rng(seed))
-    about, questions, pictures = yield from ask_about(models[0], items, scored, drawn)
+    about, questions, pictures = yield from ask_about(models[0], items, scored, drawn, definitions)
     cases = [
         Patch(**dict(question), calls=calls[index].tolist(), chance=chance)
         for question, index, chance in zip(questions, drawn, chances, strict=True)

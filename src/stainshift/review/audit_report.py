@@ -1,71 +1,91 @@
 """What an audit's answers say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainshift.evaluation.results import left_out_lines
-from stainshift.reports.pages import percent
+from stainshift.reports.pages import embedded, percent
 from stainshift.review.agreement import between_raters
-from stainshift.review.answers import SKIPPED, Answers, majority
+from stainshift.review.answers import CANNOT_TELL, OTHER, SKIPPED, WORDS, Answers, majority
+from stainshift.review.by_class import LabelledSample
 from stainshift.review.estimates import Finding, finding
 from stainshift.review.keys import Key
-from stainshift.review.study import MAX_CASES, Study
+from stainshift.review.study import MAX_CASES, SURROUNDINGS, Study, read_pictures
+from stainshift.slides.pixels import resized
 
 TOGETHER = "All raters, by majority"
+_SHOWN_CASES = 70  # of each outcome
 
 
 @dataclass(frozen=True)
 class AuditReport:
-    study: Study
+    copies: Sequence[Study]
     key: Key
     raters: dict[str, Answers]
     template = "audit.html"
+
+    @property
+    def study(self) -> Study:
+        return self.copies[0]
 
     @cached_property
     def findings(self) -> dict[str, Finding]:
         """The first is the headline."""
         assert self.key.population
-        labels = {name: given for name, each in self.raters.items() if (given := _labels(each))}
-        if len(labels) > 1:
-            labels = {TOGETHER: majority(list(labels.values()))} | labels
-        calls = np.array([patch.calls for patch in self.key.patches])
         return {
             name: finding(
-                calls[list(given)],
+                self._calls[list(given)],
                 np.array(list(given.values())),
                 self.key.population,
                 self.key.patients.subset(list(given)),
             )
-            for name, given in labels.items()
+            for name, given in self._labels.items()
         }
 
+    @property
+    def headline(self) -> Finding:
+        return next(iter(self.findings.values()))
+
+    @cached_property
+    def sample(self) -> LabelledSample | None:
+        assert self.key.population
+        given, classes = next(iter(self._labels.values())), len(self.study.about.choices)
+        labels = np.array(list(given.values()))
+        return LabelledSample.of(classes, self._calls[list(given)], labels, self.key.population)
+
     def lines(self) -> list[str]:
-        found, (model, other) = next(iter(self.findings.values())), self._names
-        gain = found.difference
-        verdict = {
-            "better": f"{model} is better than {other} on this cohort.",
-            "worse": f"{model} is worse than {other} on this cohort.",
-            "the same": f"{model} and {other} are equally accurate on this cohort.",
-        }.get(found.verdict, f"Whether {model} is better than {other} is not yet known.")
-        lines, count = [verdict], self.study.about.count
+        """The first answers the question."""
+        found, (model, other), count = self.headline, self._names, self.study.about.count
+        gain, reached = found.difference, found.labelled + found.unsure
+        lines = [
+            {
+                "better": f"{model} is better than {other} on this cohort.",
+                "worse": f"{model} is worse than {other} on this cohort.",
+                "the same": f"{model} and {other} are equally accurate on this cohort.",
+            }.get(found.verdict)
+            or f"Whether {model} is better than {other} is not yet known: {_advice(found, count)}."
+        ]
         if gain.value is not None:
+            both = ""
+            if found.model.value is not None:
+                both = f"{percent(found.model.value)} % against {percent(found.other.value)} %, "
             lines.append(
-                f"The accuracy of {model} minus that of {other} is {percent(gain.value)} "
-                f"percentage points (95 % interval for this cohort {percent(gain.interval)}), "
-                f"going by {found.labelled} labelled patches."
+                f"Accuracy, going by {found.labelled} labelled patches: {both}a difference of "
+                f"{percent(gain.value)} points (95 % interval for this cohort "
+                f"{percent(gain.interval)})."
             )
         if found.unsure:
             lines.append(
                 f"Allowing for any label on the {found.unsure} that got none, the interval is "
                 f"{percent(gain.widest)}. The verdict rests on that."
             )
-        if (reached := found.labelled + found.unsure) < count:
+        if reached < count:
             lines.append(f"The audit is unfinished: it stops at case {reached} of {count}.")
-        if found.verdict == "not yet known":
-            lines.append(_advice(found))
         assert self.key.population
         return [*lines, _other_patients(found), *left_out_lines(self.key.population.left_out)]
 
@@ -94,7 +114,50 @@ class AuditReport:
     def page(self) -> dict[str, object]:
         cases = list(range(self.study.about.count))
         agreement = between_raters(self.raters, cases, self.key.patients, None)
-        return {"findings": self.findings, "names": self._names, "agreement": agreement}
+        values = {"findings": self.findings, "names": self._names, "agreement": agreement}
+        return values | {
+            "labels": [*self.study.about.choices, WORDS[OTHER]],
+            "cases": self._cases(),
+        }
+
+    def _cases(self) -> dict[str, tuple[int, list[dict[str, object]]]]:
+        """By who is right: how many there are, and the first of them."""
+        model, other = self._names
+        titles = {
+            (True, False): f"Only {model} agrees with the rater",
+            (False, True): f"Only {other} agrees with the rater",
+            (False, False): "Neither agrees with the rater",
+            None: "No label",
+            (True, True): "Both agree with the rater",
+        }
+        groups: dict[str, list[tuple[int, int]]] = {title: [] for title in titles.values()}
+        for case, label in next(iter(self._labels.values())).items():
+            first, second = self.key.patches[case].calls
+            outcome = None if label in (SKIPPED, CANNOT_TELL) else (first == label, second == label)
+            groups[titles[outcome]].append((case, label))
+        return {
+            title: (len(cases), [self._shown(*each) for each in cases[:_SHOWN_CASES]])
+            for title, cases in groups.items()
+            if cases
+        }
+
+    def _shown(self, case: int, label: int) -> dict[str, object]:
+        """The patch, with half its width of surroundings."""
+        picture = None
+        for rgb in read_pictures(self.copies, case)[:1]:
+            margin = len(rgb) * (SURROUNDINGS - 2) // (2 * SURROUNDINGS)
+            picture = embedded(resized(rgb[margin:-margin, margin:-margin], 320, 320))
+        words = WORDS | dict(enumerate(self.study.about.choices))
+        return self.facts(case) | {"number": case + 1, "picture": picture, "label": words[label]}
+
+    @cached_property
+    def _labels(self) -> dict[str, dict[int, int]]:
+        labels = {name: given for name, each in self.raters.items() if (given := _labels(each))}
+        return {TOGETHER: majority(list(labels.values()))} | labels if len(labels) > 1 else labels
+
+    @cached_property
+    def _calls(self) -> NDArray[np.intp]:
+        return np.array([patch.calls for patch in self.key.patches])
 
     @property
     def _names(self) -> list[str]:
@@ -114,15 +177,21 @@ def _other_patients(found: Finding) -> str:
     )
 
 
-def _advice(found: Finding) -> str:
-    if found.needed is None:
+def _advice(found: Finding, count: int) -> str:
+    left, needed = count - found.labelled - found.unsure, found.needed
+    if left and (needed is None or needed <= count):
+        return f"{left} more labels are needed, so finish this audit"
+    if needed is None:
         return (
-            "The patches without a label could outweigh the difference, so a larger audit is "
-            "unlikely to settle it unless more of its patches get one."
+            f"up to {found.unsure} more labels are needed, on the patches that got none, since "
+            "those could outweigh the difference"
         )
-    if found.needed > MAX_CASES:
-        return f"The difference seems so small that it would take over {MAX_CASES} patches to show."
-    return f"A fresh audit of about {found.needed} patches would probably settle it."
+    if needed > MAX_CASES:
+        return f"the difference is so small that over {MAX_CASES} more labels would be needed"
+    fresh = f"about {needed} more labels, in a fresh audit, would probably tell"
+    return (
+        f"finish the {left} patches that are left, and if it stays open, {fresh}" if left else fresh
+    )
 
 
 def _labels(answers: Answers) -> dict[int, int]:

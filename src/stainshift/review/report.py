@@ -47,7 +47,7 @@ def review_report(
     raters = merged(copies)
     if not any(answer.is_given for answers in raters.values() for answer in answers.values()):
         raise StudyError(f"{copies[0].folder} has no answer yet. Give the copy that was rated.")
-    report = (AuditReport if truth.patches else SimilarityReport)(copies[0], truth, raters)
+    report = (AuditReport if truth.patches else SimilarityReport)(copies, truth, raters)
     table, answers = report.table(), _answers(report)
     page_path, table_path, answers_path = report_paths(out)
     with (
@@ -79,5 +79,6 @@ def _answers(report: Report) -> list[dict[str, object]]:
                     **report.facts(case),
                     **dict(zip(("minx", "miny", "width", "height"), cases[case].box, strict=True)),
                 }
+                | ({"washed_out": answer.washed_out} if report.key.pairs else {})
             )
     return rows

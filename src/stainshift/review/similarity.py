@@ -18,6 +18,7 @@ from stainshift.evaluation.ssim import structure_scores
 from stainshift.methods import fitter
 from stainshift.review.damage import damaged
 from stainshift.review.keys import Key, Pair, Role
+from stainshift.review.recolouring import in_hues_of
 from stainshift.review.spec import ReviewSpec
 from stainshift.review.study import (
     GRADES,
@@ -75,7 +76,7 @@ def iter_new_review(spec: ReviewSpec) -> Iterator[Progress[Study | None]]:
     about = Description(
         id=uuid4().hex, kind="similarity", count=len(pairs), choices=list(GRADES), mpp=source.mpp
     )
-    facts = provenance(seed=seed, side=source.side, **_named(spec))
+    facts = provenance(seed=seed, side=source.side, is_recoloured=True, **_named(spec))
     study = Study(out.absolute(), about)
     write_study(study, pictures, Key(study=about.id, provenance=facts, pairs=pairs), key)
     yield Progress("Restaining tiles", 1, 1, study)
@@ -121,8 +122,8 @@ def _versions(tile: Tile, fits: dict[str, Fit], side: int) -> Iterator[tuple[str
     level = tile.item.open().levels[0]
     if not (pixels := level.read(tile.box)).is_damaged:
         for method, fit in fits.items():
-            copy = fit(tile.fitted_with).read(level, tile.box).rgb
-            yield method, resized(pixels.rgb, side, side), resized(copy, side, side)
+            copy = resized(fit(tile.fitted_with).read(level, tile.box).rgb, side, side)
+            yield method, (original := resized(pixels.rgb, side, side)), in_hues_of(original, copy)
 
 
 def _encoded_pair(tile: Tile, role: Role, method: str, original: RGB, changed: RGB) -> _EncodedPair:

@@ -5,54 +5,94 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from scipy import stats
 
-from stainshift.core.errors import StudyError, one_line
+from stainshift.evaluation.by_patient import Interval
 from stainshift.methods import NORMALISERS
 from stainshift.reports.pages import embedded
 from stainshift.review.agreement import Agreement, between_raters
-from stainshift.review.answers import Answers
+from stainshift.review.answers import Answer, Answers
 from stainshift.review.keys import Key, Role
-from stainshift.review.study import GRADES, Study
+from stainshift.review.study import GRADES, Study, read_pictures
 
-_WORST_PAIRS = 8
+_LOW = list(GRADES).index("Low")
 _ALL_TISSUES = "all"
 _CONTROLS: tuple[Role, ...] = "identical", "damaged"
 
 
 @dataclass(frozen=True)
+class Usable:
+    """Pairs graded High or Moderate. With `patients` the interval is by patient, and holds for
+    others like them. Without, it is for other tiles of the same slides."""
+
+    count: int
+    graded: int
+    by_patient: Interval | None = None
+    patients: int | None = None
+    washed_out: int | None = None
+
+    @property
+    def interval(self) -> Interval:
+        if self.by_patient:
+            return self.by_patient
+        low, high = stats.binomtest(self.count, self.graded).proportion_ci()
+        return float(low), float(high)
+
+    def __str__(self) -> str:
+        scope = f"over {self.patients} patients" if self.by_patient else "for these slides only"
+        (low, high), share = self.interval, self.count / self.graded
+        return (
+            f"{self.count} of {self.graded} pairs usable, {100 * share:.0f} % "
+            f"(95 % interval {100 * low:.0f} to {100 * high:.0f} %, {scope})"
+        )
+
+
+PAPER = Usable(35, 40)  # Wagner et al. 2021, figure 5
+
+
+@dataclass(frozen=True)
 class SimilarityReport:
-    study: Study
+    copies: Sequence[Study]
     key: Key
     raters: dict[str, Answers]
     template = "similarity.html"
 
+    @property
+    def study(self) -> Study:
+        return self.copies[0]
+
+    def usable(self) -> dict[str, Usable]:
+        """By method, of those with a grade."""
+        found = {title: self._usable(cases) for title, cases in self._by_method().items()}
+        return {title: each for title, each in found.items() if each}
+
     def table(self) -> list[dict[str, object]]:
         """The paper's, by method and tissue. Controls and repeats are left out."""
         rows, pairs = list[dict[str, object]](), self.key.pairs
-        for method in sorted({pairs[case].method for case in self._cases("test")}):
-            cases = [case for case in self._cases("test") if pairs[case].method == method]
+        for title, cases in self._by_method().items():
             tissues = sorted({pairs[case].tissue for case in cases})
             groups = [(t, [case for case in cases if pairs[case].tissue == t]) for t in tissues]
             for tissue, some in groups + [(_ALL_TISSUES, cases)] * (len(tissues) > 1):
-                rows.append({"method": _title(method), "tissue": tissue, **self._shares(some)})
+                rows.append({"method": title, "tissue": tissue, **self._shares(some)})
         return rows
 
     def lines(self) -> list[str]:
-        lines = []
-        for row in (table := self.table()):
+        lines, table, usable = [], self.table(), self.usable()
+        for title in self._by_method():
+            found = usable.get(title)
+            faded = (
+                f"; nuclei washed out in {found.washed_out}" if found and found.washed_out else ""
+            )
+            lines.append(f"{title}: {found or 'no pair is graded yet'}{faded}.")
+        lines.append(f"In the paper, HistAuGAN had {PAPER.count} of {PAPER.graded} pairs usable.")
+        if missing := sum(not self._grades(case) for case in self._cases("test")):
+            lines.append(f"{missing} pairs have no grade, and are left out. Have them graded.")
+        for row in table:
             line = f"{row['method']}, tissue {row['tissue']}: "
-            line += ", ".join(f"{row[grade.lower()]} {grade}" for grade in GRADES)
-            if row["high_from"] is not None:
-                ends = f"{row['high_from']:.0%} to {row['high_to']:.0%}".replace("%", " %")
-                line += f" (High: {ends}, the 95 % interval over {row['patients']} patients)"
-            lines.append(line)
+            lines.append(line + ", ".join(f"{row[grade.lower()]} {grade}" for grade in GRADES))
         notes = dict.fromkeys(row["note"] for row in table if row["note"])
         lines += [f"No interval by patient: {note}." for note in notes]
-        for name, found in self._controls().items():
-            if missed := sum(found["identical"][1:]) + found["damaged"][0]:
-                lines.append(f"{name} missed {missed} of the controls.")
-        return lines
+        return lines + self._missed_controls()
 
     def facts(self, case: int) -> dict[str, object]:
         pair = self.key.pairs[case]
@@ -77,8 +117,42 @@ class SimilarityReport:
             "agreement": within | between,
             "controls": self._controls(),
             "scores": self._scores_by_grade(),
-            "worst": [self._shown(case) for case in self._worst()],
+            "missed": self._missed_controls(),
+            "usable": self.usable(),
+            "paper": PAPER,
+            "failures": [self._shown(case) for case in self._failures()],
         }
+
+    def _by_method(self) -> dict[str, list[int]]:
+        pairs, tests = self.key.pairs, self._cases("test")
+        methods = sorted({pairs[case].method for case in tests})
+        return {_title(m): [case for case in tests if pairs[case].method == m] for m in methods}
+
+    def _usable(self, cases: list[int]) -> Usable | None:
+        """Raters vote, and a tie goes against the method."""
+        if not (graded := [case for case in cases if self._grades(case)]):
+            return None
+        counts, patients = self._counts(graded), self.key.patients.subset(graded)
+        is_usable = 2 * counts[:, _LOW] < counts.sum(axis=1)
+        votes = [each for each in map(self._washed_out, graded) if each]
+        washed_out = sum(2 * sum(each) >= len(each) for each in votes) if votes else None
+        interval = patients.mean_interval(is_usable.astype(float))
+        return Usable(int(is_usable.sum()), len(graded), interval, patients.count, washed_out)
+
+    def _answers(self, case: int) -> dict[str, Answer]:
+        return {name: each[case] for name, each in self.raters.items() if case in each}
+
+    def _washed_out(self, case: int) -> list[bool]:
+        """For each rater who was asked: in the copy, and not in the original as well."""
+        copy, answers = "BA"[self.key.pairs[case].original], self._answers(case).values()
+        return [each.washed_out == copy for each in answers if each.washed_out is not None]
+
+    def _missed_controls(self) -> list[str]:
+        return [
+            f"{name} missed {missed} of the controls. Have a second rater grade the study."
+            for name, found in self._controls().items()
+            if (missed := sum(found["identical"][1:]) + found["damaged"][0])
+        ]
 
     def _cases(self, role: Role) -> list[int]:
         return [case for case, pair in enumerate(self.key.pairs) if pair.role == role]
@@ -101,7 +175,11 @@ class SimilarityReport:
             row[name] = int(column.sum())
             row[f"{name}_share"] = float(shares.mean()) if graded else None
             row[f"{name}_from"], row[f"{name}_to"] = patients.mean_interval(shares) or (None, None)
-        return row | self._medians(cases) | {"patients": patients.count, "note": patients.shortfall}
+        row |= self._medians(cases) | {"patients": patients.count, "note": patients.shortfall}
+        found = self._usable(cases)
+        row["usable"], row["washed_out"] = (found.count, found.washed_out) if found else (0, None)
+        row["usable_from"], row["usable_to"] = found.interval if found else (None, None)
+        return row
 
     def _medians(self, cases: list[int]) -> dict[str, float]:
         pairs = [self.key.pairs[case] for case in cases]
@@ -129,23 +207,21 @@ class SimilarityReport:
             n: self._medians(cases) | {"count": len(cases)} for n, cases in groups.items() if cases
         }
 
-    def _worst(self) -> list[int]:
-        graded = filter(self._grades, self._cases("test"))
-        ranked = sorted(graded, key=lambda c: (-np.mean(self._grades(c)), self.key.pairs[c].ssim))
-        return ranked[:_WORST_PAIRS]
+    def _failures(self) -> list[int]:
+        """Every pair that some rater graded Low, or found washed out. The worst come first."""
+        tests = self._cases("test")
+        failed = [c for c in tests if _LOW in self._grades(c) or any(self._washed_out(c))]
+        return sorted(failed, key=lambda case: -np.mean(self._grades(case) or 0))
 
     def _shown(self, case: int) -> dict[str, object]:
-        pair, paths = self.key.pairs[case], self.study.pictures(case)
-        try:
-            pictures = [embedded(np.asarray(Image.open(path))) for path in paths]
-        except OSError as cause:
-            raise StudyError(f"{self.study.folder} is not whole: {one_line(cause)}.") from cause
+        pair, pictures = self.key.pairs[case], read_pictures(self.copies, case)
         return {
             "number": case + 1,
             "pair": pair,
             "method": _title(pair.method),
-            "pictures": pictures[:: 1 - 2 * pair.original],
-            "answers": {name: each[case] for name, each in self.raters.items() if case in each},
+            "pictures": [embedded(rgb) for rgb in pictures[:: 1 - 2 * pair.original]],
+            "answers": self._answers(case),
+            "copy_letter": "BA"[pair.original],
         }
 
 

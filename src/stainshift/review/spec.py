@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from stainshift.core.errors import OptionError
 from stainshift.core.options import Device, Domains, Option, OutputPath, Quality, Trust
@@ -12,12 +12,23 @@ from stainshift.evaluation.ssim import MIN_SIDE
 from stainshift.histaugan.spec import DEFAULT_GAN_NAME, Gan
 from stainshift.methods import NORMALISERS
 from stainshift.models.spec import ModelLike, ModelOption, Reference
+from stainshift.review.definitions import parse_definitions
 from stainshift.review.study import MAX_CASES
 from stainshift.slides.spec import InArea
 
 _MAX_PAIRS = MAX_CASES * 3 // 4  # The rest is for controls.
 
 KeyFile = Annotated[Path, Option("Key", "The key, which the rater must not get.", metavar="FILE")]
+Definitions = Annotated[
+    dict[str, str],
+    Option(
+        "Class meanings",
+        "What the rater is told that a class means. Common classes have a meaning already.",
+        flag="define",
+        metavar="CLASS=MEANING",
+        parse=parse_definitions,
+    ),
+]
 
 
 class StudySpec(ReadsData):
@@ -51,11 +62,18 @@ class ReviewSpec(StudySpec, InArea):
     gan: Gan = DEFAULT_GAN_NAME
     domain: Domains = None
     tiles: Annotated[
-        int, Option("Tiles", "How many.", is_main=True, minimum=1, maximum=_MAX_PAIRS)
+        int,
+        Option(
+            "Tiles",
+            "How many are shown under each method.",
+            is_main=True,
+            minimum=1,
+            maximum=_MAX_PAIRS,
+        ),
     ] = 20
     side: Annotated[
         int,
-        Option("Side (px)", "Of a tile, in pixels.", is_main=True, minimum=MIN_SIDE, maximum=1024),
+        Option("Side (px)", "Of a tile, in pixels.", minimum=MIN_SIDE, maximum=1024),
     ] = 512
     outlined: Annotated[
         bool, Option("Only inside the annotations", "Only inside each slide's annotations.")
@@ -81,6 +99,7 @@ class LabellingSpec(StudySpec):
         int,
         Option("Patches", "How many the rater labels.", is_main=True, minimum=2, maximum=MAX_CASES),
     ] = 50
+    definitions: Definitions = Field(default={})
     device: Device = "auto"
 
 
@@ -90,7 +109,12 @@ class AuditSpec(StudySpec):
     model: ModelOption
     against: Annotated[
         ModelLike,
-        Option("Against", "Usually the model before adapting.", is_main=True, metavar="MODEL"),
+        Option(
+            "Old model",
+            "The model to compare with, as it was before adapting.",
+            is_main=True,
+            metavar="MODEL",
+        ),
     ]
     patches: Annotated[
         int,
@@ -98,5 +122,6 @@ class AuditSpec(StudySpec):
             "Patches", "How many the rater labels.", is_main=True, minimum=10, maximum=MAX_CASES
         ),
     ] = 100
+    definitions: Definitions = Field(default={})
     device: Device = "auto"
     trust: Trust = False

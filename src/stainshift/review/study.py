@@ -3,11 +3,13 @@
 import io
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field, PositiveFloat
 
@@ -26,7 +28,7 @@ GRADES = {
     "Moderate": "Structure differs in places, but the diagnosis would not.",
     "Low": "Structure differs so much that one is unfit for a diagnosis.",
 }
-SURROUNDINGS = 3  # an audit's picture is this many patches wide
+SURROUNDINGS, OVERVIEW = 3, 12  # an audit's picture and its low-power view, in patches across
 
 
 class Description(BaseModel):
@@ -39,6 +41,8 @@ class Description(BaseModel):
     count: int = Field(ge=1, le=MAX_CASES)
     choices: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     mpp: PositiveFloat | None
+    definitions: dict[str, str] = {}  # of some of the choices
+    has_overviews: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,10 @@ class Study:
         return cls(folder, read_document(folder / DESCRIPTION, Description, StudyError))
 
     def pictures(self, case: int) -> list[Path]:
-        """Left and right, or an audit's one."""
+        """Left and right, or an audit's one and then its low-power view, if it has one."""
         sides = "ab" if self.about.kind == "similarity" else "a"
-        return [self.folder / "pictures" / f"{case + 1:04}{side}.png" for side in sides]
+        paths = [self.folder / "pictures" / f"{case + 1:04}{side}.png" for side in sides]
+        return paths + [self.folder / "overviews" / paths[0].name] * self.about.has_overviews
 
 
 def study_copies(path: Path) -> list[Path]:
@@ -65,6 +70,14 @@ def study_copies(path: Path) -> list[Path]:
     if path.name == DESCRIPTION or (path / DESCRIPTION).is_file():
         return [path]
     return sorted(path.glob(f"*/{DESCRIPTION}"))
+
+
+def read_pictures(copies: Sequence[Study], case: int) -> list[RGB]:
+    """From any copy that has them. A rater may have sent back the answers alone."""
+    for copy in copies:
+        with suppress(OSError):
+            return [np.asarray(Image.open(path).convert("RGB")) for path in copy.pictures(case)]
+    return []
 
 
 def read_key(path: Path, copies: Sequence[Study]) -> Key:
@@ -105,9 +118,9 @@ def write_study(
 ) -> None:
     """In the order of showing, so that not even the files' dates group them by slide."""
     with atomic_output(study.folder) as draft:
-        (draft / "pictures").mkdir(parents=True)
         for case, sides in enumerate(pictures):
             for path, data in zip(Study(draft, study.about).pictures(case), sides, strict=True):
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
         write_document(draft / DESCRIPTION, study.about)
         with private_output(key_path) as key_draft:

@@ -8,20 +8,23 @@ from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from stainshift.reports.figures import scale_bar
-from stainshift.review.study import SURROUNDINGS
+from stainshift.review.study import OVERVIEW, SURROUNDINGS, Description
 
 _GAP, _MAX_ZOOM, _CLICK_PIXELS = 8, 16, 4
+_OVERVIEW_SIZE = 0.7  # of the picture's
 _GREEN = QColor("#00c853")
 
 
 class Pictures(QWidget):
-    """Positions are shares of a picture's side. A single picture has its middle patch framed."""
+    """Positions are shares of a picture's side. An audit's picture has its middle patch framed.
+    Its low-power view stands beside it, and neither zooms nor takes a mark."""
 
     marked = Signal(float, float)
 
-    def __init__(self, mpp: float | None) -> None:
+    def __init__(self, about: Description) -> None:
         super().__init__()
-        self._mpp, self._pressed, self._dragged = mpp, QPointF(), QPointF()
+        self._mpp, self._pressed, self._dragged = about.mpp, QPointF(), QPointF()
+        self._is_audit, self._has_overview = about.kind == "audit", about.has_overviews
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setMinimumSize(320, 240)
         self.setCursor(Qt.CursorShape.CrossCursor)
@@ -29,6 +32,7 @@ class Pictures(QWidget):
 
     def show_pictures(self, pictures: Sequence[QPixmap]) -> None:
         self.pictures, self.is_swapped = list(pictures), False
+        self.overview = self.pictures.pop() if pictures and self._has_overview else None
         self.zoom, self.centre = 1.0, QPointF(0.5, 0.5)
         self.show_mark(None, None)
 
@@ -55,6 +59,10 @@ class Pictures(QWidget):
         self.update()
 
     def panes(self) -> list[QRectF]:
+        if self.overview:
+            side = min(self.height(), (self.width() - _GAP) / (1 + _OVERVIEW_SIZE))
+            left = (self.width() - side * (1 + _OVERVIEW_SIZE) - _GAP) / 2
+            return [QRectF(left, (self.height() - side) / 2, side, side)]
         count = max(1, len(self.pictures))
         side = min(self.height(), (self.width() - _GAP * (count - 1)) // count)
         left, top = (self.width() - count * (side + _GAP) + _GAP) // 2, (self.height() - side) // 2
@@ -77,21 +85,34 @@ class Pictures(QWidget):
             painter.setClipRect(pane)
             painter.drawPixmap(self._square(pane, 0, 1), picture, QRectF(picture.rect()))
             painter.setPen(QPen(_GREEN, 3))
-            if len(named) == 1:
+            if self._is_audit:
                 edge = SURROUNDINGS // 2 / SURROUNDINGS
                 painter.drawRect(self._square(pane, edge, 1 - edge).adjusted(-2, -2, 2, 2))
             if self.mark is not None:
                 painter.drawEllipse(self._on_screen(pane, self.mark), 18, 18)
-            if len(named) > 1:
+            if not self._is_audit:
                 _label(painter, QRectF(pane.left(), pane.top(), 26, 24), name)
-            self._draw_scale(painter, pane, picture.width())
+            self._draw_scale(painter, pane, picture.width() / self.zoom)
+        if self.overview:
+            self._draw_overview(painter, self.overview)
+
+    def _draw_overview(self, painter: QPainter, overview: QPixmap) -> None:
+        (main,) = self.panes()
+        side = main.width() * _OVERVIEW_SIZE
+        painter.setClipRect(pane := QRectF(main.right() + _GAP, main.top(), side, side))
+        painter.drawPixmap(pane, overview, QRectF(overview.rect()))
+        painter.setPen(QPen(_GREEN, 2))
+        margin = side * (1 - 1 / OVERVIEW) / 2
+        painter.drawRect(pane.adjusted(margin, margin, -margin, -margin))
+        _label(painter, QRectF(pane.left(), pane.top(), 96, 24), "Low power")
+        self._draw_scale(painter, pane, self.pictures[0].width() * OVERVIEW / SURROUNDINGS)
 
     def _square(self, pane: QRectF, start: float, end: float) -> QRectF:
         return QRectF(*(self._on_screen(pane, QPointF(at, at)) for at in (start, end)))
 
-    def _draw_scale(self, painter: QPainter, pane: QRectF, side: int) -> None:
-        length, text = scale_bar(side / self.zoom, self._mpp)
-        length *= pane.width() * self.zoom / side
+    def _draw_scale(self, painter: QPainter, pane: QRectF, pixels: float) -> None:
+        length, text = scale_bar(pixels, self._mpp)
+        length *= pane.width() / pixels
         width = max(length, 60) + 12
         plate = QRectF(pane.right() - width, pane.bottom() - 30, width, 30)
         _label(painter, plate, text)

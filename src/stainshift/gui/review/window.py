@@ -10,7 +10,7 @@ from qtpy.QtGui import QCloseEvent, QKeySequence, QPixmap, QShortcut
 from qtpy.QtWidgets import QApplication, QInputDialog, QLineEdit, QProgressBar, QPushButton, QWidget
 
 from stainshift.core.errors import StainShiftError
-from stainshift.gui.parts import Dock, Note, button, column, grid, row
+from stainshift.gui.parts import Dock, Folded, Note, button, column, grid, row
 from stainshift.gui.review.pictures import Pictures
 from stainshift.review.answers import (
     CANNOT_TELL,
@@ -26,17 +26,18 @@ from stainshift.review.study import GRADES, Study
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
 _REPEAT_MS = 10
 _QUESTIONS = {
-    "similarity": "How similar is the structure in A and B? Ignore the colours.",
+    "similarity": "2. How similar is the structure in A and B? Look closely, cell by cell.",
     "audit": "Which class fits the tissue inside the green square?",
 }
+_WASHED_OUT = "1. Are the nuclei washed out, too faint to judge? If not, go on."
 _HELP = (
-    "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag.\n\n"
-    "Click to mark a spot, or press M to mark the middle. Delete removes the mark.\n\n"
-    "Each answer is saved at once. You can close this window at any time."
+    "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag. "
+    "Click to mark a spot, or press M to mark the middle. Delete removes the mark."
 )
 _STYLE = """
 QWidget { font-size: 11pt }
-QPushButton { text-align: left; padding: 6px }
+QPushButton { text-align: left; padding: 4px }
+Note#meaning { font-size: 9pt; margin-left: 6px }
 QPushButton:checked { background: #1f77e0; color: white }
 """
 
@@ -54,25 +55,29 @@ class RatingWindow(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setStyleSheet(_STYLE)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.pictures, self.title, self.note = Pictures(about.mpp), Note(), Note()
+        self.pictures, self.title, self.note = Pictures(about), Note(), Note()
         self.bar, self.comment = QProgressBar(maximum=about.count), QLineEdit()
         self.bar.setFormat("%v answered")
         self.comment.setPlaceholderText("C: comment, then Enter")
+        self.comment.setToolTip("It goes into the report, beside this case.")
+        self.bar.setToolTip("Each answer is saved at once. You can close this window at any time.")
         self.comment.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.buttons: dict[int, QPushButton] = {}
         moves = [
-            self._action("←  Back", "Left", lambda: self._move(-1)),
-            self._action("S  Skip", "S", self.skip),
-            self._action("→  Next", "Right", lambda: self._move(1)),
+            self._action("←  Back", "Left", lambda: self._move(-1), "To the case before."),
+            self._action("S  Skip", "S", self.skip, "It comes round again at the end."),
+            self._action("→  Next", "Right", lambda: self._move(1), "To the next case."),
         ]
-        flicker = self._action("Space  Flicker: swap A and B", "Space", self.pictures.flicker)
+        self.washed_out: dict[str, QPushButton] = {}
+        before, after = self._about_pairs() if about.kind == "similarity" else ([], [])
         side = Dock()
         side.fill(
-            *(self.title, self.bar, self.note, Note(_QUESTIONS[about.kind]), *self._choices()),
-            *([flicker] if about.kind == "similarity" else []),
-            *(grid(moves, 3), self.comment, Note(_HELP)),
+            *(self.title, self.bar, self.note, *before),
+            *(Note(_QUESTIONS[about.kind]), *self._choices(), *after),
+            *(grid(moves, 3), self.comment, Folded("Zooming and marking", Note(_HELP))),
         )
-        side.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for part in (side, *side.findChildren(QPushButton)):
+            part.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setLayout(column(row(self.pictures, side)))
         self._bind_keys()
         self.pictures.marked.connect(self._mark)
@@ -86,7 +91,9 @@ class RatingWindow(QWidget):
         """The next case shows only once this answer is on the disk."""
         if self.pictures.pictures or choice == SKIPPED:
             spent = self.session.answer(self.case).seconds + time.monotonic() - self._since
-            if self._save(choice=choice, seconds=spent):
+            is_asked = self.washed_out and choice != SKIPPED
+            faded = self.session.answer(self.case).washed_out or ("" if is_asked else None)
+            if self._save(choice=choice, seconds=spent, washed_out=faded):
                 following = self.session.next_open(self.case)
                 self._show(self.case if following is None else following)
         self._tick()
@@ -113,6 +120,22 @@ class RatingWindow(QWidget):
         super().closeEvent(event)
         self.closed.emit()
 
+    def _about_pairs(self) -> tuple[list[QWidget], list[QWidget]]:
+        """What stands before the grades, and what after."""
+        for side in "AB":
+            text, tip = f"{side}  Yes, in {side}", "Press it again to take it back."
+            self.washed_out[side] = self._action(text, side, partial(self._wash_out, side), tip)
+            self.washed_out[side].setCheckable(True)
+        tip = "Press it a few times: whatever differs seems to move."
+        flicker = self._action("Space  Flicker: swap A and B", "Space", self.pictures.flicker, tip)
+        return [Note(_WASHED_OUT), grid(list(self.washed_out.values()), 2)], [flicker]
+
+    def _wash_out(self, side: str) -> None:
+        if self.pictures.pictures:
+            sides = set(self.session.answer(self.case).washed_out or "") ^ {side}
+            self._save(washed_out="".join(sorted(sides)))
+        self._tick()
+
     def _choices(self) -> list[QWidget]:
         about, parts = self.session.study.about, []
         offered = {n: (_CHOICE_KEYS[n], name) for n, name in enumerate(about.choices)}
@@ -120,18 +143,20 @@ class RatingWindow(QWidget):
             offered |= {OTHER: ("X", WORDS[OTHER]), CANNOT_TELL: ("0", WORDS[CANNOT_TELL])}
         for choice, (key, name) in offered.items():
             text = f"{key}  {name.replace('&', '&&')}"
-            self.buttons[choice] = self._action(text, key, partial(self.choose, choice))
+            meaning = (GRADES if about.kind == "similarity" else about.definitions).get(name, "")
+            tip = f"Press {key} to answer so, and go on."
+            self.buttons[choice] = self._action(text, key, partial(self.choose, choice), tip)
             self.buttons[choice].setCheckable(True)
-            meaning = GRADES.get(name, "") if about.kind == "similarity" else ""
-            parts += [self.buttons[choice], Note(meaning)]
-        return parts
+            if choice >= 0:
+                parts += [self.buttons[choice], note := Note(meaning)]
+                note.setObjectName("meaning")
+        others = [control for choice, control in self.buttons.items() if choice < 0]
+        return [*parts, grid(others, 2)] if others else parts
 
-    def _action(self, text: str, key: str, action: Callable[[], object]) -> QPushButton:
+    def _action(self, text: str, key: str, action: Callable[[], object], tip: str) -> QPushButton:
         """A held key must not answer one case after another."""
         self._bind(key, action).setAutoRepeat(False)
-        control = button(text, action)
-        control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        return control
+        return button(text, action, tip)
 
     def _bind(self, key: str, action: Callable[[], object]) -> QShortcut:
         shortcut = QShortcut(QKeySequence(key), self)
@@ -198,6 +223,8 @@ class RatingWindow(QWidget):
     def _tick(self) -> None:
         for choice, control in self.buttons.items():
             control.setChecked(choice == self.session.answer(self.case).choice)
+        for side, control in self.washed_out.items():
+            control.setChecked(side in (self.session.answer(self.case).washed_out or ""))
 
 
 def open_study(study: Study, rater: str | None, parent: QWidget | None) -> RatingWindow | None:
