@@ -26,7 +26,7 @@ RESNET_CONFIG = {
 
 def real_slide(folder, side, mpp):
     """A JPEG pyramid as Aperio's are, in steps of 4, paved with the folder's largest 40x images."""
-    path = WORK / f"real-{side}-{mpp}" / "slide.tiff"
+    path = WORK / f"{Path(folder).name}-{side}-{mpp}" / "slide.tiff"
     if not path.exists():
         import numpy as np
         import tifffile
