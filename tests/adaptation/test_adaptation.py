@@ -87,7 +87,7 @@ def test_what_a_method_lacks_is_named(tmp_path, model, tiles):
     script = stainshift.load_classifier(write_script_model(tmp_path / "script"), trust=True)
     one_slide = [replace(item, patient="a") for item in target]
     for arguments, options, message in (
-        ((model, target, tmp_path / "m"), {"method": "adversarial"}, "needs the `--source`"),
+        ((model, target, tmp_path / "m"), {"method": "adversarial"}, "needs the `source`"),
         ((model, one_slide, tmp_path / "m"), {"method": "siamese", "source": source}, "two slides"),
         ((script, target, tmp_path / "m"), {}, "only as TorchScript"),
         ((model, target, model.folder), {"overwrite": True}, "one of the inputs"),

@@ -58,7 +58,7 @@ def test_any_quoted_label_survives(tmp_path_factory, label, separator):
 
 def test_another_encoding_is_named_not_guessed(tmp_path):
     (tmp_path / "t.csv").write_bytes(CLEAN.encode("cp1252"))
-    with pytest.raises(StainShiftError, match=r"t\.csv is not UTF-8.*--encoding"):
+    with pytest.raises(StainShiftError, match=r"t\.csv is not UTF-8.*`encoding`"):
         load_data(tmp_path / "t.csv")
     assert load_data(tmp_path / "t.csv", encoding="cp1252") == expected(tmp_path)
 

@@ -41,7 +41,7 @@ def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_fil
     write_tiff(cohort / "b/y.tiff", filled(99, 99, PINK))
     rows = run()
     assert [row["status"] for row in rows] == ["done", "done", "failed"] and not scored
-    assert "--overwrite" in rows[2]["error"]
+    assert "`overwrite=True`" in rows[2]["error"]
     assert run(overwrite=True)[2]["patches"] == 16 and scored == ["y"]
     assert len(pd.read_csv(tmp_path / "out" / "slides.csv")) == 3
 
@@ -52,7 +52,7 @@ def test_a_second_run_redoes_only_what_is_missing_and_never_reuses_a_changed_fil
 def test_another_model_or_setting_is_never_taken_for_finished(tmp_path, spotted, change):
     usual = {"data": spotted, "model": darkness_model(), "out": tmp_path / "out"}
     stainshift.heatmap_cohort(**usual)
-    with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
+    with pytest.raises(stainshift.StainShiftError, match="overwrite=True"):
         stainshift.heatmap_cohort(**usual | change)
 
 
@@ -81,7 +81,7 @@ def test_restain_skips_what_is_finished_and_does_not_read_its_own_results(tmp_pa
     times = [path.stat().st_mtime_ns for path in written]
     assert stainshift.restain(tmp_path, tmp_path / "out", reference="centre-0") == written
     assert [path.stat().st_mtime_ns for path in written] == times
-    with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
+    with pytest.raises(stainshift.StainShiftError, match="overwrite=True"):
         stainshift.restain(tmp_path, tmp_path / "out", reference="centre-1")
 
 

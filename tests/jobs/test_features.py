@@ -64,7 +64,7 @@ def test_other_tools_features_are_imported_only_if_they_are_the_encoders(tmp_pat
     assert "another encoder" in imported("other", foreign, coords)["error"]
     assert "another encoder" in imported("shuffled", features[::-1], coords)["error"]
     assert "features a patch" in imported("narrow", features[:, :5], coords)["error"]
-    assert "--patch-size" in imported("grid", features, coords, patch_size_level0=999)["error"]
+    assert "`patch_size`" in imported("grid", features, coords, patch_size_level0=999)["error"]
     assert "another slide" in imported("far", features, coords + 10**5)["error"]
 
 

@@ -177,7 +177,7 @@ def test_a_run_on_the_parent_folder_leaves_the_results_out(tmp_path, out):
 def test_our_own_zarr_is_replaced_when_asked(tmp_path):
     source, out = write_tiff(tmp_path / "in.tiff", RGB[400:700, 600:900]), tmp_path / "a.ome.zarr"
     stainshift.restain(source, out, reference="centre-0")
-    with pytest.raises(stainshift.StainShiftError, match="--overwrite"):
+    with pytest.raises(stainshift.StainShiftError, match="overwrite=True"):
         stainshift.restain(source, out, **UNCHANGED)
     stainshift.restain(source, out, overwrite=True, **UNCHANGED)
     assert np.array_equal(levels_of(out)[0].rgb, RGB[400:700, 600:900])

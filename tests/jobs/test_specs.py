@@ -53,13 +53,13 @@ def test_a_new_field_reaches_the_command_and_the_stored_job(tmp_path, command, m
     ("options", "message"),
     [
         ({"stpes": 3}, "train has no option 'stpes'. Did you mean 'steps'"),
-        ({"steps": "many"}, "`--steps` cannot be 'many'"),
-        ({"steps": 0}, "`--steps` must be at least 1, not 0"),
+        ({"steps": "many"}, "`steps` cannot be 'many'"),
+        ({"steps": 0}, "`steps` must be at least 1, not 0"),
         ({"validation": 0.9}, "from 0 to 0.5, not 0.9"),
-        ({"learning_rate": float("nan")}, "`--learning-rate` cannot be nan"),
+        ({"learning_rate": float("nan")}, "`learning_rate` cannot be nan"),
         ({"recipe": "mine"}, "Unknown recipe 'mine'"),
-        ({"gan": 3j}, "`--gan` cannot be 3j"),
-        ({"share": 2}, "`--share` must be from 0 to under 1"),
+        ({"gan": 3j}, "`gan` cannot be 3j"),
+        ({"share": 2}, "`share` must be from 0 to under 1"),
         ({"labels": "tumour"}, "no option 'labels'"),
     ],
 )
@@ -136,6 +136,12 @@ def test_specs_import_no_torch():
 def test_a_widget_names_options_by_their_titles_and_leaves_file_names_alone():
     message = f"a--mpp.svs needs {option('mpp')}."
     assert with_titles(message, {"mpp": "Resolution"}) == "a--mpp.svs needs “Resolution”."
+
+
+def test_a_python_call_names_options_by_their_keywords():
+    error = StainShiftError(f"a--b.svs: use {option('overwrite')} or {option('no_quality')}.")
+    assert str(error) == "a--b.svs: use `overwrite=True` or `quality=False`."
+    assert "use “Replace” or" in with_titles(str(error), {"overwrite": "Replace"})
 
 
 def test_messages_name_only_options_that_exist():

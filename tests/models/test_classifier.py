@@ -66,7 +66,7 @@ def test_a_zoo_folder_gives_what_torchvisions_pipeline_gives(tmp_path, architect
 
 def test_torchscript_runs_only_with_trust_and_one_output_is_a_sigmoid(tmp_path):
     folder = write_script_model(tmp_path / "zoo", classes=["Tumor"])
-    with pytest.raises(StainShiftError, match="--trust"):
+    with pytest.raises(StainShiftError, match="trust=True"):
         load_classifier(folder)
     result = load_classifier(folder, trust=True).predictor()(filled(32, 32, (150, 0, 0))[None])
     assert result[0, 0] == pytest.approx(1 / (1 + np.exp(-40 * (0.55 - 150 / 255))), abs=1e-4)

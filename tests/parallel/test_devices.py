@@ -55,7 +55,7 @@ def test_an_unusable_card_gives_way_to_the_cpu_unless_asked_for(card, monkeypatc
 
 def test_the_trial_kernels_are_sound_and_nonsense_is_named():
     devices._try_kernels(torch.device("cpu"))
-    with pytest.raises(StainShiftError, match="'gpu' cannot be used"):
+    with pytest.raises(StainShiftError, match="Unknown device 'gpu'"):
         choose_device("gpu")
 
 

@@ -1,10 +1,21 @@
 """Errors that a user can cause. Each message names the file, the cause and, if known, the cure."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+_KEYWORDS = {
+    "group": "groups",
+    **{name: f"{name}=True" for name in ("overwrite", "trust", "force_mpp", "slide_labels")},
+}
+_is_command = False
 
 
 class StainShiftError(Exception):
     """Base class of every error that is the input's fault rather than the program's."""
+
+    def __str__(self) -> str:
+        return super().__str__() if _is_command else _with_keywords(super().__str__())
 
 
 class SlideError(StainShiftError):
@@ -64,8 +75,28 @@ def option(name: str) -> str:
 def with_titles(message: str, titles: Mapping[str, str]) -> str:
     """The message for a widget, where each option is known by the title of its control."""
     for name, title in titles.items():
-        message = message.replace(option(name), f"“{title}”")
+        for mark in (option(name), _with_keywords(option(name))):
+            message = message.replace(mark, f"“{title}”")
     return message
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """While a command runs, errors name options by their flags, and not as Python's keywords."""
+    global _is_command
+    was_command, _is_command = _is_command, True
+    try:
+        yield
+    finally:
+        _is_command = was_command
+
+
+def _with_keywords(message: str) -> str:
+    def keyword(flag: re.Match[str]) -> str:
+        name = flag[2].replace("-", "_")
+        return f"`{name}=False`" if flag[1] else f"`{_KEYWORDS.get(name, name)}`"
+
+    return re.sub(r"`--(no-)?([a-z-]+)`", keyword, message)
 
 
 def require_choice(kind: str, name: str, choices: Collection[str]) -> str:

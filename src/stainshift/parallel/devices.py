@@ -26,6 +26,8 @@ _mps_turn = threading.RLock()
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device(_best_device())
+    if not re.fullmatch(r"(cpu|cuda|mps|xpu)(:\d+)?", name):
+        raise OptionError(f"Unknown device '{name}'. Choose from: auto, cpu, cuda, cuda:N, mps.")
     if fault := _fault(name):
         raise OptionError(f"The device '{name}' cannot be used: {fault}.")
     return torch.empty(0, device=name).device
