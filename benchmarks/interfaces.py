@@ -57,7 +57,9 @@ def cohort(folder, size):
     count, side = SIZES[size]
     slides = [inputs.real_slide(folder / f"centre-{n}", side, 0.5) for n in range(count)]
     rows = [f"{path},{n},{n},{['stroma', 'tumour'][n % 2]}\n" for n, path in enumerate(slides)]
-    (table := WORK / f"interfaces-{size}.csv").write_text(f"path,patient,site,label\n{''.join(rows)}")
+    (table := WORK / f"interfaces-{size}.csv").write_text(
+        f"path,patient,site,label\n{''.join(rows)}"
+    )
     return str(table), str(slides[0])
 
 
@@ -91,7 +93,10 @@ def measure(arguments, home, times_itself):
     variables = os.environ | {"STAINSHIFT_HOME": home}
     start = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, env=variables, cwd=Path(__file__).parent
+        [sys.executable, *arguments],
+        stdout=subprocess.PIPE,
+        env=variables,
+        cwd=Path(__file__).parent,
     ) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)

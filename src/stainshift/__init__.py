@@ -18,6 +18,7 @@ _EXPORTS = {
     "heatmaps.heatmap": ["Heatmap"],
     "models.normalisation": ["Normalisation"],
     "heatmaps.scan": ["heatmap", "iter_heatmap"],
+    "heatmaps.regions": ["export_regions", "find_regions"],
     "heatmaps.store": ["load_heatmap"],
     "models.wsinfer": ["export_model"],
     "data.annotations": ["read_annotations"],

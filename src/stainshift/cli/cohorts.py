@@ -1,28 +1,24 @@
 """Commands that work through a cohort, where a bad slide does not stop the others."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 from typer import Exit, echo
 
-from stainshift.cli.running import run
+from stainshift.cli.running import run, worker_for
 from stainshift.core.errors import option
 from stainshift.domain_shift.spec import ShiftSpec
+from stainshift.heatmaps.spec import RegionsSpec
 from stainshift.inference.spec import SimilarSpec
 from stainshift.jobs.background import Job
 from stainshift.jobs.spec import FeaturesSpec, HeatmapSpec, PatchesSpec, RestainSpec
 from stainshift.jobs.summary import summary_path
-from stainshift.parallel.processes import early_worker
-from stainshift.slides.formats import SUFFIXES
 
 _PRINTED_SLIDES = 5
 
 
 def heatmap(spec: HeatmapSpec) -> None:
-    # A cohort's worker imports torch while this process does.
-    is_cohort = not (spec.scheduler or str(spec.data).lower().endswith(SUFFIXES))
-    with early_worker("stainshift.jobs.heatmap_tasks") if is_cohort else nullcontext():
+    with worker_for(spec.data, spec.scheduler, "stainshift.jobs.heatmap_tasks"):
         from stainshift.jobs.heatmaps import iter_cohort_heatmaps
         from stainshift.models.classifier import load_classifier
 
@@ -34,10 +30,18 @@ def heatmap(spec: HeatmapSpec) -> None:
     _end(rows, f"heatmaps to {spec.out}. {classifier.config.notice}", spec.out)
 
 
-def features(spec: FeaturesSpec) -> None:
-    from stainshift.jobs.features import iter_cohort_features
+def regions(spec: RegionsSpec) -> None:
+    from stainshift.heatmaps.regions import save_regions
 
-    rows = run(iter_cohort_features(spec), spec)
+    paths = save_regions(spec)
+    echo(f"Wrote {len(paths)} files in {paths[0].parent}.")
+
+
+def features(spec: FeaturesSpec) -> None:
+    with worker_for(spec.data, spec.scheduler, "stainshift.jobs.features"):
+        from stainshift.jobs.features import iter_cohort_features
+
+        rows = run(iter_cohort_features(spec), spec)
     for licence in {row["licence"] for row in rows if row.get("licence")}:
         echo(f"The encoder's licence: {licence}.")
     _end(rows, f"slides' features to {spec.out}.", spec.out)
@@ -59,10 +63,12 @@ def restain(spec: RestainSpec) -> None:
 
 
 def shift(spec: ShiftSpec) -> None:
-    from stainshift.domain_shift.shift import iter_shift, table_beside
-    from stainshift.domain_shift.verdict import verdict
+    needed = "models.classifier" if spec.model else "domain_shift.triage"
+    with worker_for(spec.data, spec.scheduler, f"stainshift.{needed}"):
+        from stainshift.domain_shift.shift import iter_shift, table_beside
+        from stainshift.domain_shift.verdict import verdict
 
-    result = run(iter_shift(spec), spec)
+        result = run(iter_shift(spec), spec)
     assert result and spec.out
     rows = [slide.row for slide in result.triage.slides]
     for row in [row for row in rows if not row["error"]][:_PRINTED_SLIDES]:

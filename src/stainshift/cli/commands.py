@@ -32,6 +32,7 @@ COMMANDS = {
         "Run it again to go on: finished slides are skipped.",
         is_job=True,
     ),
+    "regions": Entry("cohorts.regions", "Merge a heatmap's patches into measured regions."),
     "features": Entry(
         "cohorts.features", f"Encode each slide once, and write its HDF5 file. {_RESUMES}", True
     ),

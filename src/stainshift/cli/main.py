@@ -9,7 +9,8 @@ import warnings
 from typer.core import TyperCommand, TyperGroup
 
 from stainshift.cli.commands import COMMANDS, GROUPS, load_command
-from stainshift.core.errors import StainShiftError
+from stainshift.core.errors import StainShiftError, naming_flags
+from stainshift.parallel.start_up import shorten_start_and_exit
 
 _PLAIN = str.maketrans({"µ": "u", "²": "2", "×": "x", "–": "-", "−": "-", "’": "'", "…": "..."})
 
@@ -32,7 +33,9 @@ class _Group(TyperGroup):
         return name, load_command(path) if path in COMMANDS else command, rest
 
 
+@naming_flags()
 def main() -> None:
+    shorten_start_and_exit()
     _print_in_any_encoding()
     _print_warnings_plainly()
     try:

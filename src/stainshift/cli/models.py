@@ -1,6 +1,7 @@
 """Commands that make, judge, describe and export models."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from typer import echo
 
 from stainshift.adaptation.spec import AdaptSpec
 from stainshift.cli.commands import Json
-from stainshift.cli.running import run
+from stainshift.cli.running import run, worker_for
 from stainshift.core.options import Encoding, ForceMpp, Mpp, Option, Overwrite, Trust
 from stainshift.data.spec import DataArgument
 from stainshift.evaluation.spec import EvaluateSpec
@@ -18,11 +19,13 @@ from stainshift.training.spec import GanSpec, TrainSpec
 
 
 def train(spec: TrainSpec) -> None:
-    from stainshift.models.catalogue import find_classifier
-    from stainshift.training.held_out import held_out_lines
-    from stainshift.training.train import iter_train
+    # A head's slides are encoded in this process.
+    with nullcontext() if spec.encoder else worker_for(spec.data, spec.scheduler, "torch"):
+        from stainshift.models.catalogue import find_classifier
+        from stainshift.training.held_out import held_out_lines
+        from stainshift.training.train import iter_train
 
-    run(iter_train(spec), spec)
+        run(iter_train(spec), spec)
     lines = held_out_lines(find_classifier(spec.out)[1])
     echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
 
@@ -35,11 +38,12 @@ def train_gan(spec: GanSpec) -> None:
 
 
 def adapt(spec: AdaptSpec) -> None:
-    from stainshift.adaptation.adapt import iter_adapt
-    from stainshift.models.catalogue import find_classifier
-    from stainshift.training.cards import outcome_lines
+    with worker_for(spec.target, spec.scheduler, "torch"):
+        from stainshift.adaptation.adapt import iter_adapt
+        from stainshift.models.catalogue import find_classifier
+        from stainshift.training.cards import outcome_lines
 
-    run(iter_adapt(spec), spec)
+        run(iter_adapt(spec), spec)
     lines = outcome_lines(find_classifier(spec.out)[1])
     echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
 

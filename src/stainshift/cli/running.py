@@ -1,6 +1,7 @@
 """Running a command's long work."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from rich import console, progress
@@ -9,8 +10,16 @@ from stainshift.cli.commands import COMMANDS
 from stainshift.core.progress import Progress
 from stainshift.core.spec import JobSpec
 from stainshift.jobs.background import own_job, tracked
+from stainshift.parallel.processes import early_worker
+from stainshift.slides.formats import SUFFIXES
 
 T = TypeVar("T")
+
+
+def worker_for(data: object, scheduler: str | None, module: str) -> AbstractContextManager[None]:
+    """A cohort's worker imports `module` while this process imports its own libraries."""
+    is_needed = not (scheduler or str(data).lower().endswith(SUFFIXES))
+    return early_worker(module) if is_needed else nullcontext()
 
 
 def run(work: Iterator[Progress[T]], spec: JobSpec) -> T:

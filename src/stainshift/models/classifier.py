@@ -25,6 +25,7 @@ from stainshift.models.normalisation import Normalise, fit_restainers
 from stainshift.models.probes import LINEAR_PROBE, load_probe, probe_config, probe_network
 from stainshift.models.scripted import ScriptedNetwork
 from stainshift.parallel.devices import native_reduced_precision
+from stainshift.parallel.threads import one_torch_thread
 from stainshift.slides.formats import SlideLike
 from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB
@@ -113,7 +114,8 @@ class Classifier:
         with self._splitting:
             if self._parts is None:
                 shape, scaling = self.patch_shape, Standardisation(*self.config.mean_and_std)
-                network, head = split_head(self.network, shape.size) or (self.network, Head())
+                with one_torch_thread():
+                    network, head = split_head(self.network, shape.size) or (self.network, Head())
                 width = self.config.num_classes if head.weight is None else head.weight.shape[1]
                 origin = None if head.weight is None else self._origin()
                 name = (

@@ -15,6 +15,7 @@ from stainshift.models.scripted import ScriptedNetwork
 from stainshift.models.tracing import traced_parts
 from stainshift.models.winograd import use_winograd
 from stainshift.parallel.devices import using
+from stainshift.parallel.threads import one_torch_thread
 
 Network = Callable[[Tensor], Tensor]
 
@@ -23,6 +24,7 @@ _FLOAT32_TOLERANCE, _REDUCED_TOLERANCE = 1e-4, 0.25
 
 
 @torch.no_grad()
+@one_torch_thread()
 def optimised(
     network: nn.Module, input_size: tuple[int, int], device: torch.device, dtype: torch.dtype
 ) -> Network:

@@ -16,7 +16,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from stainshift.core.errors import JobError
+from stainshift.core.errors import JobError, naming_flags
+from stainshift.parallel.start_up import shorten_start_and_exit
 from stainshift.parallel.threads import ALLOCATOR
 
 Process = subprocess.Popen[bytes]
@@ -30,13 +31,17 @@ _early: list[Process] = []
 def early_worker(module: str) -> Iterator[None]:
     """Start a worker that imports `module`, and so torch, while this process does the same.
     The next run takes it over."""
-    _early.append(process := _start(module))
+    _early.append(_start(module))
     try:
         yield
     finally:
-        with suppress(ValueError):
-            _early.remove(process)
-            _end(process)
+        end_early_worker()
+
+
+def end_early_worker() -> None:
+    """If no run has taken it."""
+    with suppress(IndexError):
+        _end(_early.pop())
 
 
 class WorkerProcesses:
@@ -112,8 +117,10 @@ def _end(process: Process) -> None:
     process.wait()
 
 
+@naming_flags()  # The parent rewords errors for its own user.
 def serve(module: str) -> None:
     """A worker's whole life. It ends when the parent does, however that ends."""
+    shorten_start_and_exit()
     import asyncio
 
     import dask.config

@@ -73,6 +73,15 @@ def torch_threads_kept() -> Iterator[None]:
             torch.set_num_threads(usual)
 
 
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For many small operations. Threads would wait for each other after each, and on a busy
+    machine that takes ten times as long as the work."""
+    with torch_threads_kept():
+        sys.modules["torch"].set_num_threads(1)
+        yield
+
+
 def _become_worker() -> None:
     _thread.is_worker = True
 

@@ -19,7 +19,7 @@ from stainshift.core.errors import (
     StainShiftError,
     option,
 )
-from stainshift.parallel.processes import WorkerProcesses
+from stainshift.parallel.processes import WorkerProcesses, end_early_worker
 from stainshift.parallel.tasks import SHARED, run_task, unexpected
 from stainshift.parallel.threads import check_stop, core_count, torch_threads_kept
 
@@ -218,6 +218,7 @@ def open_workers(
     run, cluster = uuid4().hex, cluster or Cluster()
     with ExitStack() as stack:
         if cluster == Cluster() and jobs < 2 and gpus < 2:
+            end_early_worker()
             stack.enter_context(torch_threads_kept())
             yield Workers(run, stack.enter_context(closing(_Threads(run, shared))))
             return
