@@ -3,14 +3,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import torch
 from PIL import Image
 from support import PINK, PURPLE, REAL, filled, needs_real_data, write_tiff
 
 import stainshift
 from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.progress import finish
+from stainshift.data.annotations import geojson
+from stainshift.data.items import Item
 from stainshift.models.networks import create_network
+from stainshift.training.batches import Feeder
+from stainshift.training.held_out import held_out_lines, held_out_of
 from stainshift.training.loop import seeded
+from stainshift.training.patch_counts import iter_patch_counts, patch_field
 from stainshift.training.spec import TrainSpec
 from stainshift.training.train import iter_train
 
@@ -101,6 +108,54 @@ def test_training_stops_once_held_out_patients_show_no_gain(tmp_path, tiles, no_
     assert stainshift.evaluate(model, with_patients(tiles)).scores.pr_auc == 1
     with pytest.raises(stainshift.StainShiftError, match="'patient' column"):
         stainshift.train(tiles, tmp_path / "n", **settings)
+
+
+def test_patients_test_a_model_before_they_train_it(tmp_path, tiles, monkeypatch, no_figures):
+    drawn, said, images = [], [], Feeder.images
+
+    def watched(self, patches, chosen, augment=None):
+        drawn.append(set(patches.patients[chosen]))
+        return images(self, patches, chosen, augment)
+
+    monkeypatch.setattr(Feeder, "images", watched)
+    swapped = {"Pink": "purple", "purple": "Pink"}  # Each patient contradicts the other.
+    items = [
+        replace(item, patient="a")
+        if item.patient < "3"
+        else replace(item, patient="b", label=swapped[item.label])
+        for item in with_patients(tiles)
+    ]
+    spec = TrainSpec.of(data=items, out=tmp_path / "m", steps=12, augment="none", **QUICK)
+    finish(iter_train(spec, said.append))
+    assert "Pink 6, purple 6." in said[0] and "Too few" in said[0]
+    assert len(set().union(*drawn[:8])) == 1 and len(set().union(*drawn[8:12])) == 2
+    config = stainshift.load_classifier(tmp_path / "m").config
+    assert held_out_lines(config)[0].startswith("On 1 held-out patient: ")
+    assert (
+        np.sum(held_out_of(config).confusion) == 6 and held_out_of(config).balanced_accuracy <= 0.5
+    )
+    assert (tmp_path / "m.run" / "mistakes.png").exists()
+
+
+@pytest.mark.parametrize(("validation", "start"), [(None, "Not tested on new"), (0, "Not tested,")])
+def test_without_patients_nothing_is_called_held_out(
+    tmp_path, tiles, no_figures, validation, start
+):
+    model = stainshift.train(tiles, tmp_path / "m", steps=3, validation=validation, **QUICK)
+    text = " ".join(held_out_lines(model.config))
+    assert text.startswith(start) and "held-out" not in text
+
+
+def test_small_outlines_are_cut_into_smaller_patches(tmp_path):
+    slide = write_tiff(tmp_path / "a.tiff", filled(1024, 1280, PINK, 6), mpp=0.5)
+    areas = {"left": shapely.box(0, 0, 512, 1024), "right": shapely.box(512, 0, 1024, 1024)}
+    areas["speck"] = shapely.box(1100, 0, 1110, 10)
+    geojson.write(outlines := tmp_path / "a.geojson", areas, stainshift.open_slide(slide).bounds)
+    items = [Item(slide, annotations=outlines)]
+    for size, side, count in ((None, 128, 32), (256, 256, 8)):
+        spec = TrainSpec.of(data=items, out="m", patch_size=size)
+        counts = finish(iter_patch_counts(items, shape := patch_field(items, spec), spec.rules))
+        assert (shape.detail, counts) == (side, {"left": count, "right": count, "speck": 0})
 
 
 def test_one_held_out_class_is_never_used_to_stop_by(tmp_path, tiles):

@@ -14,8 +14,10 @@ from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import numbered
+from stainshift.data.tiles import read_tile
 from stainshift.evaluation.by_patient import Patients
 from stainshift.evaluation.metrics import METRICS, Scores
+from stainshift.evaluation.mistakes import mistakes_picture
 from stainshift.evaluation.results import (
     Evaluation,
     Level,
@@ -27,7 +29,9 @@ from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
 from stainshift.models.classifier import ClassifierLike, load_classifier
-from stainshift.reports.pages import require_report_path, write_report
+from stainshift.reports.pages import embedded, require_report_path, write_report
+from stainshift.slides.patches import read_field
+from stainshift.slides.pixels import RGB
 
 
 def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
@@ -55,7 +59,15 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
     attention = {index: np.concatenate(parts) for index, parts in scored.attention_parts.items()}
     slides = patches.voted(numbered(scored.keys(items, Item.slide_key)), attention)
     described = [model.description() for model in models]
-    result = Evaluation(described, patches, slides, scored.left_out)
+
+    def read(row: int) -> RGB:
+        slide, side = items[scored.items[row]].open(), models[0].patch_shape.detail
+        if box := scored.boxes[row]:
+            return read_field(slide, box, side, (side, side))[0]
+        return read_tile(slide, models[0].patch_shape.microns, (side, side))
+
+    mistakes = mistakes_picture(patches.scores[0], read) if out else None
+    result = Evaluation(described, patches, slides, scored.left_out, mistakes)
     if out:
         write_evaluation(result, out, overwrite)
     yield Progress(step.stage, step.total, step.total, result)
@@ -76,6 +88,7 @@ def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> 
     with atomic_output(figures, overwrite) as draft:
         helpers = {"metrics": METRICS, "shown": with_interval, "mcnemar_lines": mcnemar_lines}
         helpers["left_out_lines"] = left_out_lines
+        helpers["mistakes"] = result.mistakes and embedded(result.mistakes)
         write_report("evaluation.html", out, overwrite, summary=result.summary, **helpers)
         draft.write_text(json.dumps(result.summary, indent=2) + "\n", encoding="utf-8")
 

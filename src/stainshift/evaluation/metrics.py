@@ -85,3 +85,13 @@ class Scores:
         if self.positive or not values:
             return values.get(self.positive or "")
         return float(np.mean(list(values.values())))
+
+
+def confusion_lines(classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> list[str]:
+    """The table as text. Its columns are numbered as its rows are."""
+    names = ["True class, and taken for", *(f"{n} {name}" for n, name in enumerate(classes, 1))]
+    rows, width = [range(1, len(classes) + 1), *confusion], max(map(len, names))
+    return [
+        name.ljust(width) + "".join(f"{count:7}" for count in row)
+        for name, row in zip(names, rows, strict=True)
+    ]

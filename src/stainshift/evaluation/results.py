@@ -152,6 +152,7 @@ class Evaluation:
     patches: Level
     slides: Level | None
     left_out: int = 0
+    mistakes: bytes | None = None  # a picture of the model's, made for a report
 
     @property
     def scores(self) -> Scores:

@@ -78,12 +78,14 @@ def picture_grid(rows: Mapping[str, Sequence[tuple[str, "ArrayLike"]]]) -> "Figu
     return figure
 
 
-def picture_strips(rows: Mapping[str, "ArrayLike"]) -> "Figure":
+def picture_strips(rows: Mapping[str, "ArrayLike"], row_inches: float = 0.92) -> "Figure":
     """A narrow figure with one wide picture under each title."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4, 0.92 * len(rows)), dpi=110)
-    figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.25 / len(rows), hspace=0.4)
+    figure = Figure(figsize=(4, row_inches * len(rows)), dpi=110)
+    figure.subplots_adjust(
+        0.01, 0.01, 0.99, 1 - 0.23 / figure.get_figheight(), hspace=0.37 / row_inches
+    )
     for axes, (title, rgb) in zip(
         figure.subplots(len(rows), squeeze=False)[:, 0], rows.items(), strict=True
     ):

@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def embedded(picture: "Figure | NDArray[np.uint8]") -> str:
-    """A figure or an RGB array, as the `src` of an image."""
-    buffer = io.BytesIO()
-    if isinstance(picture, np.ndarray):
+def embedded(picture: "Figure | NDArray[np.uint8] | bytes") -> str:
+    """A figure, an RGB array or a PNG file, as the `src` of an image."""
+    buffer, kind = io.BytesIO(), "png"
+    if isinstance(picture, bytes):
+        buffer.write(picture)
+    elif isinstance(picture, np.ndarray):
         Image.fromarray(picture).save(buffer, kind := "jpeg", quality=85)
     else:
-        picture.savefig(buffer, format=(kind := "png"))
+        picture.savefig(buffer, format=kind)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

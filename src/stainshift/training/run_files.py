@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 CURVES, SAMPLES = "losses.csv", "samples"
+HELD_OUT, MISTAKES = "held-out.json", "mistakes.png"
 
 
 def run_path(out: Path) -> Path:

@@ -83,6 +83,10 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
+    @property
+    def is_resumed(self) -> bool:
+        return self._checkpoint.exists()
+
     def _prepare(self, description: Path) -> None:
         remove_drafts(self.path)
         if self._checkpoint.exists():

@@ -42,7 +42,9 @@ NETWORK_OPTIONS = (
 ModelFolder = Annotated[
     OutputPath, Option("Save as", "Folder for the model. Progress goes to OUT.run.")
 ]
-Steps = Annotated[int | None, Option("Steps", "Steps of training.", minimum=1)]
+Steps = Annotated[
+    int | None, Option("Steps", "How many batches it learns from. More take longer.", minimum=1)
+]
 LearningRate = Annotated[
     float | None, Option("Learning rate", "The optimiser's highest rate.", minimum=1e-9)
 ]
@@ -57,7 +59,10 @@ class TrainSpec(ReadsLabels, ReadsData):
     out: ModelFolder
     encoder: Annotated[EncoderLike | None, _ENCODER] = None
     recipe: Annotated[
-        str, Option("Recipe", "The other options change it.", is_main=True, choices=_RECIPE_TITLES)
+        str,
+        Option(
+            "Recipe", "Ours, or a paper's. The other options change it.", choices=_RECIPE_TITLES
+        ),
     ] = "default"
     steps: Steps = None
     augment: Annotated[
@@ -89,7 +94,8 @@ class TrainSpec(ReadsLabels, ReadsData):
         float | None,
         Option(
             "Held-out share",
-            "Share of the patients to hold out, and stop early by.",
+            "Share of the patients to hold out, and stop early by. Default: a fifth test the model "
+            "midway, and then train it too. With 0, nothing is tested.",
             minimum=0,
             maximum=0.5,
         ),
@@ -159,9 +165,7 @@ class GanSpec(ReadsData):
     out: ModelFolder
     preset: Annotated[
         str,
-        Option(
-            "Preset", "The paper's network needs a GPU.", is_main=True, choices=titled(*PRESETS)
-        ),
+        Option("Preset", "The paper's network needs a GPU.", choices=titled(*PRESETS)),
     ] = "fast"
     steps: Annotated[int | None, _preset_option("Steps", "steps", 1)] = None
     width: Annotated[int | None, _preset_option("Channels", "width", 4, 128)] = None

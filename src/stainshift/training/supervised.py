@@ -56,8 +56,7 @@ class Supervised(Trainee):
             self.networks.register_buffer("best_score", torch.tensor(-1.0))
             self.networks.register_buffer("failed_checks", torch.tensor(0))
         self._targets = targets_of(patches, feeder)
-        is_sampled = recipe.balance == "sample"
-        self._chances = balanced(self._targets) if is_sampled else torch.ones(len(patches))
+        self._chances = self._chances_of(torch.ones(len(patches), dtype=torch.bool))
         self._weights = None
         if recipe.balance == "weight":
             names = call_names(feeder.config.class_names)
@@ -99,6 +98,12 @@ class Supervised(Trainee):
         chosen = draw(balanced(self._targets), _PREVIEWED)
         images = self._feeder.images(self._patches, chosen, self._augment)
         return by_class(images, self._targets[chosen], call_names(self._feeder.config.class_names))
+
+    def _chances_of(self, is_used: Tensor) -> Tensor:
+        chances = is_used.float()
+        if self._recipe.balance == "sample":
+            chances[is_used] = balanced(self._targets[is_used])
+        return chances
 
     def _check(self, held_out: PatchSet) -> float:
         from stainshift.evaluation.metrics import Scores

@@ -1,8 +1,8 @@
 """From labelled tiles or slides to a model folder."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 
@@ -14,12 +14,11 @@ from stainshift.core.errors import DataError, option
 from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import LARGEST_TILE, Item
+from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import UNKNOWN, PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
-from stainshift.data.tiles import typical_tile
 from stainshift.methods import augmentation
 from stainshift.models.classifier import Classifier, load_classifier
 from stainshift.models.config import ModelConfig, ModelContext
@@ -30,19 +29,24 @@ from stainshift.parallel.workers import Cluster
 from stainshift.training.batches import Feeder
 from stainshift.training.cards import classifier_card
 from stainshift.training.context import data_context
+from stainshift.training.held_out import Group
 from stainshift.training.loop import Losses, run_steps, seeded
+from stainshift.training.midway_test import MidwayTest, TestedMidway
+from stainshift.training.patch_counts import count_lines, patch_field
 from stainshift.training.recipes import DEFAULT_ARCHITECTURE, Recipe
 from stainshift.training.runs import RunFolder
 from stainshift.training.spec import TrainSpec
-from stainshift.training.supervised import Supervised
 
 PATCHES_PER_CLASS = 20_000
 _DEFAULT_INPUT_SIDE = 128
 
 
 @sharing_cores
-def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
-    """Reports into the run folder beside the model, and resumes from there if it was stopped."""
+def iter_train(
+    spec: TrainSpec, say: Callable[[str], object] = lambda _: None
+) -> Iterator[Progress[Losses]]:
+    """Reports into the run folder beside the model, and resumes from there if it was stopped.
+    `say` is told how many patches each class has, before a network's first step."""
     items, out, overwrite = spec.load(spec.data), spec.out, spec.overwrite
     require_free(out, overwrite)
     if spec.encoder:
@@ -57,6 +61,7 @@ def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
         items, shape, rules, PATCHES_PER_CLASS, Cluster(spec.scheduler), spec.quality
     )
     config = _configure(items, patches, shape, spec)
+    say("\n".join(count_lines(Counter(patches.labels.tolist()), shape.microns)))
     yield Progress("Fetching the starting weights" if recipe.pretrained else "Preparing", 0, 0, {})
     with seeded(spec.seed):
         network = _new_network(recipe, config.num_classes)
@@ -71,11 +76,18 @@ def iter_train(spec: TrainSpec) -> Iterator[Progress[Losses]]:
         "gan": _gan_name(spec) if "gan" in recipe.augment else None,
     }
     with RunFolder(out, chosen | {"patches": patches.digest}, overwrite) as run:
-        trainee = Supervised(network, feeder, recipe, fitted, held_out, spec.gan)
+        unit: Group = "patients" if all(item.patient for item in items) else "slides"
+        is_tested = spec.validation is None and not held_out
+        test = MidwayTest(run, fitted, unit, spec.seed if is_tested else None)
+        trainee = TestedMidway(network, feeder, recipe, fitted, held_out, spec.gan)
+        trainee.withhold(test, steps)
         done = yield from run_steps(trainee, steps, spec.seed, run)
         yield Progress("Saving", 0, 0, {})
         network = trainee.result()
+        if held_out:
+            test.take(network, feeder, held_out)
         facts = provenance(
+            held_out=(result := test.result()) and result.model_dump(),
             settings=chosen | {"steps": done},
             tiles=dict(sorted(Counter(fitted.labels.tolist()).items())),
             patients=len(np.setdiff1d(fitted.patients, [UNKNOWN])) or None,
@@ -93,20 +105,13 @@ def train(data: Data, out: str | PathLike[str], **options: object) -> Classifier
 
 
 def patch_shape(items: Sequence[Item], spec: TrainSpec) -> PatchShape:
-    """Tiles are patches as they are. Slides are cut as the recipe says, but never enlarged."""
-    recipe, (side, mpp) = spec.resolved(), typical_tile(items)
-    is_outlined = not spec.rules.slide_labels and any(item.annotations for item in items)
-    if is_outlined or side > max(LARGEST_TILE, recipe.patch_size):
-        side, mpp = recipe.patch_size, max(recipe.patch_mpp or mpp, mpp)
-    if spec.patch_mpp:
-        side = side if side == recipe.patch_size else round(side * mpp / spec.patch_mpp)
-    side, mpp = spec.patch_size or side, spec.patch_mpp or mpp
+    recipe, field = spec.resolved(), patch_field(items, spec)
     largest = usual_input(recipe.arch)["input_size"][-1]
     largest = recipe.input_size or (
         _DEFAULT_INPUT_SIDE if recipe.arch == DEFAULT_ARCHITECTURE else largest
     )
-    seen = fixed_input_side(recipe.arch) or spec.input_size or min(side, largest)
-    return PatchShape(side * mpp, side, (round(seen / recipe.crop),) * 2, recipe.least_tissue)
+    seen = fixed_input_side(recipe.arch) or spec.input_size or min(field.detail, largest)
+    return replace(field, size=(round(seen / recipe.crop),) * 2)
 
 
 def _gan_name(spec: TrainSpec) -> str:
