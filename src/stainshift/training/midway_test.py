@@ -13,7 +13,6 @@ from torch import nn
 
 from stainshift.core.documents import read_document, write_document
 from stainshift.core.errors import DataError, OutputError
-from stainshift.core.output import atomic_output
 from stainshift.data.patch_sets import UNKNOWN, PatchSet
 from stainshift.evaluation.metrics import Scores
 from stainshift.evaluation.mistakes import mistakes_picture
@@ -21,7 +20,7 @@ from stainshift.models.calls import call_names
 from stainshift.training.batches import Feeder
 from stainshift.training.held_out import Group, HeldOut
 from stainshift.training.loop import Losses
-from stainshift.training.run_files import HELD_OUT, MISTAKES
+from stainshift.training.run_files import HELD_OUT
 from stainshift.training.runs import RunFolder
 from stainshift.training.supervised import Supervised, targets_of
 
@@ -39,15 +38,16 @@ class MidwayTest:
 
     def __init__(self, run: RunFolder, patches: PatchSet, unit: Group, seed: int | None) -> None:
         """Without a `seed`, nothing is held out."""
-        self._folder, self._patches, self._unit = run.path, patches, unit
+        self._run, self._patches, self._unit = run, patches, unit
+        self._file = run.path / HELD_OUT
         self.is_held = np.zeros(len(patches), bool)
         if not run.is_resumed or seed is None:
-            for name in (HELD_OUT, MISTAKES):
-                (run.path / name).unlink(missing_ok=True)
-        if seed is None or (run.is_resumed and not (run.path / HELD_OUT).exists()):
+            self._file.unlink(missing_ok=True)
+            run.save_mistakes(None)
+        if seed is None or (run.is_resumed and not self._file.exists()):
             return
         if not run.is_resumed:
-            write_document(run.path / HELD_OUT, _Stored(None))
+            write_document(self._file, _Stored(None))
         if (whole := _whole_patients(patches, seed)) is None:
             self._unit = "tiles"
         self.is_held = _some_of_each_class(patches, seed) if whole is None else whole
@@ -58,14 +58,12 @@ class MidwayTest:
         found = feeder.score(network, held)[1].softmax(1).numpy()
         groups = np.arange(len(held)) if self._unit == "tiles" else held.patients
         result = _Stored(HeldOut.of(self._unit, groups, names, truth, found))
-        write_document(self._folder / HELD_OUT, result, overwrite=True)
-        if picture := mistakes_picture(Scores(names, truth, found), lambda n: held.read([n])[0]):
-            with atomic_output(self._folder / MISTAKES, True, is_progress=True) as draft:
-                draft.write_bytes(picture)
+        write_document(self._file, result, overwrite=True)
+        picture = mistakes_picture(Scores(names, truth, found), lambda row: held.read([row])[0])
+        self._run.save_mistakes(picture)
 
     def result(self) -> HeldOut | None:
-        path = self._folder / HELD_OUT
-        return read_document(path, _Stored, OutputError).root if path.exists() else None
+        return read_document(self._file, _Stored, OutputError).root if self._file.exists() else None
 
 
 class TestedMidway(Supervised):

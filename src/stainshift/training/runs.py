@@ -27,7 +27,7 @@ from stainshift.core.output import (
     write_table,
 )
 from stainshift.reports.figures import write_figure
-from stainshift.training.run_files import CURVES, SAMPLES, read_curves, run_path
+from stainshift.training.run_files import CURVES, MISTAKES, SAMPLES, read_curves, run_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -153,6 +153,13 @@ class RunFolder:
 
     def save_samples(self, figure: "Figure", step: int) -> None:
         _write_preview(figure, self.path / SAMPLES / f"step-{step:07}.png")
+
+    def save_mistakes(self, picture: bytes | None) -> None:
+        """Here and not in the model's folder, which may be passed on: it shows patients' tissue."""
+        _remove_unless_in_use(self.path / MISTAKES)
+        if picture:
+            with atomic_output(self.path / MISTAKES, overwrite=True, is_progress=True) as draft:
+                draft.write_bytes(picture)
 
     def finish(self) -> None:
         """Once the model is written. The curves and samples stay."""
