@@ -165,3 +165,14 @@ def test_tiles_of_one_slide_are_a_bag(slides, options, message, cohort, tmp_path
     else:
         model = stainshift.train(data, tmp_path / "m", encoder=ENCODER, **options)
         assert model.config.context.training["slides"] == {"x": 1, "y": 1}
+
+
+def test_a_mislabelled_patch_is_pictured_beside_the_model(tmp_path):
+    rows = [(slide(tmp_path / f"s{n}.tiff", 3), f"s{n}.geojson") for n in range(3)]
+    for n, dark in enumerate((96, 96, 64)):
+        areas = {"dark": Box(0, 0, dark, 32).polygon(), "pale": Box(dark, 0, 192, 32).polygon()}
+        geojson.write(tmp_path / f"s{n}.geojson", areas, Box(0, 0, 1056, 96))
+    stainshift.train(table(tmp_path / "t.csv", "path,annotations", rows), tmp_path / "m", **SMALL)
+    picture = np.asarray(Image.open(tmp_path / "m.run/mistakes.png"), int)[..., :3]
+    purple, pink = ((abs(picture - each).max(-1) < 15).mean() for each in (PURPLE, PINK))
+    assert purple > 0.05 and pink < 0.001

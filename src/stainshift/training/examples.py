@@ -30,7 +30,9 @@ from stainshift.models.encoder import Encoder
 from stainshift.models.engine import Features
 from stainshift.models.references import MAX_REFERENCES
 from stainshift.parallel.workers import Cluster
-from stainshift.slides.patches import read_patches
+from stainshift.slides.geometry import Box
+from stainshift.slides.patches import box_picture, read_patches
+from stainshift.slides.pixels import RGB
 from stainshift.slides.quality import Status
 from stainshift.slides.slide import slide_stem
 from stainshift.training.linear_head import Indices
@@ -78,11 +80,13 @@ class Bag:
 
 @dataclass
 class Examples:
-    """A patient is None where it is not known. `traits` are those of some of the slides."""
+    """A patient is None where it is not known. `pictures` read each labelled patch. `traits` are
+    those of some of the slides."""
 
     parts: list[Features] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     patients: list[Hashable] = field(default_factory=list)
+    pictures: list[Callable[[], RGB]] = field(default_factory=list)
     bags: list[Bag] = field(default_factory=list)
     traits: list[Traits] = field(default_factory=list)
     tiles: PatchSet | None = None
@@ -131,6 +135,7 @@ class LabelledData:
                 found.parts.append(cached_features(self._predictor(), part))
             found.labels += map(self._spelled, tiles.labels.tolist())
             found.patients += [self.tiles[index].patient_key(True) for index in tiles.items]
+            found.pictures += [partial(_tile, tiles, row) for row in range(len(tiles))]
         limit = max(_MIN_PER_SLIDE, PATCHES_PER_CLASS // max(1, len(self.slides)))
         for item, stage in self._slides():
             features = self._open(item)
@@ -142,6 +147,8 @@ class LabelledData:
             found.parts.append(chunk.features[is_scored := chunk.status == Status.SCORED])
             found.labels += map(self._spelled, labels[rows][is_scored].tolist())
             found.patients += [item.patient_key(False)] * int(is_scored.sum())
+            boxes = (features.grid.box(*cell) for cell in chunk.cells[is_scored])
+            found.pictures += [partial(self._picture, item, box) for box in boxes]
             found.traits.append(features.traits)
         return found
 
@@ -219,6 +226,9 @@ class LabelledData:
         encoding = Encoding(quality=self.spec.quality, device=self.spec.device)
         return SlideFeatures.open(item.open(), self.encoder, encoding)
 
+    def _picture(self, item: Item, box: Box) -> RGB:
+        return box_picture(item.open(), box, self.encoder.shape.detail)
+
     def _in_store(self, item: Item) -> Features:
         return self._open(item).usable().features
 
@@ -240,6 +250,10 @@ class LabelledData:
         corners = np.array(evenly(file.coords, PATCHES // 4))
         side = round(shape.microns / slide.require_mpp())
         return Traits.of(read_patches(slide, corners, side, shape.detail, shape.size).usable, None)
+
+
+def _tile(tiles: PatchSet, row: int) -> RGB:
+    return np.asarray(tiles.read([row])[0])
 
 
 def _in_file(path: Path) -> Features:

@@ -36,7 +36,7 @@ _CLUSTERED_PATCHES, _PROBED_PATCHES = 1024, 256
 @dataclass(frozen=True, eq=False)
 class FittedHead:
     """`classes` index `names`, for each patch or, with `attention`, each slide that it was fitted
-    on. `sample` has the features of some of the patches."""
+    on. `sample` has the features of some of the patches, and `mistakes` is a PNG."""
 
     head: Head
     names: list[str]
@@ -45,6 +45,7 @@ class FittedHead:
     settings: Mapping[str, object]
     held_out: HeldOut | None = None
     attention: Attention | None = None
+    mistakes: bytes | None = None
 
 
 def save_head(

@@ -12,6 +12,8 @@ from stainshift.core.progress import Progress
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.patch_sets import numbered
+from stainshift.evaluation.metrics import Scores
+from stainshift.evaluation.mistakes import mistakes_picture
 from stainshift.models.config import ModelContext
 from stainshift.models.encoders import load_encoder
 from stainshift.training.attention_pooling import Projection, fit_pooling
@@ -28,6 +30,7 @@ from stainshift.training.linear_head import (
     held_out_probabilities,
 )
 from stainshift.training.loop import Losses
+from stainshift.training.runs import RunFolder
 from stainshift.training.spec import TrainSpec
 
 _VALIDATED_PATCHES, _PROJECTED_PATCHES = 6000, 20_000
@@ -70,6 +73,8 @@ def iter_train_head(items: Sequence[Item], spec: TrainSpec) -> Iterator[Progress
         spec.overwrite,
         examples.tiles,
     )
+    with RunFolder(spec.out, {"encoder": encoder.name}, spec.overwrite) as run:
+        run.save_mistakes(fitted.mistakes)
 
 
 def class_indices(
@@ -99,15 +104,20 @@ def fit_to_patches(
     yield Progress("Cross-validating", 0, 0, {})
     rows = first_of_each(classes, max(100, _VALIDATED_PATCHES // len(names)))
     found = held_out_probabilities(features[rows], classes[rows], groups[rows], PENALTIES)
-    penalty, held_out = USUAL_PENALTY, None
+    penalty, held_out, mistakes = USUAL_PENALTY, None, None
     if not np.isnan(found).all():
         best = int(np.argmin([balanced_log_loss(each, classes[rows]) for each in found]))
         unit = "tiles" if None in patients else unit
         penalty = PENALTIES[best]
         held_out = HeldOut.of(unit, groups[rows], names, classes[rows], found[best])
+        is_held = ~np.isnan(found[best, :, 0])
+        scores, held = Scores(names, classes[rows], found[best]).subset(is_held), rows[is_held]
+        mistakes = mistakes_picture(scores, lambda row: examples.pictures[held[row]]())
     yield Progress("Fitting the head", 0, 0, {})
     head = fit_head(features, classes, penalty)
-    return FittedHead(head, names, classes, features, {"penalty": penalty}, held_out)
+    return FittedHead(
+        head, names, classes, features, {"penalty": penalty}, held_out, None, mistakes
+    )
 
 
 def fit_to_bags(
