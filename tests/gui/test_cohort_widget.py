@@ -1,58 +1,59 @@
 import shutil
 
 from qtpy.QtCore import Qt
+from support import write_tiff
 
-from stainshift.gui.cohort.table import RESULT, SLIDE, STATUS
+from stainshift.gui.cohort.table import RESULT, SLIDE
 from stainshift.gui.handover import open_widget
-from stainshift.gui.heatmap.overlay import Look, add_heatmap, heatmap_of
 from stainshift.samples.cohort import sample_slide
 
 
 def column(table, number):
-    return [table.topLevelItem(row).text(number) for row in range(table.topLevelItemCount())]
+    return [line.texts[number] for line in table.lines]
 
 
-def test_a_cohort_runs_as_a_job_and_a_click_opens_a_slide_with_its_heatmap(
-    viewer, tmp_path, qtbot, finish
+def test_a_row_opens_its_slide_with_its_map_and_takes_its_own_resolution(
+    viewer, tmp_path, qtbot, finish, labs
 ):
     (tmp_path / "in").mkdir()
     for lab in ("lab-a", "lab-c"):
         shutil.copy(sample_slide(lab), tmp_path / "in" / f"={lab}.tiff")
-    (tmp_path / "in" / "broken.svs").write_text("no")
+    write_tiff(tmp_path / "in" / "no-scale.tiff", labs["lab-a"], mpp=None)
     widget = open_widget(viewer, "Cohort")
-    table = widget.table
+    table, current = widget.table, widget.current
     widget.offer(tmp_path / "in", "demo-one-lab")
     finish(widget.tasks), finish(widget.models.tasks)
-    assert column(table, STATUS) == ["Not run"] * 3
+    assert column(table, RESULT) == ["Not run"] * 3
 
-    qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
-    qtbot.waitUntil(lambda: "2 of 3 done, 1 failed" in widget.summary.text(), timeout=180_000)
-    assert column(table, SLIDE) == ["=lab-c", "=lab-a", "broken"]
-    assert column(table, RESULT)[1].startswith("high-grade")
-    finish(widget.thumbnails)
-    assert not table.topLevelItem(0).icon(SLIDE).isNull()
+    def run(outcome):
+        qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
+        finish(widget.tasks)
+        qtbot.waitUntil(lambda: not widget.jobs.record.is_active, timeout=180_000)
+        qtbot.waitUntil(lambda: outcome in widget.summary.text(), timeout=10_000)
 
     def click(row):
-        place = table.visualItemRect(table.topLevelItem(row)).center()
-        qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
-        finish(widget.tasks)
+        open_widget(viewer, "Cohort")
+        spot = table.visualRect(table.model().index(row, 0)).center()
+        qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=spot)
+        finish(current.tasks)
 
-    click(0)
-    assert "Unlike" in widget.tasks.note.text()
+    run("2 of 3 done, 1 failed")
+    assert column(table, SLIDE) == ["=lab-c", "=lab-a", "no-scale"]
+    assert column(table, RESULT)[1].startswith("high-grade")
+    assert len(current.workspace.entries) == 3
     table.sortByColumn(SLIDE, Qt.SortOrder.AscendingOrder)
     click(0)
-    assert len(viewer.layers) == 2 and all(layer.visible for layer in viewer.layers)
-    assert heatmap_of(viewer.layers[1]).provenance["slide"] == "=lab-a.tiff"
-    earlier = add_heatmap(viewer, heatmap_of(viewer.layers[1]), Look(None), viewer.layers[0])
-    open_widget(viewer, "Heatmap")
-    click(0)
-    assert not earlier.visible
+    (heatmap,) = current.entry.maps.values()
+    assert heatmap.provenance["slide"] == current.slide.path.name == "=lab-a.tiff"
+
     click(2)
-    assert widget.tasks.note.is_error and "broken.svs" in widget.tasks.note.text()
-    assert not any(layer.visible for layer in viewer.layers)
-    assert not widget.data.warning.text()
-    widget.data.resolution.setValue(0.5)
-    assert "record none" in widget.data.warning.text()
+    assert widget.note.is_error and "no-scale" in widget.note.text() and not current.entry.maps
+    widget.resolution.setValue(1.25)
+    run("3 of 3 done")
+    assert [float(line.row["mpp"]) for line in table.lines] == [1, 1, 1.25]
+
+    widget.data.choose(None)
+    run("3 of 3 done")
 
 
 def test_encoders_are_compared_as_a_job(viewer, qtbot, finish):

@@ -27,6 +27,6 @@ def test_chosen_patches_are_labelled_and_adapted_with(viewer, qtbot, finish):
     panel.adapt_button.click()
     assert panel.isHidden() and "--labels" in adapt.jobs.command.text()
     qtbot.waitUntil(lambda: not adapt.jobs.record.is_active, timeout=240_000)
-    assert "6 labelled patches" in adapt.outcome.note.text(), adapt.jobs.note.text()
+    assert "6 labelled patches" in adapt.outcome.details.text(), adapt.jobs.note.text()
     assert len(find_classifier(adapt.outcome.adapted)[1].context.labelled.studies) == 1
     assert "demo-labelled" in panel.note.text() and panel.adapt_button.isHidden()

@@ -11,6 +11,7 @@ from support import write_tiff
 
 import stainshift
 from stainshift.gui import slide_layers
+from stainshift.gui.parts import Note
 from stainshift.gui.review.widget import ReviewWidget
 from stainshift.gui.review.window import open_study
 from stainshift.review.answers import ANSWERS, CANNOT_TELL, OTHER, SKIPPED, merged
@@ -126,6 +127,13 @@ def test_a_held_key_answers_one_case_only(study, window):
     assert saved(study) == {0: 0, 1: 0}
 
 
+def test_washed_out_nuclei_are_asked_about_before_the_grade(study, window, press):
+    press(*"aba21s")
+    assert saved(study, "washed_out") == {0: "B", 1: "", 2: None}
+    press(*[Key.Key_Left] * 3)
+    assert [each.isChecked() for each in window.washed_out.values()] == [False, True]
+
+
 def test_marking_a_spot(study, window, press, qtbot):
     bare, pane = middles(window), window.pictures.panes()[1]
     press("m")
@@ -155,9 +163,9 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     viewer, widget, finish, press, ready, monkeypatch, tmp_path
 ):
     new = widget.new
-    new.slides.open(sample_slide("lab-b"))
-    finish(new.slides.tasks)
-    widget.new_box.header.click()
+    widget.current.open(sample_slide("lab-b"))
+    finish(widget.current.tasks)
+    widget.new_box.header.setChecked(True)
     new.similarity.controls["tiles"].value = 1
     new.similarity.controls["side"].value = 256
     new.methods["histaugan"].click()
@@ -188,7 +196,7 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     widget.write_report()
     finish(widget.tasks)
     assert "Simulated A and Simulated B" in widget.report.read_text(encoding="utf-8")
-    assert re.search(r"Macenko, .* 1 Moderate", widget.tasks.note.text())
+    assert re.search(r"Macenko: 1 of 1 pairs usable.*\n.*35 of 40", widget.answer.text())
 
 
 def test_an_audit_of_images_with_no_resolution(widget, finish, press, ready, tmp_path, labs):
@@ -207,12 +215,14 @@ def test_an_audit_of_images_with_no_resolution(widget, finish, press, ready, tmp
     finish(new.tasks)
     widget.rate("Simulated")
     window = ready(widget.rating)
+    shown = [note.text() for note in window.findChildren(Note)]
+    assert window.pictures.overview and window.session.study.about.definitions["stroma"] in shown
     press(*"30x")
     assert saved(window.session.study) == {0: 2, 1: CANNOT_TELL, 2: OTHER}
     window.close()
     widget.write_report()
     finish(widget.tasks)
-    assert "demo-one-lab is better than demo is not yet known" in widget.tasks.note.text()
+    assert "demo-one-lab is better than demo is not yet known" in widget.answer.text()
 
 
 def test_a_folder_that_is_no_study_is_explained(widget, tmp_path, monkeypatch):

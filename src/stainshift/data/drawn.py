@@ -1,6 +1,6 @@
 """Outlines drawn in the viewer, kept as a table and GeoJSON files that training can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from shapely import Geometry
@@ -10,6 +10,7 @@ from stainshift.core.output import numbered, write_table
 from stainshift.data.annotations import areas_by_class, geojson, read_annotations
 from stainshift.data.annotations.outlines import Outline
 from stainshift.data.loading import load_data
+from stainshift.slides.formats import open_slide
 from stainshift.slides.slide import Slide
 
 
@@ -32,6 +33,22 @@ def add_outlines(folder: Path, slide: Slide, drawn: Mapping[str, Sequence[Geomet
     rows[slide.path] = path, mpp
     listed = [{"path": p, "annotations": file.name, "mpp": mpp} for p, (file, mpp) in rows.items()]
     write_table(table, listed, overwrite=True)
+    return table
+
+
+def write_outlines(
+    folder: Path, slides: Iterable[tuple[Path, float | None, Sequence[Outline]]]
+) -> Path:
+    """Each slide's path, resolution and outlines, into a new folder. Returns the table."""
+    rows: list[dict[str, object]] = []
+    for path, mpp, outlines in slides:
+        if areas := areas_by_class(outlines):
+            slide, file = open_slide(path, mpp), folder / f"{len(rows) + 1}.geojson"
+            rows.append({"path": path, "annotations": file.name, "mpp": slide.require_mpp()})
+            geojson.write(file, areas, slide.bounds)
+    if not rows:
+        raise OptionError("Nothing is drawn yet. Outline an area on the slide first.")
+    write_table(table := folder / "slides.csv", rows)
     return table
 
 

@@ -173,6 +173,20 @@ class Evaluation:
             "slides": self.slides.to_dict() if self.slides else None,
         }
 
+    def plain_lines(self) -> list[str]:
+        """For a pathologist. Only the user knows whether a model has seen these patients."""
+        found = self.summary
+        line = f"On these {found['count']} patches, averaged over the classes: "
+        line += f"{100 * found['balanced_accuracy']:.0f} % right"
+        if "against" in found:
+            other = found["against"]["balanced_accuracy"]
+            line += f", against {100 * other:.0f} % for {self.models[1]['name']}"
+            if ends := found["difference"]["balanced_accuracy"]["interval"]:
+                line += f" (difference {100 * ends[0]:.0f} to {100 * ends[1]:.0f} points)"
+        caveat = "It holds for new patients only if no model has learned from these ones’ labels."
+        notes = [found["note"]] if found["note"] else []
+        return [f"{line}.", caveat, *notes, *left_out_lines(self.left_out)]
+
     def lines(self) -> list[str]:
         """The main figures in words."""
         lines = []

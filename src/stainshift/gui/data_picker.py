@@ -6,6 +6,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 from stainshift.gui.parts import Note, choice, column, resolution_box, row
+from stainshift.gui.slide_table import listed_items, table_of
+from stainshift.gui.workspace.state import Workspace
 from stainshift.samples.cohort import is_sample, sample_tables
 
 
@@ -20,7 +22,8 @@ class DataPicker(QWidget):
         for name, path in sample_tables().items():
             self.box.addItem(f"Samples: {name}", str(path))
         other = QPushButton("Other", toolTip="Choose a folder, a table or a slide.")
-        other.setMenu(menu := QMenu(other))
+        self._menu = menu = QMenu(other)
+        other.setMenu(menu)
         menu.addAction("A folder of slides or tiles…", self._browse_folder)
         menu.addAction("A table, or one slide…", self._browse_file)
         self.resolution = resolution_box("Resolution: as recorded")
@@ -46,6 +49,17 @@ class DataPicker(QWidget):
         self.box.setCurrentIndex(self.box.findData(str(path or "")))
         self.resolution.setValue(mpp or 0)
 
+    def offer_listed(self, workspace: Workspace) -> None:
+        """Adds the panel's list of slides, as it is when it is chosen, to the menu."""
+
+        def choose() -> None:
+            if items := listed_items(workspace):
+                self.choose(table_of(items))
+            else:
+                self.warning.say("The list is empty. Open some slides first.")
+
+        self._menu.addAction("All slides in the list", choose)
+
     def _follow_resolution(self, mpp: float) -> None:
         self.warning.say("In a folder or table, only for slides that record none." if mpp else "")
         self.changed.emit()
@@ -53,6 +67,7 @@ class DataPicker(QWidget):
     def _announce(self, *_: object) -> None:
         """One lab's resolution is never carried over to another's slides."""
         self.resolution.setValue(0)
+        self.warning.say("")
         self.resolution.setVisible(bool(self.path and not is_sample(self.path)))
         self.changed.emit()
 

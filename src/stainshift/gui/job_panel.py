@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from html import escape
 from pathlib import Path
 
 from qtpy.QtCore import Qt, QTimer, Signal
@@ -24,8 +25,8 @@ from stainshift.training.spec import GanSpec, TrainSpec
 _POLL_MS = 500
 _POLLS_PER_LISTING = 10
 _ENDINGS = {
-    "cancelled": "Cancelled. It can go on from where it stopped.",
-    "interrupted": "Its process was stopped. It can go on from its last checkpoint.",
+    "cancelled": "Cancelled. Press Resume to go on from where it stopped.",
+    "interrupted": "It was stopped, perhaps by a restart. Press Resume to go on.",
 }
 
 
@@ -41,14 +42,20 @@ class JobPanel(QWidget):
         self._preview_path: Path | None = None
         self.box, self.bar, self.note, self.problem = choice(), QProgressBar(), Note(), Note()
         self.curves, self.preview, self.command = Curves(), QLabel(), Note()
-        self.cancel_button = button("Cancel", lambda: self._act(Job.cancel))
-        self.resume_button = button("Resume", lambda: self._act(Job.resume))
-        copy = button("Copy", lambda: QApplication.clipboard().setText(self.command.text()))
+        self.cancel_button = button(
+            "Cancel", lambda: self._act(Job.cancel), "Stops it, and keeps what it has done."
+        )
+        self.resume_button = button(
+            "Resume", lambda: self._act(Job.resume), "Runs it again with its own settings."
+        )
+        copy = button("Copy the command", self._copy, "To run the same on a server.")
+        self.box.setToolTip("This run, or an earlier one.")
+        self._choice = form({"Run": self.box})
         self._running, self._content = row(self.bar, self.cancel_button), QWidget()
         self._content.setLayout(
             column(
-                *(form({"Job": self.box}), self._running, self.note, self.resume_button),
-                *(self.curves, self.preview, Folded("Its command line", self.command, copy)),
+                *(self._choice, self._running, self.note, self.resume_button),
+                Folded("Technical details", self.curves, self.preview, self.command, copy),
             )
         )
         self.setLayout(column(self.problem, self._content))
@@ -75,6 +82,9 @@ class JobPanel(QWidget):
 
         self.start(checked)
 
+    def _copy(self) -> None:
+        QApplication.clipboard().setText(self.command.text())
+
     def _act(self, action: Callable[[Job], object]) -> None:
         if job := self.job:
             self._try(lambda: action(job))
@@ -88,6 +98,8 @@ class JobPanel(QWidget):
         self._show()
 
     def _poll(self) -> None:
+        if self._polls and not (self.isVisible() or (self.record and self.record.is_active)):
+            return
         if self._polls % _POLLS_PER_LISTING == 0:
             with suppress(OutputError):  # Starting a job will say so.
                 self._list(self.job)
@@ -102,6 +114,7 @@ class JobPanel(QWidget):
             self.box.clear()
             for folder, record in zip(folders, jobs.values(), strict=True):
                 self.box.addItem(record.out.name, folder)
+        self._choice.setVisible(len(folders) > 1)
         wanted = wanted or next((job for job, record in jobs.items() if record.is_active), None)
         self.box.setCurrentIndex(max(0, self.box.findData(str(wanted and wanted.folder))))
 
@@ -127,7 +140,8 @@ class JobPanel(QWidget):
         self.bar.setValue(record.done)
         self.command.say(record.command)
         going = f"{record.stage}{time_left(record.seconds_left)}\nIt goes on if you close napari."
-        going = f"Saved as {record.out}" if record.state == "done" else going
+        going = f"Done, and saved as {record.out.name}." if record.state == "done" else going
+        self.note.setToolTip(f"<p>{escape(str(record.out))}</p>")
         text = (
             explain(JobError(record.error)) if record.error else _ENDINGS.get(record.state, going)
         )

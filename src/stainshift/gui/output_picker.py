@@ -29,6 +29,9 @@ class OutputPicker(QWidget):
         super().__init__()
         self.line, self._name = QLineEdit(), "result"
         self.line.setMinimumWidth(60)
+        self.line.setToolTip(
+            "Where the result is saved. Nothing that is there is replaced unasked."
+        )
         self.changed = self.line.textChanged
         self.setLayout(column(row(self.line, button("…", self._browse, "Choose another folder"))))
 

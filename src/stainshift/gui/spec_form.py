@@ -34,7 +34,8 @@ _MAX_NUMBER = 2**31 - 1
 
 
 class SpecForm(QObject, Generic[SpecType]):
-    """The owner places `main` and `more`. It supplies the fields that it leaves `without`."""
+    """The owner places `main` and `more`. It supplies the fields that it leaves `without`.
+    `first` names those for `main`, if they are not the spec's main ones."""
 
     changed = Signal()
 
@@ -43,6 +44,7 @@ class SpecForm(QObject, Generic[SpecType]):
         spec_type: type[SpecType],
         without: Collection[str] = (),
         pickers: Pickers | None = None,
+        first: Collection[str] | None = None,
     ) -> None:
         super().__init__()
         self._type, by_type = spec_type, _PICKERS | (pickers or {})
@@ -51,6 +53,9 @@ class SpecForm(QObject, Generic[SpecType]):
             for name, field in spec_type.options().items()
             if name not in without and field.kind is not options.Resolution  # Its data has that.
         }
+        self._first = (
+            [n for n, f in self._fields.items() if f.option.is_main] if first is None else first
+        )
         self._hidden: Collection[str] = ()
         self.controls: dict[str, BaseValueWidget[object]] = {}
         self._pickers: dict[str, QWidget] = {}
@@ -66,8 +71,10 @@ class SpecForm(QObject, Generic[SpecType]):
                 part.installEventFilter(self)
             (self.controls.get(name) or part).changed.connect(self._announce)
             part.setToolTip(field.option.help)
+            for inner in part.findChildren(QWidget):
+                inner.setToolTip(inner.toolTip() or field.option.help)
             has_title = isinstance(part, ModelPicker | Ticks) or _is_flag(field)
-            rows[field.option.is_main].append(("" if has_title else field.option.title, part))
+            rows[name in self._first].append(("" if has_title else field.option.title, part))
             if isinstance(part, ModelPicker):
                 part.changed.connect(self._distrust)
         self.main, self.more = form(rows[True]), form(rows[False])
@@ -80,9 +87,9 @@ class SpecForm(QObject, Generic[SpecType]):
     def hide(self, names: Collection[str]) -> None:
         """These options do not apply for now, and keep their defaults. All others are shown."""
         self._hidden = names
-        for name, field in self._fields.items():
+        for name in self._fields:
             part = self.controls[name].native if name in self.controls else self._pickers[name]
-            layout = (self.main if field.option.is_main else self.more).layout()
+            layout = (self.main if name in self._first else self.more).layout()
             layout.setRowVisible(part, name not in names)
 
     def spec(self, **others: object) -> SpecType:

@@ -28,6 +28,7 @@ class AuditReport:
     key: Key
     raters: dict[str, Answers]
     template = "audit.html"
+    headline_count = 1  # of its lines
 
     @property
     def study(self) -> Study:

@@ -1,6 +1,7 @@
 """Patches for a rater to label: each one's picture, and where it came from."""
 
 from collections.abc import Generator, Mapping, Sequence
+from functools import lru_cache
 from uuid import uuid4
 
 import numpy as np
@@ -19,9 +20,11 @@ from stainshift.review.keys import Question
 from stainshift.review.study import MAX_CLASSES, OVERVIEW, SURROUNDINGS, Description, encoded
 from stainshift.slides.geometry import Box
 from stainshift.slides.patches import read_field
+from stainshift.slides.slide import Slide
 
 _SHOWN_SIDES = (192, 384)
 _OVERVIEW_SIDE = 480
+_OPEN_SLIDES = 16
 
 
 def require_askable(model: Classifier, given: Mapping[str, str]) -> dict[str, str]:
@@ -44,11 +47,15 @@ def ask_about(
     has_overviews = any(scored.boxes[index] for index in drawn)  # A lone tile has no surroundings.
     views = [(SURROUNDINGS, SURROUNDINGS * shown)] + [(OVERVIEW, _OVERVIEW_SIDE)] * has_overviews
 
+    @lru_cache(_OPEN_SLIDES)
+    def opened(item: Item) -> tuple[Slide, str]:
+        return (slide := item.open()), image_digest(slide)
+
     def cut(index: int) -> tuple[Question, list[bytes]]:
-        slide = (item := items[scored.items[index]]).open()
+        slide, image = opened(item := items[scored.items[index]])
         width = round(microns / slide.require_mpp())
         middle = Box((slide.width - width) // 2, (slide.height - width) // 2, width, width)
-        box, image = scored.boxes[index] or middle, image_digest(slide)
+        box = scored.boxes[index] or middle
         question = Question(slide=str(item.path), patient=item.patient, box=box, image=image)
         fields = ((box.grown(width * (across - 1) // 2), side) for across, side in views)
         return question, [

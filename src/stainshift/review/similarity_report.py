@@ -61,6 +61,11 @@ class SimilarityReport:
     def study(self) -> Study:
         return self.copies[0]
 
+    @property
+    def headline_count(self) -> int:
+        """Of its lines: one for each method, and the paper's."""
+        return len(self._by_method()) + 1
+
     def usable(self) -> dict[str, Usable]:
         """By method, of those with a grade."""
         found = {title: self._usable(cases) for title, cases in self._by_method().items()}

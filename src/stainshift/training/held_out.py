@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from stainshift.evaluation.by_patient import Interval, Patients
+from stainshift.evaluation.by_patient import MIN_PATIENTS, Interval, Patients
 from stainshift.evaluation.metrics import Scores, confusion_lines
 from stainshift.models.config import ModelConfig
 from stainshift.training.patch_counts import count_lines
@@ -94,6 +94,8 @@ class HeldOut(BaseModel):
             f"share a patient with the rest: {figure}. Expect less on new patients.",
             _MORE_PATIENTS,
         ]
+        if self.unit in ("patients", "slides") and self.groups < MIN_PATIENTS:
+            lines.append("With so few, other patients may give quite another figure.")
         untested = f"Not tested: {', '.join(self.untested)}. Add it from more patients."
         return lines + [untested] * bool(self.untested)
 

@@ -35,7 +35,9 @@ class Labelling(QWidget):
         self.rating: RatingWindow | None = None
         self.note, self.tasks = Note(), TaskBar()
         self.label_button = button("", self.label, "You see no model’s answer while you label.")
-        self.adapt_button = button("Adapt with these answers", self.adapt)
+        self.adapt_button = button(
+            "Adapt with these answers", self.adapt, "A copy of the model learns from them."
+        )
         self.setLayout(column(self.note, self.label_button, self.tasks, self.adapt_button))
         self.tasks.busy_changed.connect(self.label_button.setHidden)
 

@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari import Viewer
 from qtpy.QtWidgets import QWidget
 
 from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
 from stainshift.evaluation.spec import EvaluateSpec
+from stainshift.gui.adapt.accuracy import Accuracy
 from stainshift.gui.adapt.before_after import BeforeAfter
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_file, open_widget
 from stainshift.gui.output_picker import unused
-from stainshift.gui.parts import Folded, Note, button, column, form, row
-from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.parts import Folded, Note, button, column, form, row, stack
 from stainshift.gui.tasks import TaskBar, explain, in_widget_words, single_step
 from stainshift.jobs.records import Record
 from stainshift.models.catalogue import find_classifier
+from stainshift.models.config import ModelConfig
 from stainshift.models.folders import CONFIG
 from stainshift.training.cards import outcome_lines
 
@@ -28,32 +29,32 @@ if TYPE_CHECKING:
 
 
 class Outcome(QWidget):
-    def __init__(self, viewer: Viewer, slides: SlidePicker) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer = viewer
+        self._viewer = current.viewer
         self.report: Path | None = None
         self.next_spec: AdaptSpec | None = None  # the adapted model, on the same lab
-        self.note, self.tasks = Note(), TaskBar()
-        self.before_after = BeforeAfter(viewer, slides)
+        self.note, self.details, self.tasks = Note(), Note(), TaskBar()
+        self.before_after, self.accuracy = BeforeAfter(current), Accuracy()
         self.labelled = DataPicker("Choose…", "Labelled slides or tiles of the new lab.")
-        self.evaluate_button = button("Evaluate", self.evaluate)
-        self.report_button = button("Open the report", lambda: open_file(self.report))
+        self.evaluate_button = button("Test", self.evaluate, "Scores both models on this data.")
+        self.report_button = button(
+            "Open the report", lambda: open_file(self.report), "All figures, in your browser."
+        )
         self.audit_button = button("Next: audit", self.audit, "An expert judges both, blind.")
-        self.steps = QWidget()
-        self.steps.setLayout(
-            column(
-                self.before_after,
-                row(
-                    self.audit_button,
-                    button("Run a cohort…", self.run_cohort),
-                    button("Export", self.export, "For WSInfer and QuPath."),
-                ),
-                Folded(
-                    "Evaluate with labels",
-                    *(form({"Data": self.labelled}), row(self.evaluate_button, self.report_button)),
-                ),
-                self.tasks,
-            )
+        self.test_box = Folded(
+            "Test it on labelled data",
+            *(form({"Data": self.labelled}), row(self.evaluate_button, self.report_button)),
+            self.accuracy,
+        )
+        self.steps = stack(
+            self.before_after,
+            row(
+                self.audit_button,
+                button("Run a cohort…", self.run_cohort, "Score many slides with the new model."),
+                button("Export", self.export, "For WSInfer and QuPath."),
+            ),
+            *(self.test_box, self.tasks, Folded("What was done", self.details)),
         )
         self.setLayout(column(self.note, self.steps))
         self.labelled.changed.connect(self._update_buttons)
@@ -61,6 +62,7 @@ class Outcome(QWidget):
     def show_job(self, record: Record | None) -> None:
         self.tasks.abandon()
         self.before_after.leave()
+        self.accuracy.show_result([])
         self.setVisible(record is not None)
         self.report = self.next_spec = None
         self._update_buttons()
@@ -68,7 +70,8 @@ class Outcome(QWidget):
             return
         try:
             config = find_classifier(record.out)[1]
-            self.note.say(in_widget_words("\n".join(outcome_lines(config))))
+            self.note.say(_summary(config))
+            self.details.say(in_widget_words("\n".join(outcome_lines(config))))
             for part in (self.before_after, self.audit_button):  # They need two different models.
                 part.setVisible(config.context.adaptation["is_changed"])
             spec = record.read_spec()
@@ -97,12 +100,17 @@ class Outcome(QWidget):
         def work() -> Iterator[Progress["Evaluation | None"]]:
             from stainshift.evaluation.evaluate import iter_evaluate
 
-            return iter_evaluate(spec)
+            for step in iter_evaluate(spec):
+                _ = step.result and step.result.summary  # Its intervals take a while.
+                yield step
 
         def show(result: "Evaluation | None") -> None:
             assert result
             self.report = out
-            self.tasks.note.say("\n".join(result.lines()))
+            scores = result.scores
+            self.accuracy.show_result(
+                result.plain_lines(), scores.classes, scores.confusion.tolist(), result.mistakes
+            )
             self._update_buttons()
 
         self.tasks.start("Loading the models", work, show)
@@ -116,7 +124,13 @@ class Outcome(QWidget):
             export_model(model, out)
 
         work = single_step("Exporting", write)
-        self.tasks.start("Exporting", work, lambda _: self.tasks.note.say(f"Saved as {out}"))
+        self.tasks.start(
+            "Exporting",
+            work,
+            lambda _: self.tasks.note.say(
+                f"Saved as {out}. Give that folder to WSInfer or QuPath."
+            ),
+        )
 
     def audit(self) -> None:
         self.before_after.leave()
@@ -130,3 +144,15 @@ class Outcome(QWidget):
     def _update_buttons(self) -> None:
         self.evaluate_button.setEnabled(self.labelled.path is not None)
         self.report_button.setEnabled(self.report is not None)
+
+
+def _summary(config: ModelConfig) -> str:
+    """An adaptation has seen no labels that could test it, so there is no accuracy to give."""
+    facts = config.context.adaptation
+    if not facts["is_changed"]:
+        return "The model was kept as it was: see What was done. Add slides, or label some patches."
+    hints = facts.get("hints")
+    change = (
+        f"{100 * hints['changed_calls']:.0f} % of the patches got another class. " if hints else ""
+    )
+    return f"{change}Its accuracy is not known yet: audit it, or test it on labelled data."

@@ -1,127 +1,160 @@
-"""Train a classifier or a HistAuGAN in the background, on a cohort or on what is drawn here."""
+"""Train a classifier or a HistAuGAN in the background, on a cohort or on the slides' outlines."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import napari
-from qtpy.QtWidgets import QLineEdit
 
 from stainshift.compare.panes import GAN_MIX
-from stainshift.core.errors import ModelError, OptionError, StainShiftError
-from stainshift.gui import slide_layers, workarounds
+from stainshift.core.errors import ModelError
+from stainshift.core.progress import Progress
+from stainshift.data.drawn import write_outlines
+from stainshift.gui.adapt.accuracy import Accuracy
+from stainshift.gui.adapt.counts import Counts, PatchCounts
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.encoder_picker import EncoderPicker
 from stainshift.gui.handover import open_widget
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.output_picker import OutputPicker, unused
-from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
-from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.parts import Dock, Folded, Note, button, choice, form
 from stainshift.gui.spec_form import SpecForm
-from stainshift.gui.tasks import explain
+from stainshift.gui.tasks import TaskBar, Work, single_step
 from stainshift.models.catalogue import find_classifier
-from stainshift.training.held_out import held_out_lines
+from stainshift.training.held_out import held_out_lines, held_out_of
+from stainshift.training.patch_counts import iter_patch_counts, patch_field, shortage_lines
+from stainshift.training.run_files import MISTAKES, run_path
 from stainshift.training.spec import NETWORK_OPTIONS, GanSpec, TrainSpec
+
+_NO_OUTLINES = (
+    "Outline two classes or more on your slides, or choose other data: a folder with a sub-folder "
+    "for each class, or a table."
+)
+_NO_LABS = "Choose a folder with a sub-folder for each lab, or a table with a 'site' column."
 
 
 class TrainWidget(Dock):
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
-        slide_layers.prepare_viewer(viewer)
-        self._drawn: Path | None = None
-        self.slides, self.note = SlidePicker(viewer), Note()
-        self.hint = Note("Choose labelled data, such as a folder of tiles per class, or draw.")
-        self.data = DataPicker("Choose…", "A sub-folder for each class, or a table.")
-        self.kind = choice([("Classifier", TrainSpec.command), ("HistAuGAN", GanSpec.command)])
+        self.current = CurrentSlide.of(napari_viewer)
+        self.data = DataPicker(
+            "My outlines", "The outlines on the listed slides, or labelled files."
+        )
+        self.kind = choice(
+            [
+                ("Tissue classifier", TrainSpec.command),
+                ("Stain model (HistAuGAN)", GanSpec.command),
+            ],
+            "A classifier makes heatmaps. A stain model imitates the colours of your labs.",
+        )
         shared = "data", "out"
-        self.classifier, self.gan = SpecForm(TrainSpec, shared), SpecForm(GanSpec, shared)
-        self.encoders, self.outcome = self.classifier.picker("encoder", EncoderPicker), Note()
-        self.new_class = QLineEdit()
-        self.new_class.setPlaceholderText("Name of a class")
+        self.classifier = SpecForm(TrainSpec, shared, first=())
+        self.gan = SpecForm(GanSpec, shared, first=())
+        self.encoders = self.classifier.picker("encoder", EncoderPicker)
+        self.counts, self.hint, self.tasks = PatchCounts(self._counting), Note(), TaskBar()
         self.output, self.jobs = OutputPicker(), JobPanel([TrainSpec.command, GanSpec.command])
-        self.train_button = button("Train", self.train)
-        self.use_button = button("Next: use it", self._use)
+        self.outcome = Accuracy()
+        self.train_button = button("Train", self.train, "It runs in the background.")
+        self.use_button = button("Next: use it on this slide", self._use, "Opens its tab.")
         self.more = Folded(
             "More options", form({"Save as": self.output}), self.classifier.more, self.gan.more
         )
         self.fill(
-            *(form({"Data": self.data, "Train a": self.kind}), self.classifier.main, self.gan.main),
-            Folded(
-                "Draw the classes here",
-                *(self.slides, row(self.new_class, button("Draw", self.draw))),
-                button("Add this slide’s outlines to the data", self.keep_outlines),
-            ),
-            *(self.more, self.note, self.train_button, self.hint, self.jobs),
-            *(self.outcome, self.use_button),
+            *(form({"Learn from": self.data, "Make a": self.kind}), self.counts, self.hint),
+            *(self.more, self.train_button, self.tasks, self.jobs, self.use_button, self.outcome),
         )
-        self.kind.currentIndexChanged.connect(self._follow_choices)
-        self.data.changed.connect(self._follow_choices)
-        self.encoders.changed.connect(self._follow_choices)
-        self.jobs.changed.connect(self._follow_choices)
-        self._follow_choices()
+        for signal in (self.kind.currentIndexChanged, self.data.changed, self.classifier.changed):
+            signal.connect(self.counts.recount)
+        for event in (self.current.workspace.outlines_changed, self.current.workspace.listed):
+            event.connect(self._follow_outlines)
+        self.counts.counted.connect(self._follow_choices)
+        self.jobs.changed.connect(self._follow_job)
+        self._follow_job()
 
     @property
     def form(self) -> SpecForm[TrainSpec] | SpecForm[GanSpec]:
         return self.gan if self.kind.currentData() == GanSpec.command else self.classifier
 
-    def spec(self) -> TrainSpec | GanSpec:
-        return self.form.spec(data=self.data.path, mpp=self.data.mpp, out=self.output.path)
+    def spec(self, data: Path | None = None) -> TrainSpec | GanSpec:
+        return self.form.spec(data=data or self.data.path, mpp=self.data.mpp, out=self.output.path)
 
     def train(self) -> None:
-        self.jobs.start_new(self.spec)
-        self._follow_choices()
+        def start(data: Path) -> None:
+            self.jobs.start_new(lambda: self.spec(data))
+            self._follow_choices()
 
-    def draw(self) -> None:
-        """Each class is a shapes layer of its name."""
-        if self.slides.layer is None or not (name := self.new_class.text().strip()):
-            self.note.say("Open a slide, and name the class to draw.")
+        if self.data.path:
+            start(self.data.path)
             return
-        slide_layers.start_drawing(self._viewer, self.slides.layer, name)
-        self.note.say(
-            f"Outline {name} on the slide. A smaller outline cuts a hole in a larger one."
-        )
+        write, folder = self._outline_writer(), unused("outlines")
+        self.tasks.start("Saving the outlines", single_step("Saving", lambda: write(folder)), start)
 
-    def keep_outlines(self) -> None:
-        """The layers are then hidden, so that the next slide does not get them too."""
-        from stainshift.data.drawn import add_outlines
+    def _outline_writer(self) -> Callable[[Path], Path]:
+        entries = self.current.workspace.entries.values()
+        slides = [(entry.path, entry.mpp, list(entry.outlines)) for entry in entries]
+        return lambda folder: write_outlines(folder, slides)
 
-        try:
-            if (slide := self.slides.slide) is None:
-                raise OptionError("Open a slide first.")
-            areas = slide_layers.drawn_areas(self._viewer, self.slides.layer)
-            self._drawn = self._drawn or unused("drawn")
-            table = add_outlines(self._drawn, slide, areas)
-        except StainShiftError as error:
-            self.note.say(explain(error), is_error=True)
-            return
-        for layer in slide_layers.shown_shapes(self._viewer):
-            layer.visible = False
-        self.data.choose(table)
-        self.note.say(f"Added {', '.join(areas)} of {slide.name} to {table}")
+    def _has_data(self) -> bool:
+        is_outlined = any(entry.outlines for entry in self.current.workspace.entries.values())
+        return bool(self.data.path) or (is_outlined and self.form is self.classifier)
+
+    def _counting(self) -> tuple[str, Work[Counts]] | None:
+        if self.form is self.gan or not self._has_data():
+            return None
+        path, write = self.data.path, self._outline_writer()
+        spec = self.classifier.spec(data=path or Path(), mpp=self.data.mpp, out=self.output.path)
+        if spec.encoder:  # Its own patch size is not known until it has been downloaded.
+            spec = spec.model_copy(update={"patch_size": spec.patch_size or 224})
+
+        def work() -> Iterator[Progress[Counts]]:
+            with TemporaryDirectory() as folder:
+                items = spec.load(path or write(Path(folder)))
+                shape = patch_field(items, spec)
+                yield from iter_patch_counts(items, shape, spec.rules, spec.quality)
+
+        return "Patches to learn from" + ", roughly" * bool(spec.encoder) + ":", work
 
     def _use(self) -> None:
         assert self.jobs.record
         if self.jobs.record.kind != GanSpec.command:
-            open_widget(self._viewer, "Heatmap").models.choose(self.jobs.record.out)
+            open_widget(self.current.viewer, "Heatmap").models.choose(self.jobs.record.out)
             return
-        controls = open_widget(self._viewer, "Compare stains").controls
+        controls = open_widget(self.current.viewer, "Compare stains").controls
         controls.ticks[GAN_MIX].setChecked(True)
         controls.gan.choose(self.jobs.record.out)
 
-    def _follow_choices(self, *_: object) -> None:
-        record = self.jobs.record
+    def _follow_outlines(self, *_: object) -> None:
+        if not self.data.path:
+            self.counts.recount()
+
+    def _follow_choices(self) -> None:
+        counts, has_data = self.counts.counts, self._has_data()
         self.output.offer("model")
-        self.train_button.setEnabled(self.data.path is not None)
-        self.hint.setVisible(self.data.path is None)
-        self.use_button.setVisible(bool(record and record.state == "done"))
-        self.outcome.say(_held_out(record.out) if record and record.state == "done" else "")
+        self.train_button.setEnabled(has_data)
+        missing = _NO_LABS if self.form is self.gan else _NO_OUTLINES
+        advice = "" if counts is None else " ".join(shortage_lines(counts))
+        self.hint.say(advice if has_data else missing, is_error=bool(has_data and advice))
         self.classifier.hide(NETWORK_OPTIONS if self.encoders.value else ["features"])
         for each in (self.classifier, self.gan):
-            each.main.setVisible(each is self.form)
             each.more.setVisible(each is self.form)
 
+    def _follow_job(self) -> None:
+        self._follow_choices()
+        record = self.jobs.record
+        self.use_button.setVisible(is_done := bool(record and record.state == "done"))
+        self.outcome.show_result([])
+        if record and is_done:
+            with suppress(ModelError):  # It is a HistAuGAN, or has been moved.
+                self._show_accuracy(record.out)
 
-def _held_out(model: Path) -> str:
-    with suppress(ModelError):  # It is a HistAuGAN, or has been moved.
-        return " ".join(held_out_lines(find_classifier(model)[1]))
-    return ""
+    def _show_accuracy(self, model: Path) -> None:
+        config, picture = find_classifier(model)[1], run_path(model) / MISTAKES
+        found, mistakes = held_out_of(config), picture.read_bytes() if picture.exists() else None
+        if found:
+            is_head = config.context.encoder is not None
+            lines = found.plain_lines() if is_head else held_out_lines(config)
+            self.outcome.show_result(lines, found.classes, found.confusion, mistakes)
+        else:
+            self.outcome.show_result(held_out_lines(config))

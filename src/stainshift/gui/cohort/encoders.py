@@ -17,8 +17,12 @@ class EncoderPanel(QWidget):
         self._data, self.jobs = data, JobPanel([ShiftSpec.command])
         self.form = SpecForm(ShiftSpec, ShiftSpec.options().keys() - {"encoders", "patches"})
         self.form.controls["encoders"].value = "colon-tissue; lymph-node"
-        self.run_button = button("Compare", lambda: self.jobs.start(self._spec))
-        self.report_button = button("Open the report", self._open_report)
+        self.run_button = button(
+            "Compare",
+            lambda: self.jobs.start(self._spec),
+            "On the folder or table that is chosen above.",
+        )
+        self.report_button = button("Open the report", self._open_report, "In your browser.")
         buttons = row(self.run_button, self.report_button)
         self.setLayout(column(self.form.more, buttons, self.jobs))
         data.changed.connect(self._follow_data)

@@ -1,111 +1,116 @@
-"""A cohort's slides as a sortable list."""
+"""A cohort's slides as a sortable table."""
 
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
-from qtpy.QtCore import QSize, Qt, Signal
-from qtpy.QtGui import QColor, QIcon
-from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTableView
 
-from stainshift.gui.parts import ALERT, as_icon
-from stainshift.heatmaps.palette import first_malignant
+from stainshift.gui.parts import ALERT
+from stainshift.gui.workspace.state import result_of
 from stainshift.jobs.summary import FAILED, INCOMPLETE, Row
-from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import slide_stem
 
-THUMBNAIL = 40
-SLIDE, STATUS, RESULT, SHIFT = range(4)
+SLIDE, RESULT, SHIFT = range(3)
+_COLUMNS = {
+    "Slide": "Click a slide to see it with its map, its quality map and its hot spots.",
+    "Result": "The class to look at first, and its share of the tissue.",
+    "Shift": "Above 1, the slide is unlike the model’s training data, so check its map.",
+}
+_Role = Qt.ItemDataRole
 
 
-class _Line(QTreeWidgetItem):
+class Line(NamedTuple):
+    """A row as it is shown and sorted."""
+
     row: Row
-    order: tuple[str, str, tuple[str, float], float] = ("", "", ("", 0.0), 0.0)
+    texts: tuple[str, str, str]
+    order: tuple[str, tuple[str, float], float]
+    alerts: tuple[bool, bool, bool]
 
-    def __lt__(self, other: QTreeWidgetItem) -> bool:
-        assert isinstance(other, _Line)
-        column = self.treeWidget().sortColumn()
-        return self.order[column : column + 1] < other.order[column : column + 1]
-
-    def show_row(self, row: Row) -> None:
-        self.row, (result, share), shift = row, _result(row), float(row.get("shift") or -1)
+    @classmethod
+    def of(cls, row: Row) -> "Line":
         name, status = slide_stem(Path(str(row["path"]))), str(row["status"]).capitalize()
-        self.order = name.casefold(), status, (result, share), shift
-        self.setToolTip(SLIDE, f"<p>{escape(str(row['path']))}</p>")
-        self.setToolTip(STATUS, f"<p>{escape(str(row['error']))}</p>" if row["error"] else "")
-        shown = result + f"\n{100 * share:.0f} %" * (share >= 0)
-        for column, text in enumerate((name, status, shown, f"{shift:.1f}" * (shift >= 0))):
-            self.setText(column, text)
+        result, shift = result_of(row), float(row.get("shift") or -1)
         has_failed = row["status"] in (FAILED, INCOMPLETE)
-        for column, is_alert in ((STATUS, has_failed), (SHIFT, shift > 1)):
-            self.setData(
-                column, Qt.ItemDataRole.BackgroundRole, QColor(ALERT) if is_alert else None
-            )
-            self.setData(
-                column, Qt.ItemDataRole.ForegroundRole, QColor("white") if is_alert else None
-            )
+        text = f"{result[0]} {100 * result[1]:.0f} %" if result else status
+        text = f"{status}: {text}" if result and has_failed else text
+        texts = name, text, f"{shift:.1f}" * (shift >= 0)
+        order = name.casefold(), result or (status, 0), shift
+        return cls(row, texts, order, (False, has_failed, shift > 1))
 
 
-class SlideTable(QTreeWidget):
+class _Lines(QAbstractTableModel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[Line] = []
+
+    def rowCount(self, _: QModelIndex | None = None) -> int:
+        return len(self.lines)
+
+    def columnCount(self, _: QModelIndex | None = None) -> int:
+        return len(_COLUMNS)
+
+    def headerData(self, column: int, side: Qt.Orientation, role: int) -> str | None:
+        if side == Qt.Orientation.Vertical:
+            return None
+        title, tip = list(_COLUMNS.items())[column]
+        return {_Role.DisplayRole: title, _Role.ToolTipRole: tip}.get(role)
+
+    def data(self, index: QModelIndex, role: int = _Role.DisplayRole) -> object:
+        line, column = self.lines[index.row()], index.column()
+        if role == _Role.ToolTipRole:
+            return f"<p>{escape(str(line.row['error'] or line.row['path']))}</p>"
+        if line.alerts[column] and role in (_Role.BackgroundRole, _Role.ForegroundRole):
+            return QColor(ALERT if role == _Role.BackgroundRole else "white")
+        return line.texts[column] if role == _Role.DisplayRole else None
+
+    def sort(self, column: int, order: Qt.SortOrder) -> None:
+        self.beginResetModel()
+        is_descending = order == Qt.SortOrder.DescendingOrder
+        self.lines.sort(key=lambda line: line.order[column : column + 1], reverse=is_descending)
+        self.endResetModel()
+
+
+class SlideTable(QTableView):
     chosen = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: dict[str, _Line] = {}
-        self._icons: dict[str, QIcon] = {}
-        self.setHeaderLabels(["Slide", "Status", "Result", "Shift"])
-        self.headerItem().setToolTip(SHIFT, "Above 1, it is unlike the model’s training data.")
-        self.setRootIsDecorated(False)
-        self.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
+        self._lines = _Lines()
+        self.setModel(self._lines)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(22)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setToolTip(_COLUMNS["Slide"])
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setMinimumHeight(4 * THUMBNAIL)
+        self.setMinimumHeight(110)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.header().setStyleSheet("QHeaderView::section { padding: 1px 4px }")
-        self.header().setStretchLastSection(False)
-        self.header().setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
-        status = self.fontMetrics().horizontalAdvance(INCOMPLETE.capitalize()) + 12
-        for column, width in ((STATUS, status), (RESULT, 76), (SHIFT, 46)):
+        self.horizontalHeader().setStyleSheet("QHeaderView::section { padding: 1px 4px }")
+        self.horizontalHeader().setStretchLastSection(False)
+        self.horizontalHeader().setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
+        for column, width in ((RESULT, 120), (SHIFT, 50)):
             self.setColumnWidth(column, width)
         self.sortByColumn(SHIFT, Qt.SortOrder.DescendingOrder)
-        self.itemClicked.connect(self._choose)
-        self.itemActivated.connect(self._choose)
-
-    def show_rows(self, rows: Sequence[Row]) -> None:
-        self.setSortingEnabled(False)
-        by_path = {str(row["path"]): row for row in rows}
-        if by_path.keys() != self.lines.keys():
-            self.clear()
-            self.lines = {path: _Line(self) for path in by_path}
-        for path, row in by_path.items():
-            self.lines[path].show_row(row)
-            self.lines[path].setIcon(SLIDE, self._icons.get(path, QIcon()))
         self.setSortingEnabled(True)
+        self.clicked.connect(self._choose)
+        self.activated.connect(self._choose)
 
     @property
-    def without_thumbnails(self) -> list[str]:
-        return [path for path in self.lines if path not in self._icons]
+    def lines(self) -> list[Line]:
+        return self._lines.lines
 
-    def show_thumbnails(self, thumbnails: Sequence[tuple[str, RGB]]) -> None:
-        for path, rgb in thumbnails:
-            if path in self.lines and path not in self._icons:
-                self._icons[path] = as_icon(rgb)
-                self.lines[path].setIcon(SLIDE, self._icons[path])
+    def show_lines(self, lines: Sequence[Line]) -> None:
+        header, position = self.horizontalHeader(), self.verticalScrollBar().value()
+        self._lines.lines = list(lines)
+        self._lines.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
+        self.verticalScrollBar().setValue(position)
 
-    def _choose(self, line: _Line, _: int) -> None:
-        self.chosen.emit(line.row)
-
-
-def _result(row: Row) -> tuple[str, float]:
-    """The vote, or else the share of the malignant class, or else that of the largest. With
-    attention pooling, the slide's probability stands in for the share."""
-    if chances := {
-        n[5:]: float(p) for n, p in row.items() if n[:5] == "prob_" and p not in ("", None)
-    }:
-        name = first_malignant(list(chances)) or str(row["vote"])
-        return name, chances.get(name, 0)
-    areas = {name[4:]: float(area) for name, area in row.items() if name[:4] == "mm2_" and area}
-    if not areas:
-        return "Damaged" if row["status"] == INCOMPLETE else "", -1
-    largest = max(areas, key=areas.__getitem__)
-    name = str(row.get("vote") or first_malignant(list(areas)) or largest)
-    return name, areas.get(name, 0) / (sum(areas.values()) or 1)
+    def _choose(self, index: QModelIndex) -> None:
+        self.chosen.emit(self.lines[index.row()].row)

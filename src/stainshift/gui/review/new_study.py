@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 
-from napari import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.options import ReferenceName
 from stainshift.core.progress import Progress
-from stainshift.gui import slide_layers
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker, unused
 from stainshift.gui.parts import Folded, Ticks, button, choice, column, form
 from stainshift.gui.reference_picker import ReferencePicker
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.spec_form import Pickers, SpecForm
 from stainshift.gui.tasks import TaskBar
 from stainshift.review.spec import AuditSpec, ReviewSpec
@@ -25,17 +23,22 @@ from stainshift.review.study import Study
 class NewStudy(QWidget):
     made = Signal(object, object)  # the study's folder, and its key
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer, self.slides = viewer, SlidePicker(viewer)
+        self._current = current
         self.kind = choice(
-            [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")]
+            [("Did the structure survive?", "similarity"), ("Which model is better?", "audit")],
+            "The first compares tiles before and after restaining. The second is an audit.",
         )
-        self.data, self.output = DataPicker("The open slide"), OutputPicker()
-        self.drawn = QCheckBox("Only where I have drawn")
+        self.data = DataPicker("The open slide", "Where the study’s pictures come from.")
+        self.data.offer_listed(current.workspace)
+        self.output, self.drawn = OutputPicker(), QCheckBox("Only where I have drawn")
+        self.drawn.setToolTip("Takes the tiles from inside this slide’s outlines.")
         shared = "data", "out", "key"
         pickers: Pickers = {
-            ReferenceName: lambda field: ReferencePicker(viewer, self.slides, str(field.default))
+            ReferenceName: lambda field: ReferencePicker(
+                current.viewer, current, str(field.default)
+            )
         }
         self.similarity = SpecForm(ReviewSpec, shared, pickers)
         self.methods = self.similarity.picker("methods", Ticks).boxes
@@ -43,13 +46,15 @@ class NewStudy(QWidget):
         self.methods["histaugan"].setChecked(True)
         self.audit = SpecForm(AuditSpec, shared)
         self.model, self.against = (self.audit.picker(n, ModelPicker) for n in ("model", "against"))
-        self.tasks, self.make_button = TaskBar(), button("Make the study", self.make)
+        self.against.notice.setFixedHeight(0)  # The first model's says the same.
+        self.tasks = TaskBar()
+        self.make_button = button("Make the study", self.make, "Draws its cases at random.")
         self.more = Folded(
             "More options", form({"Save as": self.output}), self.similarity.more, self.audit.more
         )
         self.setLayout(
             column(
-                *(form({"Question": self.kind, "Data": self.data}), self.slides),
+                form({"Question": self.kind, "Slides": self.data}),
                 *(self.similarity.main, self.drawn, self.audit.main, self.more),
                 *(self.make_button, self.tasks),
             )
@@ -69,7 +74,7 @@ class NewStudy(QWidget):
         shared = {"out": out, "key": unused(f"{out.name}-key", ".json", out.parent)}
         if self.data.path:
             data = {"data": self.data.path, "mpp": self.data.mpp}
-        elif slide := self.slides.slide:
+        elif slide := self._current.slide:
             data = {"data": slide.path, "mpp": slide.mpp}
         else:
             raise OptionError("Open a slide, or choose the data.")
@@ -78,7 +83,7 @@ class NewStudy(QWidget):
                 raise OptionError("Choose two different models.")
             return self.audit.spec(**shared, **data)
         is_drawn = self.drawn.isChecked() and not self.data.path
-        area = slide_layers.drawn_area(self._viewer, self.slides.layer) if is_drawn else None
+        area = self._current.drawn_area() if is_drawn else None
         return self.similarity.spec(**shared, **data, area=area)
 
     def make(self) -> None:
@@ -98,13 +103,12 @@ class NewStudy(QWidget):
         for each in (self.similarity, self.audit):
             each.main.setVisible((each is self.audit) == self.is_audit)
             each.more.setVisible((each is self.audit) == self.is_audit)
-        self.slides.setVisible(self.data.path is None)
         self.drawn.setVisible(self.data.path is None and not self.is_audit)
         self.output.offer("study")
 
     def _offer_drawing(self, is_wanted: bool) -> None:
-        if is_wanted and self.slides.layer is not None:
-            slide_layers.start_drawing(self._viewer, self.slides.layer)
+        if is_wanted and self._current.entry and not self._current.entry.outlines:
+            self._current.draw()
             self.tasks.note.say("Outline one or more areas on the slide.")
 
 

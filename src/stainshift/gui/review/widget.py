@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QFileDialog, QLineEdit
 
 from stainshift.core.errors import OptionError, StainShiftError
 from stainshift.core.user_folders import results_folder
-from stainshift.gui import slide_layers, workarounds
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import open_file, open_widget
 from stainshift.gui.output_picker import unused
 from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
@@ -20,29 +20,35 @@ from stainshift.review.study import DESCRIPTION, Study
 class ReviewWidget(Dock):
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
-        slide_layers.prepare_viewer(viewer)
+        self.current = CurrentSlide.of(napari_viewer)
         self.rating: RatingWindow | None = None
         self.report: Path | None = None
         self.copies: list[Path] = []
         self._is_worse = False
-        self.studies, self.note, self.copies_note = choice(), Note(), Note()
+        self.studies = choice(tip="The studies that you have made or opened.")
+        self.note, self.copies_note, self.answer = Note(), Note(), Note()
+        self.answer.setStyleSheet("font-weight: bold")
         self.studies.setPlaceholderText("None yet")
-        self.rate_button = button("Rate this study", self.rate)
-        self.new, self.key, self.tasks = NewStudy(viewer), QLineEdit(), TaskBar()
+        self.rate_button = button("Rate this study", self.rate, "Blind, and over the whole screen.")
+        self.new, self.key, self.tasks = NewStudy(self.current), QLineEdit(), TaskBar()
         self.key.setPlaceholderText("The study’s key file")
-        self.open_report = button("Open the report", lambda: open_file(self.report))
-        self.cohort_button = button("Next: run the cohort", self._run_cohort)
+        self.key.setToolTip(tip := "The file that says what each case is. Keep it from the raters.")
+        self.open_report = button(
+            "Open the report", lambda: open_file(self.report), "With its tables and pictures."
+        )
+        self.cohort_button = button("Next: run the cohort", self._run_cohort, "Opens its tab.")
+        write = button("Write the report", self.write_report, "From the answers so far.")
+        add = button("Add another rater’s copy…", self._browse_copy, "Their answers are merged.")
         self.new_box = Folded("Make a study", self.new)
         self.report_box = Folded(
             "Report on this study",
-            form({"Key": row(self.key, button("…", self._browse_key))}),
-            *(button("Add another rater’s copy…", self._browse_copy), self.copies_note),
-            *(row(button("Write the report", self.write_report), self.open_report), self.tasks),
+            *(form({"Key": row(self.key, button("…", self._browse_key, tip))}), add),
+            *(self.copies_note, row(write, self.open_report), self.answer, self.tasks),
             self.cohort_button,
         )
+        browse = button("Open…", self._browse_study, "The folder of a study that you were sent.")
         self.fill(
-            form({"Study": row(self.studies, button("Open…", self._browse_study))}),
+            form({"Study": row(self.studies, browse)}),
             *(self.rate_button, self.note, self.new_box, self.report_box),
         )
         for found in sorted(results_folder().glob(f"*/{DESCRIPTION}")):
@@ -50,6 +56,7 @@ class ReviewWidget(Dock):
         self.studies.currentIndexChanged.connect(self._follow_study)
         self.new.made.connect(self._show_made)
         self._follow_study()
+        self.new_box.header.setChecked(self.study is None)
 
     @property
     def study(self) -> Path | None:
@@ -62,6 +69,7 @@ class ReviewWidget(Dock):
 
     def offer_audit(self, data: Path, model: Path, against: str | Path, mpp: float | None) -> None:
         self.new_box.header.setChecked(True)
+        self.report_box.header.setChecked(False)
         self.new.kind.setCurrentIndex(self.new.kind.findData("audit"))
         self.new.data.choose(data, mpp)
         self.new.model.choose(model)
@@ -78,6 +86,8 @@ class ReviewWidget(Dock):
         try:
             self.rating = open_study(Study.open(self.study), rater, self.window())
             self.note.say("")
+            if self.rating:
+                self.rating.closed.connect(self._offer_report)
         except StainShiftError as error:
             self.note.say(explain(error), is_error=True)
 
@@ -87,24 +97,34 @@ class ReviewWidget(Dock):
             return
         studies, out = [self.study, *self.copies], unused(f"{self.study.name}-report", ".html")
 
-        def write() -> tuple[list[str], bool]:
+        def write() -> tuple[str, str, bool]:
             from stainshift.review.report import review_report
 
             report = review_report(studies, key, out)
-            headline = next(iter(getattr(report, "findings", {}).values()), None)
-            return report.lines(), bool(headline and headline.verdict == "worse")
+            lines, count = report.lines(), report.headline_count
+            headline = getattr(report, "headline", None)
+            is_worse = bool(headline and headline.verdict == "worse")
+            return "\n".join(lines[:count]), lines[count] if headline else "", is_worse
 
-        def show(result: tuple[list[str], bool]) -> None:
-            (lines, self._is_worse), self.report = result, out
+        def show(result: tuple[str, str, bool]) -> None:
+            (answer, detail, self._is_worse), self.report = result, out
             self.open_report.setEnabled(True)
             self.cohort_button.show()
             self.report_box.header.setChecked(True)
-            self.tasks.note.say("\n".join([*lines, f"Saved as {out}, with two tables."]))
+            self.answer.say(answer)
+            self.tasks.note.say(f"{detail} Open the report to see the cases.".strip())
 
         self.tasks.start("Writing", single_step("Writing", write), show)
 
+    def _offer_report(self) -> None:
+        if self.key.text():
+            self.report_box.header.setChecked(True)
+            self.note.say("Once every rater is done, press Write the report.")
+        else:
+            self.note.say(f"When you are done, send the folder {self.study} back.")
+
     def _run_cohort(self) -> None:
-        cohort = open_widget(self._viewer, "Cohort")
+        cohort = open_widget(self.current.viewer, "Cohort")
         if self.new.kind.currentData() == "audit" and self.new.data.path:
             models = self.new.against if self._is_worse else self.new.model
             cohort.offer(self.new.data.path, models.chosen, self.new.data.mpp)
@@ -126,7 +146,7 @@ class ReviewWidget(Dock):
         self.rate_button.setEnabled(study is not None)
         self.open_report.setEnabled(False)
         self.cohort_button.hide()
-        for note in (self.copies_note, self.tasks.note, self.note):
+        for note in (self.copies_note, self.tasks.note, self.note, self.answer):
             note.say("")
         if study is None:
             self.note.say("To rate a study that you were sent, press Open… and choose its folder.")
