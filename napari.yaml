@@ -4,29 +4,29 @@ categories: [Visualization, IO, Image Processing]
 contributions:
   commands:
     - id: napari-stainshift.read
-      title: Open a slide or a saved heatmap
+      title: Open a slide, its outlines, a saved heatmap or a workspace
       python_name: stainshift.gui.reader:get_reader
     - id: napari-stainshift.heatmap
       title: Heatmap
-      python_name: stainshift.gui.heatmap.widget:HeatmapWidget
+      python_name: stainshift.gui.panel.menu:Heatmap
     - id: napari-stainshift.compare
       title: Compare stains
-      python_name: stainshift.gui.compare.widget:CompareWidget
+      python_name: stainshift.gui.panel.menu:Compare
     - id: napari-stainshift.adapt
       title: Adapt
-      python_name: stainshift.gui.adapt.widget:AdaptWidget
+      python_name: stainshift.gui.panel.menu:Adapt
     - id: napari-stainshift.review
       title: Review
-      python_name: stainshift.gui.review.widget:ReviewWidget
+      python_name: stainshift.gui.panel.menu:Review
     - id: napari-stainshift.cohort
       title: Cohort
-      python_name: stainshift.gui.cohort.widget:CohortWidget
+      python_name: stainshift.gui.panel.menu:Cohort
     - id: napari-stainshift.train
       title: Train
-      python_name: stainshift.gui.adapt.train:TrainWidget
+      python_name: stainshift.gui.panel.menu:Train
     - id: napari-stainshift.paint
       title: Paint
-      python_name: stainshift.gui.paint.widget:PaintWidget
+      python_name: stainshift.gui.panel.menu:Paint
     - id: napari-stainshift.sample_lab_a
       title: Synthetic glands, lab A
       python_name: stainshift.gui.samples:lab_a
@@ -48,22 +48,23 @@ contributions:
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.avs", "*.bif", "*.czi", "*.dcm",
          "*.mrxs", "*.ndpi", "*.scn", "*.svslide", "*.vms", "*.vmu", "*.zarr", "*.png", "*.jpg",
-         "*.jpeg", "*.qptiff", "*.ptif", "*.ptiff", "*.bigtiff", "*.dicom"]
+         "*.jpeg", "*.qptiff", "*.ptif", "*.ptiff", "*.bigtiff", "*.dicom",
+         "*.geojson", "*.xml", "*.stainshift"]
   widgets:
     - command: napari-stainshift.heatmap
       display_name: Heatmap
     - command: napari-stainshift.compare
       display_name: Compare stains
+    - command: napari-stainshift.paint
+      display_name: Paint
+    - command: napari-stainshift.train
+      display_name: Train
     - command: napari-stainshift.adapt
       display_name: Adapt
     - command: napari-stainshift.review
       display_name: Review
     - command: napari-stainshift.cohort
       display_name: Cohort
-    - command: napari-stainshift.train
-      display_name: Train
-    - command: napari-stainshift.paint
-      display_name: Paint
   sample_data:
     - key: lab-a
       command: napari-stainshift.sample_lab_a

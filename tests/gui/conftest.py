@@ -6,6 +6,8 @@ import pytest
 from qtpy.QtWidgets import QApplication
 from support import Darkness, darkness_model
 
+from stainshift.gui.handover import open_panel
+
 
 @pytest.fixture
 def viewer(make_napari_viewer, qtbot):
@@ -15,6 +17,11 @@ def viewer(make_napari_viewer, qtbot):
     yield viewer
     viewer._layer_slicer.wait_until_idle(30)
     QApplication.processEvents()
+
+
+@pytest.fixture
+def panel(viewer):
+    return open_panel(viewer)
 
 
 @pytest.fixture

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from PIL import ImageCms
 from support import PINK, ROOT, filled, write_tiff
 
 from stainshift import StainShiftError
 from stainshift.gui import reader
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.slides.formats import SUFFIXES
 from stainshift.slides.levels import ReducedLevel
 
@@ -20,7 +18,8 @@ def test_the_manifest_validates_and_lists_every_format():
     manifest = npe2.PluginManifest.from_file(ROOT / "napari.yaml")
     manifest.validate_imports()
     patterns = manifest.contributions.readers[0].filename_patterns
-    assert set(patterns) == {f"*{suffix}" for suffix in (*SUFFIXES, ".zarr")}
+    for_panel = ".geojson", ".xml", ".stainshift"
+    assert set(patterns) == {f"*{suffix}" for suffix in (*SUFFIXES, ".zarr", *for_panel)}
 
 
 def test_a_slide_is_a_lazy_pyramid_in_microns(viewer):
@@ -64,36 +63,9 @@ def test_a_flat_slides_overview_is_never_built_on_the_main_thread(
     assert threads and threading.main_thread() not in threads
 
 
-def test_the_view_command_opens_its_slide_in_the_heatmap_widget(viewer, spotted, monkeypatch):
-    from stainshift.gui import launch
-
-    monkeypatch.setattr(launch.napari, "Viewer", lambda **_: viewer)
-    monkeypatch.setattr(launch.napari, "run", lambda: None)
-    launch.view_slides([spotted], 0.5)
-    slide = launch.open_widget(viewer, "Heatmap").slides.slide
-    assert (slide.path, slide.mpp, tuple(viewer.layers[0].scale)) == (spotted, 0.5, (0.5, 0.5))
-
-
 def test_every_scene_of_a_file_becomes_a_layer(viewer, tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tiff") as tiff:
         tiff.write(filled(90, 200, PINK))
         tiff.write(filled(150, 70, PINK))
     layers = viewer.open(tmp_path / "a.ome.tiff", plugin="napari-stainshift")
     assert [layer.name for layer in layers] == ["a-scene-1", "a-scene-2"]
-
-
-def test_a_switch_shows_the_profiles_colours_and_leaves_the_slide_as_stored(
-    viewer, picture, tmp_path, qtbot
-):
-    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
-    qtbot.addWidget(picker := SlidePicker(viewer))
-    assert picker.profile.isHidden()
-    path = write_tiff(tmp_path / "a.tiff", filled(1500, 1500, PINK), iccprofile=swapped)
-    viewer.open(path, plugin="napari-stainshift")
-    assert not picker.profile.isHidden()
-    for colour in (PINK[::-1], PINK):
-        picker.profile.click()
-        shown = picture()
-        assert shown[tuple(np.array(shown.shape[:2]) // 2)] == pytest.approx(colour, abs=2)
-        assert (picker.slide.thumbnail() == PINK).all()

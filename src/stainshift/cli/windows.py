@@ -33,7 +33,12 @@ def require_window() -> None:
 def view(
     slides: Annotated[
         list[Path] | None,
-        Option("Slides", "Slides or saved heatmaps.", is_argument=True, metavar="[SLIDE]..."),
+        Option(
+            "Slides",
+            "Slides, folders, saved heatmaps or a workspace.",
+            is_argument=True,
+            metavar="[SLIDE]...",
+        ),
     ] = None,
     mpp: Mpp = None,
 ) -> None:

@@ -24,6 +24,10 @@ def jobs_folder() -> Path:
     return _private(platformdirs.user_state_path("stainshift"), "jobs")
 
 
+def workspaces_folder() -> Path:
+    return _private(platformdirs.user_state_path("stainshift"), "workspaces")
+
+
 def claims_folder() -> Path:
     return _private(platformdirs.user_state_path("stainshift"), "gpus")
 

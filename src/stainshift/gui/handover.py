@@ -1,26 +1,28 @@
-"""Opening the widget of the next step, so that a result needs no file dialog to get there."""
+"""Going to the tab of the next step, so that a result needs no file dialog to get there."""
 
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import Qt, QUrl
+from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QTabBar, QWidget
+from qtpy.QtWidgets import QWidget
 
-PLUGIN = "napari-stainshift"
-_DIRECT = Qt.FindChildOption.FindDirectChildrenOnly
+PLUGIN, DOCK_NAME = "napari-stainshift", "StainShift"
+
+
+def open_panel(viewer: Viewer, tab: str = "Heatmap") -> QWidget:
+    """One that is open already stays at its own tab."""
+    if DOCK_NAME not in viewer.window.dock_widgets:
+        viewer.window.add_plugin_dock_widget(PLUGIN, tab)
+    panel = viewer.window.dock_widgets[DOCK_NAME]
+    panel.parentWidget().show()
+    panel.parentWidget().raise_()
+    return panel
 
 
 def open_widget(viewer: Viewer, name: str) -> QWidget:
-    """As a tab beside the plugin's other widgets, and in front."""
-    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
-    dock.setWindowTitle(name.split()[0])  # Six tabs must fit the dock's width.
-    dock.show()
-    dock.raise_()
-    for tabs in dock.parent().findChildren(QTabBar, options=_DIRECT):
-        tabs.setStyleSheet("QTabBar { font-size: 12px } QTabBar::tab { padding: 3px 2px }")
-        tabs.setElideMode(Qt.TextElideMode.ElideNone)
-    return widget
+    """The panel's tab of that name, in front."""
+    return open_panel(viewer, name).show_tab(name)
 
 
 def open_file(path: Path | None) -> None:

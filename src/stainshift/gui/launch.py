@@ -1,26 +1,26 @@
 """Opening napari from the command line."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import napari
-from napari.layers import Layer
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 from stainshift.compare.panes import ORIGINAL
 from stainshift.core.errors import StainShiftError
+from stainshift.core.identity import file_of
 from stainshift.core.output import atomic_output, require_free
 from stainshift.gui.compare.predictions import ALL_CLASSES
 from stainshift.gui.compare.widget import CompareWidget
-from stainshift.gui.handover import PLUGIN, open_widget
-from stainshift.gui.reader import slide_layer
+from stainshift.gui.handover import open_panel, open_widget
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
 from stainshift.gui.tasks import TaskBar
 from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
-from stainshift.slides.formats import is_saved_heatmap, list_scenes, open_slide
+from stainshift.slides.slide import require_valid_mpp
 
 _DEMO_HINT = (
     "The model has never seen this synthetic lab, and takes nearly everything for stroma. "
@@ -29,15 +29,18 @@ _DEMO_HINT = (
 
 
 def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
-    files = [path for path in paths if not is_saved_heatmap(path)]
-    slides = [open_slide(scene, mpp) for path in files for scene in list_scenes(path)]
-    open_widget(viewer := napari.Viewer(title="StainShift"), "Heatmap")
-    QApplication.processEvents()
-    for slide in slides:
-        viewer.fit_to_view(layers=[viewer.add_layer(Layer.create(*slide_layer(slide, viewer)))])
-    for path in filter(is_saved_heatmap, paths):
-        viewer.open(path, plugin=PLUGIN)
+    for path in paths:
+        if not os.path.exists(file_of(path)):
+            raise StainShiftError(f"{path} does not exist.")
+    require_valid_mpp("the slides", mpp)
+    open_panel(_new_window()).opening.open(paths, mpp)
     napari.run()
+
+
+def _new_window() -> napari.Viewer:
+    viewer, screen = napari.Viewer(title="StainShift"), QApplication.primaryScreen().availableSize()
+    viewer.window.resize(min(1920, screen.width()), min(1080, screen.height()))
+    return viewer
 
 
 def start_demo(viewer: napari.Viewer) -> CompareWidget:
@@ -63,9 +66,7 @@ def run_demo(out: Path | None, overwrite: bool) -> None:
     """With `out`, the window closes once a heatmap and a screenshot are saved there."""
     if out:
         require_free(out / "screenshot.png", overwrite)
-    viewer, screen = napari.Viewer(title="StainShift"), QApplication.primaryScreen().availableSize()
-    viewer.window.resize(min(1500, screen.width()), min(950, screen.height()))
-    compare = start_demo(viewer)
+    compare = start_demo(viewer := _new_window())
     if out is None:
         napari.run()
         return

@@ -33,7 +33,7 @@ from stainshift.slides.slide import MAX_MPP
 
 # What a tab has on a screen of 1366 x 768, and its main controls must fit in.
 DOCK_WIDTH, DOCK_HEIGHT = 350, 500
-ALERT = "#8c1d18"
+ALERT, CHOSEN = "#8c1d18", "#2a63b8"
 
 
 @cache
@@ -281,6 +281,21 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     return widget
 
 
+def small_button(text: str, tip: str, **properties: bool) -> QPushButton:
+    """For a crowded row. It leaves the keys with the slide."""
+    widget = QPushButton(text, toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus, **properties)
+    widget.setStyleSheet(
+        "QPushButton { padding: 3px 5px; min-width: 14px } QPushButton::menu-indicator { width: 0 }"
+        f"QPushButton:checked {{ background: {CHOSEN}; color: white }}"
+    )
+    return widget
+
+
+def plain_tip(text: str) -> str:
+    """A tooltip in which users' names never become markup."""
+    return f"<p style='white-space: pre-wrap'>{escape(text)}</p>"
+
+
 def scroll_to(part: QWidget) -> None:
     frame = part.parentWidget()
     while frame is not None and not isinstance(frame, Dock):
@@ -290,11 +305,13 @@ def scroll_to(part: QWidget) -> None:
         frame.ensureWidgetVisible(part, 0, 0)
 
 
-def as_icon(rgb: RGB) -> QIcon:
+def as_pixmap(rgb: RGB) -> QPixmap:
     (height, width, _), data = rgb.shape, rgb.tobytes()
-    return QIcon(
-        QPixmap.fromImage(QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))
-    )
+    return QPixmap.fromImage(QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))
+
+
+def as_icon(rgb: RGB) -> QIcon:
+    return QIcon(as_pixmap(rgb))
 
 
 def swatch(colour: str, side: int = 12) -> QIcon:

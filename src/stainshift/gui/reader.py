@@ -10,7 +10,14 @@ from napari.utils.notifications import show_info
 
 from stainshift.core.identity import file_of, is_dicom
 from stainshift.gui import workarounds
-from stainshift.gui.slide_layers import SLIDE_KEY, LayerData, prepare_viewer, slide_layer_data
+from stainshift.gui.handover import open_panel
+from stainshift.gui.slide_layers import (
+    SAVED_MAP_KEY,
+    SLIDE_KEY,
+    LayerData,
+    prepare_viewer,
+    slide_layer_data,
+)
 from stainshift.slides.formats import (
     SUFFIXES,
     dicom_files,
@@ -29,7 +36,9 @@ _QUICK_PIXELS = 25_000_000
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     is_local = "://" not in str(path)  # napari also passes on URLs.
-    return read_layers if is_local and all(map(_is_ours, _as_paths(path))) else None
+    if is_local and all(map(_is_ours, _as_paths(path))):
+        return read_layers
+    return _open_in_panel if is_local and all(map(_is_for_panel, _as_paths(path))) else None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
@@ -37,6 +46,19 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     if viewer is not None:
         prepare_viewer(viewer)
     return [_read(scene, viewer) for each in _as_paths(path) for scene in list_scenes(each)]
+
+
+def _open_in_panel(path: str | list[str]) -> list[LayerData]:
+    open_panel(napari.current_viewer()).opening.open(_as_paths(path))
+    return [(None,)]  # type: ignore[list-item]  # napari's way of saying that there is no layer
+
+
+def _is_for_panel(path: Path) -> bool:
+    if napari.current_viewer() is None or not path.is_file():
+        return False
+    from stainshift.data.annotations.files import may_hold_annotations
+
+    return path.suffix == ".stainshift" or may_hold_annotations(path)
 
 
 def _as_paths(path: str | list[str]) -> list[Path]:
@@ -58,7 +80,9 @@ def _read(path: Path, viewer: napari.Viewer | None) -> LayerData:
         from stainshift.gui.heatmap.overlay import heatmap_layer_data
         from stainshift.heatmaps.store import load_heatmap
 
-        return heatmap_layer_data(load_heatmap(path))
+        values, options, kind = heatmap_layer_data(heatmap := load_heatmap(path))
+        options["metadata"][SAVED_MAP_KEY] = heatmap
+        return values, options, kind
     return slide_layer(open_slide(path), viewer)
 
 

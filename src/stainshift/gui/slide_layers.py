@@ -28,6 +28,7 @@ BACKDROP_KEY = "stainshift.backdrop"
 # The path of an overlay's slide or, for one that was saved, only its file name.
 OWNER_KEY = "stainshift.owner"
 GRID_KEY = "stainshift.grid"
+SAVED_MAP_KEY = "stainshift.saved_map"
 CLASS_KEY = "stainshift.class"
 PROFILE_KEY = "stainshift.profile_colours"
 _PEN_COLOURS = ("#00b050", "#f2c80f", "#17d4d4", "#f78c1e", "#222222")
@@ -128,13 +129,21 @@ def show_profile_colours(layer: Image, is_shown: bool) -> None:
     layer.data = [level_array(source, index) for index in range(slide.overview_index + 1)]
 
 
-def _to_pixels(layer: Image, world: Iterable[ArrayLike]) -> NDArray[np.float64]:
+def show_in(layer: Image, slide: Slide, in_profile_colours: bool) -> None:
+    """In place of the layer's slide. The profile changes only what is drawn."""
+    source = InProfileColours(slide) if in_profile_colours and slide.icc_profile else slide
+    levels = [level_array(source, index) for index in range(slide.overview_index + 1)]
+    layer.metadata[SLIDE_KEY] = slide
+    workarounds.replace_pyramid(layer, levels, placement(slide) | {"name": slide.name})
+
+
+def to_pixels(layer: Image, world: Iterable[ArrayLike]) -> NDArray[np.float64]:
     """(y, x) world points as (x, y) in level-0 pixels. In napari, an index is a centre."""
     return np.array([layer.world_to_data(point) for point in world])[:, ::-1] + 0.5
 
 
 def view_box(viewer: Viewer, layer: Image) -> Box:
-    corners = _to_pixels(layer, workarounds.visible_corners(viewer))
+    corners = to_pixels(layer, workarounds.visible_corners(viewer))
     (x, y), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
     return Box(int(x), int(y), int(right - x), int(bottom - y))
 
@@ -145,6 +154,17 @@ def look_at(viewer: Viewer, layer: Image, box: Box) -> None:
     viewer.scene.camera.center = tuple((start + end) / 2)
     pane = np.array(viewer.canvas.viewbox_size(viewer.layers))
     viewer.scene.camera.zoom = float((pane / abs(end - start)).min())
+
+
+def camera_on(viewer: Viewer, layer: Image) -> tuple[float, float, float]:
+    """The middle of the view as level-0 x and y, and the screen pixels that one of them takes."""
+    x, y = to_pixels(layer, [viewer.scene.camera.center[-2:]])[0].tolist()
+    return x, y, float(viewer.scene.camera.zoom * layer.scale[0])
+
+
+def point_camera(viewer: Viewer, layer: Image, x: float, y: float, zoom: float) -> None:
+    viewer.scene.camera.center = layer.data_to_world((y - 0.5, x - 0.5))
+    viewer.scene.camera.zoom = zoom / layer.scale[0]
 
 
 def shown_shapes(viewer: Viewer) -> list[Shapes]:
@@ -182,7 +202,7 @@ def drawn_areas(viewer: Viewer, layer: Image) -> "dict[str, list[Geometry]]":
     for shapes in shown_shapes(viewer):
         for vertices, kind in zip(shapes.data, shapes.shape_type, strict=True):
             if kind not in ("line", "path") and len(vertices) > 2:
-                points = _to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
+                points = to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
                 outline = ellipse_in(points) if kind == "ellipse" else points
                 areas.setdefault(_class_of(shapes), []).append(polygon(outline))
     return areas

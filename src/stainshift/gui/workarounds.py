@@ -1,7 +1,9 @@
 """Everything that relies on napari's internals. Most have a test that shows they are needed."""
 
 import gc
+import sys
 from collections import deque
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from napari import Viewer
@@ -11,9 +13,13 @@ from napari.settings import get_settings
 from napari.utils.events import Event
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Qt, QTimerEvent, Signal
-from qtpy.QtWidgets import QMainWindow
+from qtpy.QtWidgets import QDockWidget, QMainWindow
 from vispy.scene.visuals import Image as ImageNode
 from vispy.visuals.transforms import MatrixTransform
+
+_LARGE_IMPORT = 50  # modules
+# A draw lets go of the GIL hundreds of times, and beside a busy thread waits this long for each.
+_SWITCH_SECONDS, _USUAL_SWITCH_SECONDS = 0.0002, sys.getswitchinterval()
 
 
 def unwrapped(viewer: Viewer) -> Viewer:
@@ -23,6 +29,23 @@ def unwrapped(viewer: Viewer) -> Viewer:
 
 def main_window(viewer: Viewer) -> QMainWindow:
     return viewer.window._qt_window
+
+
+def layer_docks(viewer: Viewer) -> list[QDockWidget]:
+    return [viewer.window._qt_viewer.dockLayerControls, viewer.window._qt_viewer.dockLayerList]
+
+
+def rename_new_dock(dock: QDockWidget, name: str) -> None:
+    """While napari is building it. Under a menu entry's name, that entry would only hide it."""
+    dock.name = name
+    dock.setWindowTitle(name)
+    dock.setObjectName(name)
+
+
+def freeze_objects() -> None:
+    """napari collects all garbage whenever a layer is removed. With the libraries' million objects
+    left out until the window closes, that no longer stalls it."""
+    gc.freeze()
 
 
 def slice_off_the_main_thread() -> None:
@@ -53,11 +76,13 @@ class MainThreadOnly(QObject):
         qt_viewer, ready = viewer.window._qt_viewer, viewer._layer_slicer.events.ready
         super().__init__(qt_viewer)
         self._slices, self._ticks = deque[Event](), 0
+        self._modules = len(sys.modules)
         ready.disconnect(qt_viewer._on_slice_ready)
         ready.connect(self._queue_slice)
         self._wake.connect(self._deliver_slices, Qt.ConnectionType.QueuedConnection)
         MainThreadOnly._windows += 1
         gc.disable()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self.destroyed.connect(MainThreadOnly._window_closed)
         self.startTimer(1000)
 
@@ -72,13 +97,18 @@ class MainThreadOnly(QObject):
     def timerEvent(self, _: QTimerEvent) -> None:
         """A full collection stalls the window for a moment, so it is rare."""
         self._ticks += 1
+        if len(sys.modules) > self._modules + _LARGE_IMPORT:
+            self._modules = len(sys.modules)
+            freeze_objects()
         gc.collect(2 if self._ticks % 120 == 0 else 1)
 
     @staticmethod
     def _window_closed() -> None:
         MainThreadOnly._windows -= 1
         if not MainThreadOnly._windows:
+            gc.unfreeze()
             gc.enable()
+            sys.setswitchinterval(_USUAL_SWITCH_SECONDS)
 
 
 def refresh_pixels(layer: Layer) -> None:
@@ -89,6 +119,17 @@ def refresh_pixels(layer: Layer) -> None:
         layer.events.reload(layer=layer)  # `refresh`, less its repaint of the old pixels
     else:
         layer.refresh(extent=False)
+
+
+def replace_pyramid(layer: Layer, levels: Sequence[object], fields: Mapping[str, object]) -> None:
+    """napari would cut the new levels at the old one's corners, and once for each field."""
+    with layer._block_refresh():
+        layer.data = levels
+        for name, value in fields.items():
+            setattr(layer, name, value)
+    layer.corner_pixels = np.array([(0, 0), layer.level_shapes[-1] - 1])
+    layer.refresh()
+    layer.events.scale()  # The viewer then sees the new extent.
 
 
 def quieten(layer: Layer) -> None:

@@ -12,9 +12,16 @@ from stainshift.data.annotations import geojson, xml
 from stainshift.data.annotations.files import annotations_beside, read_bytes
 from stainshift.data.annotations.outlines import Outline
 from stainshift.data.label_rules import name_key
+from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide
 
-__all__ = ["annotations_beside", "areas_by_class", "read_annotations"]
+__all__ = [
+    "annotations_beside",
+    "areas_by_class",
+    "outlines_on",
+    "read_annotations",
+    "read_outlines",
+]
 
 UNNAMED = "annotated"
 # The names under which CAMELYON16 and QuPath mark what is to be cut out of another outline.
@@ -31,16 +38,23 @@ _FAULTS = (
 
 def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
     """In level-0 pixels. Areas do not overlap: of two outlines, the smaller wins."""
-    suffix, data = read_bytes(path)
-    try:
-        is_xml = suffix == ".xml"
-        outlines = xml.read(path, data) if is_xml else geojson.read(path, data, slide.bounds)
-    except _FAULTS as cause:
-        raise DataError(f"{path} is not a valid annotation file: {one_line(cause)}.") from cause
-    extent = slide.levels[0].extent.polygon()
+    return areas_by_class(outlines_on(path, slide))
+
+
+def outlines_on(path: Path, slide: Slide) -> list[Outline]:
+    """Each as it was drawn, in level-0 pixels."""
+    outlines, extent = read_outlines(path, slide.bounds), slide.levels[0].extent.polygon()
     if outlines and not any(extent.intersects(outline.area) for outline in outlines):
         raise DataError(f"Every outline of {path} lies outside {slide.path}. Is it another's file?")
-    return areas_by_class(outlines)
+    return outlines
+
+
+def read_outlines(path: Path, bounds: Box) -> list[Outline]:
+    suffix, data = read_bytes(path)
+    try:
+        return xml.read(path, data) if suffix == ".xml" else geojson.read(path, data, bounds)
+    except _FAULTS as cause:
+        raise DataError(f"{path} is not a valid annotation file: {one_line(cause)}.") from cause
 
 
 def areas_by_class(outlines: Sequence[Outline]) -> dict[str, Geometry]:

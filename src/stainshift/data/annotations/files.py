@@ -37,10 +37,10 @@ def annotations_beside(slide: Path) -> Path | None:
     ranks = {name.casefold(): rank for rank, name in enumerate(wanted)}
     found = [path for path in slide.parent.glob("*") if path.name.casefold() in ranks]
     found.sort(key=lambda path: (ranks[path.name.casefold()], path.name not in wanted, path))
-    return next(filter(_may_hold_annotations, found), None)
+    return next(filter(may_hold_annotations, found), None)
 
 
-def _may_hold_annotations(path: Path) -> bool:
+def may_hold_annotations(path: Path) -> bool:
     """Scanners and archives leave XML, JSON and zip files of a slide's name too. A broken GeoJSON
     file counts, so that its fault is reported."""
     is_geojson = ".geojson" in path.name.lower()

@@ -1,7 +1,7 @@
 """QuPath's GeoJSON, which measures from the corner of a slide's scanned bounds."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +56,20 @@ def is_ignored(name: str) -> bool:
 
 
 def write(path: Path, areas: Mapping[str, Geometry], bounds: Box, overwrite: bool = False) -> None:
+    write_outlines(path, [Outline(*each) for each in areas.items()], bounds, overwrite)
+
+
+def write_outlines(
+    path: Path, outlines: Iterable[Outline], bounds: Box, overwrite: bool = False
+) -> None:
     """A class is a bare name: QuPath refuses an object that has a name but no colour."""
     features = [
         {
             "type": "Feature",
             "geometry": mapping(shapely.transform(area, lambda points: points - bounds[:2])),
-            "properties": {"objectType": "annotation", "classification": name},
+            "properties": {"objectType": "annotation"} | ({"classification": name} if name else {}),
         }
-        for name, area in areas.items()
+        for name, area, _ in outlines
     ]
     text = json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
     with atomic_output(path, overwrite) as draft:

@@ -1,6 +1,6 @@
 """The list of slides, the current one, and each one's camera, outlines, maps and result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from psygnal import Signal
 
+from stainshift.core.identity import digest_of, file_of
 from stainshift.heatmaps.palette import first_malignant
-from stainshift.jobs.summary import DONE, INCOMPLETE, Row
+from stainshift.jobs.summary import DONE, FAILED, INCOMPLETE, Row
 from stainshift.slides.quality import Status
 from stainshift.slides.slide import Slide, slide_stem
 
@@ -32,6 +33,7 @@ class Camera(NamedTuple):
 class SlideEntry:
     """`mpp` replaces the file's own. `summary` has the columns of a cohort's table.
 
+    `key` names its files in a saved workspace, and `error` says why it would not open.
     `maps` are by name, the latest last. They are in memory while the slide is current; otherwise
     those that are in `map_files` may not be.
     """
@@ -43,6 +45,11 @@ class SlideEntry:
     maps: "dict[str, Heatmap]" = field(default_factory=dict)
     map_files: dict[str, Path] = field(default_factory=dict)
     summary: Row = field(default_factory=dict)
+    key: str = ""
+    error: str = ""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or digest_of(str(self.path))[:16]
 
     @cached_property
     def name(self) -> str:
@@ -50,7 +57,7 @@ class SlideEntry:
 
     @property
     def status(self) -> str:
-        return str(self.summary.get("status") or "")
+        return FAILED if self.error else str(self.summary.get("status") or "")
 
     @property
     def shift(self) -> float | None:
@@ -77,6 +84,13 @@ def result_of(row: Row) -> tuple[str, float] | None:
     return name, areas.get(name, 0) / total
 
 
+def is_map_of(heatmap: "Heatmap", entry: SlideEntry, slide: Slide | None = None) -> bool:
+    """A map records only its file's name, and those of 0.1.0 not even the scene."""
+    is_named = heatmap.provenance["slide"] in (entry.path.name, file_of(entry.path).name)
+    size = heatmap.grid.width, heatmap.grid.height
+    return is_named and (slide is None or size == (slide.width, slide.height))
+
+
 class Workspace:
     """Change it from the main thread only."""
 
@@ -88,21 +102,34 @@ class Workspace:
     def __init__(self) -> None:
         self.entries: dict[Path, SlideEntry] = {}
         self.current: SlideEntry | None = None
+        # Fills a new entry with what has been saved of its slide.
+        self.restore: Callable[[SlideEntry], None] = lambda _: None
 
-    def add(self, paths: Iterable[Path], mpp: float | None = None) -> list[SlideEntry]:
-        """Opens no file. A slide that is already listed keeps its entry."""
-        count, paths = len(self.entries), [path.absolute() for path in paths]
-        entries = [self.entries.setdefault(path, SlideEntry(path, mpp)) for path in paths]
+    def new_entry(self, path: Path, mpp: float | None = None) -> SlideEntry:
+        """From any thread. `extend` lists it."""
+        self.restore(entry := SlideEntry(path.absolute(), mpp))
+        return entry
+
+    def extend(self, entries: Iterable[SlideEntry]) -> list[SlideEntry]:
+        """A slide that is already listed keeps its entry."""
+        count = len(self.entries)
+        entries = [self.entries.setdefault(entry.path, entry) for entry in entries]
         if len(self.entries) > count:
             self.listed.emit()
         return entries
+
+    def add(self, paths: Iterable[Path], mpp: float | None = None) -> list[SlideEntry]:
+        """Opens no slide."""
+        return self.extend(
+            self.entries.get(path.absolute()) or self.new_entry(path, mpp) for path in paths
+        )
 
     def entry_of(self, slide: Slide) -> SlideEntry:
         return self.add([slide.path])[0]
 
     def remove(self, entries: Iterable[SlideEntry]) -> None:
         for entry in list(entries):
-            del self.entries[entry.path]
+            self.entries.pop(entry.path, None)
         self.listed.emit()
 
     def keep_map(self, entry: SlideEntry, heatmap: "Heatmap", name: str | None = None) -> None:

@@ -1,0 +1,1 @@
+"""The one docked panel: the slide list, and the steps as tabs."""

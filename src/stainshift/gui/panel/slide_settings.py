@@ -1,0 +1,39 @@
+"""The current slide's resolution, and whether it is shown in its scanner's colours."""
+
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from stainshift.gui.current_slide import CurrentSlide
+from stainshift.gui.parts import Note, column, form, resolution_box
+
+_MISSING = "This file does not record its resolution. Enter it here, and press Enter."
+
+
+class SlideSettings(QWidget):
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__()
+        self._current = current
+        self.resolution, self.note = resolution_box("Not recorded"), Note()
+        self.profile = QCheckBox("Scanner’s colours (ICC)")
+        self.profile.setToolTip(
+            "Show the colours that the scanner’s own viewer shows. For viewing only: models and "
+            "stain methods keep the stored values."
+        )
+        self.setLayout(column(self.note, form({"Resolution": self.resolution}), self.profile))
+        self.resolution.valueChanged.connect(self._set_resolution)
+        self.profile.clicked.connect(current.show_profile_colours)
+        current.changed.connect(self._refresh)
+        self._refresh()
+
+    def _set_resolution(self, mpp: float) -> None:
+        self._current.set_resolution(mpp)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        slide = self._current.slide
+        self.setVisible(slide is not None)
+        self.resolution.blockSignals(True)
+        self.resolution.setValue((slide and slide.mpp) or 0)
+        self.resolution.blockSignals(False)
+        self.note.say(_MISSING if slide and not slide.mpp else "", is_error=True)
+        self.profile.setVisible(bool(slide and slide.icc_profile))
+        self.profile.setChecked(self._current.shows_profile_colours)
