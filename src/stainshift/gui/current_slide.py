@@ -37,6 +37,8 @@ class CurrentSlide(QObject):
 
     leaving, changed, canvas_wanted = Signal(), Signal(), Signal()
 
+    map_opened = Signal()
+
     @classmethod
     def of(cls, viewer: Viewer) -> "CurrentSlide":
         viewer = workarounds.unwrapped(viewer)
@@ -248,6 +250,7 @@ class CurrentSlide(QObject):
                 del layer.metadata[slide_layers.SAVED_MAP_KEY]
                 self._discard(layer)
                 self.workspace.keep_map(self.entry, heatmap)
+                self.map_opened.emit()
             elif layer is added:
                 others = (
                     each for each in self.workspace.entries.values() if each is not self.entry

@@ -142,7 +142,7 @@ class OutlineEditor(QObject):
 
     def _segments_for(self, layer: Layer, is_stroke: bool = False) -> Segments | None:
         entry = layer.metadata.get(ENTRY_KEY, self._workspace.current)
-        if slide_layers.BACKDROP_KEY not in layer.metadata or entry is None or not self.is_shown:
+        if not layer.metadata.get(slide_layers.BACKDROP_KEY) or entry is None or not self.is_shown:
             return None
         if is_stroke:
             return self._stroke if entry is self._workspace.current else None

@@ -90,12 +90,14 @@ class Panel(QWidget):
         self.slides.beside_wanted.connect(self.beside.show)
         self.opening.outlines_found.connect(self.outlines.import_file)
         current.changed.connect(self._ask_for_resolution)
+        current.map_opened.connect(lambda: self.show_tab("Heatmap"))
         current.outlines.tool_changed.connect(self._follow_tool)
         self._escape = self._bind("Esc", lambda: current.outlines.use(None))
         self._bind("PgDown", lambda: self.slides.step(1))
         self._bind("PgUp", lambda: self.slides.step(-1))
         self._follow_tool()
-        self._front.on_enter()
+        for step in self.steps.values():
+            step.on_enter() if step is self._front else step.on_leave()
         workarounds.freeze_objects()
 
     def show_tab(self, name: str) -> Dock:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from stainshift.data.annotations.outlines import Outline
     from stainshift.heatmaps.heatmap import Heatmap
 
-PARTLY_SCORED = "partly scored"
+PARTLY_SCORED, PART = "partly scored", ", part of the slide"
 
 
 class Camera(NamedTuple):
@@ -133,15 +133,17 @@ class Workspace:
         self.listed.emit()
 
     def keep_map(self, entry: SlideEntry, heatmap: "Heatmap", name: str | None = None) -> None:
-        """Once a run has ended. It replaces the map of its name, by default the model's, and
-        gives the slide its result."""
-        name = name or heatmap.provenance["model"]["name"]
+        """Once a run has ended. It replaces the map of its name, and gives the slide its result.
+        One whose name ends in `PART` never replaces the result of the whole slide."""
+        model = heatmap.provenance["model"]["name"]
+        is_part = (name or "").endswith(PART) or bool(heatmap.count(Status.PENDING))
+        name = name or model
         entry.maps.pop(name, None)
         entry.map_files.pop(name, None)
         entry.maps[name] = heatmap
-        status = PARTLY_SCORED if heatmap.count(Status.PENDING) else DONE
-        status = INCOMPLETE if heatmap.is_incomplete else status
-        entry.summary = {"status": status, **heatmap.measures()}
+        if not is_part or entry.status != DONE:
+            status = INCOMPLETE if heatmap.is_incomplete else PARTLY_SCORED if is_part else DONE
+            entry.summary = {"status": status, **heatmap.measures()}
         self.maps_changed.emit(entry)
         self.updated.emit(entry)
 
