@@ -28,10 +28,11 @@ class ModelPicker(QWidget):
         super().__init__()
         self._models: list[tuple[str | Path, ModelConfig]] = []
         self._is_users_choice = False
-        self.box, self.notice, self.tasks = choice(), Note(), TaskBar(interval_ms=20)
+        self.box = choice(tip="The model that calls each patch of tissue.")
+        self.notice, self.tasks = Note(), TaskBar(interval_ms=20)
         self.trust = QCheckBox("Trust this model’s code")
         self.trust.setToolTip("A TorchScript model is a program. Run one only if you trust it.")
-        other = QPushButton("Other")
+        other = QPushButton("Other", toolTip="Use a model from a folder, or download one.")
         other.setMenu(menu := QMenu(other))
         menu.addAction("From a folder…", self._browse)
         menu.addAction("From Hugging Face…", self._ask_name)
@@ -117,7 +118,7 @@ class GanPicker(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.box = choice((name, name) for name in bundled_gans())
+        self.box = choice(((n, n) for n in bundled_gans()), "The model that knows the labs’ looks.")
         self.setLayout(column(row(self.box, button("…", self._browse, "Choose another’s folder"))))
         self.box.currentIndexChanged.connect(self.changed)
 

@@ -13,6 +13,7 @@ from stainshift.core.errors import OptionError
 from stainshift.core.identity import file_of
 from stainshift.gui import workarounds
 from stainshift.gui.grid_clipping import clip_overlays
+from stainshift.gui.torch_loading import keep_responsive_while_torch_loads
 from stainshift.slides.formats import open_slide
 from stainshift.slides.geometry import Box
 from stainshift.slides.grid import PatchGrid
@@ -39,6 +40,7 @@ LayerData = tuple[Any, LayerOptions, str]
 
 
 def prepare_viewer(viewer: Viewer) -> None:
+    keep_responsive_while_torch_loads()
     workarounds.slice_off_the_main_thread()
     viewer.canvas.overlays.scale_bar.visible = True
     viewer.canvas.overlays.scale_bar.box = True

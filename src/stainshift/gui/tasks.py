@@ -86,6 +86,7 @@ class TaskBar(QWidget):
         super().__init__()
         self._is_quiet = is_quiet
         self.bar, self.cancel_button, self.note = QProgressBar(), QPushButton("Cancel"), Note()
+        self.bar.setToolTip("How much of this work is done.")
         self.cancel_button.setToolTip("Stop this work.")
         self._running = row(self.bar, self.cancel_button)
         self._running.hide()
