@@ -20,7 +20,9 @@ def wait(is_ready):
 
 
 def is_loaded():
-    return all(layer.loaded for layer in viewer.layers if layer.visible)
+    return not widget.tasks.is_busy and all(
+        layer.loaded for layer in viewer.layers if layer.visible
+    )
 
 
 viewer = napari.Viewer()
@@ -28,7 +30,6 @@ _, widget = viewer.window.add_plugin_dock_widget("napari-stainshift", "Compare s
 (layer,) = viewer.open(sys.argv[1], plugin="napari-stainshift")
 canvas = viewer.window._qt_viewer.canvas.native
 canvas.setFixedSize(1920, 1080)
-widget.controls.ticks["reinhard"].setChecked(True)
 widget.toggle()
 wait(lambda: not widget.tasks.is_busy)
 medians = []

@@ -10,9 +10,11 @@ from support import darkness_model
 import stainshift
 from stainshift import Normalisation
 from stainshift.compare import predictions
-from stainshift.compare.panes import Comparison, Recipe
+from stainshift.compare.panes import Comparison, GanSettings, PaneSettings
+from stainshift.compare.targets import Target
 from stainshift.core.bundled import bundled_classifiers, sample_folder
 from stainshift.core.progress import finish
+from stainshift.histaugan.config import find_gan
 from stainshift.models.normalisation import resolved
 from stainshift.samples.cohort import sample_slide
 
@@ -79,12 +81,12 @@ def test_a_model_without_a_profile_says_how_to_add_one(tmp_path, command):
 
 
 def test_the_sweep_tells_a_stain_dependent_model_from_a_robust_one(pale):
-    home = stainshift.stain_profile("demo-one-lab")
+    home = Target.of("demo-one-lab")
     flipped = {}
     for name in ("demo", "demo-one-lab"):
         model = stainshift.load_classifier(name)
         work = predictions.iter_sweep(
-            Comparison(pale), model, ["original", "spcn"], Recipe(home, home), "strength"
+            Comparison(pale), model, ["original", "spcn"], PaneSettings(home, home), "strength"
         )
         flipped[name] = finish(work).flipped("spcn")
     assert flipped["demo-one-lab"][0] == 0 and flipped["demo-one-lab"][-1] > 0.5
@@ -108,4 +110,18 @@ def test_the_figure_and_the_profile_by_command(tmp_path, command):
     left, right = np.array_split(np.asarray(Image.open(tmp_path / "a.png"))[..., 0], 2, axis=1)
     assert left.mean() > right.mean() + 30
     assert command(*run, "--out", tmp_path / "a.svg")[0] == 0
-    assert all(text in (tmp_path / "a.svg").read_text() for text in ("Original", "SPCN", "100 µm"))
+    labels = "Original", "Macenko → c", "SPCN → c", "HistAuGAN → near c", "100 µm"
+    assert all(text in (tmp_path / "a.svg").read_text() for text in labels)
+
+
+def test_every_pane_aims_at_the_one_target(pale):
+    """Also where only HistAuGAN knows it, or where HistAuGAN does not."""
+    comparison, gan = Comparison(pale), GanSettings("camelyon17", find_gan("camelyon17")[1])
+    targets = Target("centre-4", domain="centre-4"), Target.of(sample_slide("lab-a"))
+    tissue, means = comparison.sample.pixels[None], []
+    for target in targets:
+        settings = PaneSettings(target, target, gan=gan)
+        restainers = (comparison.restainer(p, settings) for p in ("macenko", "spcn", "histaugan"))
+        means += [restain(tissue).mean(axis=(0, 1)) for restain in restainers]
+    from_macenko = np.linalg.norm(np.array(means)[:, None] - [means[0], means[3]], axis=-1)
+    assert from_macenko.argmin(axis=1).tolist() == [0, 0, 0, 1, 1, 1]

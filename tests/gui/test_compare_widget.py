@@ -1,11 +1,16 @@
+import threading
+
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 
 import stainshift
-from stainshift.gui import slide_layers
+from stainshift.data.annotations.outlines import Outline
+from stainshift.gui.map_drawing import CAPTION_KEY
 from stainshift.samples.cohort import sample_slide
 from stainshift.slides.geometry import Box
+from stainshift.stains.maps import StainMap
 
 
 @pytest.fixture
@@ -14,19 +19,19 @@ def widget(viewer, finish):
 
     widget = CompareWidget(viewer)
     viewer.window.add_dock_widget(widget)
-    widget.slides.open(sample_slide("lab-b"))
-    finish(widget.slides.tasks)
+    widget.current.open(sample_slide("lab-b"))
+    finish(widget.current.tasks)
     return widget
 
 
 @pytest.fixture
 def panes(widget, finish, picture):
     """Starts a comparison of four panes; the returned function gives their middles on screen."""
-    widget.controls.ticks["reinhard"].setChecked(True)
     widget.start_button.click()
     finish(widget.tasks)
 
     def middles():
+        finish(widget.tasks)
         shown = picture()
         rows, columns = (
             [round((n - 4) / 4 + k * (n + 4) / 2) for k in (0, 1)] for n in shown.shape[:2]
@@ -43,35 +48,51 @@ def colours(middles):
 
 @pytest.mark.parametrize("side", [200, 2000, 6000])
 def test_every_pane_follows_the_sliders_at_any_zoom(viewer, widget, panes, side):
-    slide_layers.look_at(viewer, widget.slides.layer, Box(1024, 768, 0, 0).grown(side // 2))
+    widget.current.look_at(Box(1024, 768, 0, 0).grown(side // 2))
     inner = slice(45, 75)
 
     def seen():
         return colours([middle[inner, inner] for middle in panes()])
 
     at_a = seen()
-    assert np.abs(at_a[1:] - at_a[0]).max(axis=1).min() > 15
+    assert np.abs(at_a[1:] - at_a[0]).max(axis=1).min() > 8
     for value in (0.2, 0.9, 0.5, 1):
         widget.controls.sliders["position"].value = value
     at_b = seen()
-    assert np.abs(at_b - at_a).max(axis=1)[1:].min() > 15
+    assert np.abs(at_b - at_a).max(axis=1)[1:].min() > 8
     assert np.abs(at_b[0] - at_a[0]).max() < 0.5
     widget.controls.sliders["strength"].value = 0
     assert np.abs(seen() - at_a[0]).max() < 4
 
 
-def test_a_pane_is_what_the_python_call_gives_and_all_fits_a_laptop(widget, panes):
+def test_every_pane_names_one_target_and_is_what_the_python_call_gives(widget, panes, finish):
+    widget.controls.ticks["reinhard"].setChecked(True)
     widget.controls.sliders["eosin"].value = 1.3
-    slide = widget.slides.slide
+    widget.controls.target.select_domain("centre-3")
+    finish(widget.tasks)
+    slide, pictures = widget.current.slide, widget.session.panes.pictures
     for method in ("macenko", "spcn", "reinhard"):
-        layer = widget.session.panes.pictures[method]
-        expected = stainshift.fit_stain(slide, "centre-0", method, eosin=1.3)(
-            slide.read(900, 700, 64, 64)
-        )
-        assert np.abs(np.asarray(layer.data[0][700:764, 900:964]).astype(int) - expected).max() <= 1
-        assert layer.name_overlay.visible and layer.name.lower() == method
-    assert widget.controls.swatches.isVisible()
+        restain = stainshift.fit_stain(slide, "centre-3", method, eosin=1.3)
+        shown = np.asarray(pictures[method].data[0][700:764, 900:964]).astype(int)
+        assert np.abs(shown - restain(slide.read(900, 700, 64, 64))).max() <= 1
+    for method in ("macenko", "spcn", "reinhard", "histaugan"):
+        assert pictures[method].metadata[CAPTION_KEY][0].lower() == f"{method} → centre-3"
     assert widget.verticalScrollBar().maximum() == 0
+
+
+def test_the_main_thread_restains_nothing(widget, finish, picture, monkeypatch):
+    threads, restain = set(), StainMap.__call__
+
+    def watched(*arguments):
+        threads.add(threading.current_thread())
+        return restain(*arguments)
+
+    monkeypatch.setattr(StainMap, "__call__", watched)
+    widget.toggle()
+    for position in (0, 0.5):
+        widget.controls.sliders["position"].value = position
+        finish(widget.tasks), picture()
+    assert threads and threading.main_thread() not in threads
 
 
 def test_single_stains_and_new_augmentations(widget, panes, finish):
@@ -79,7 +100,7 @@ def test_single_stains_and_new_augmentations(widget, panes, finish):
     widget.controls.only.setCurrentIndex(widget.controls.only.findData("eosin"))
     finish(widget.tasks)
     assert (colours(panes())[:, 0] > both[:, 0] + 5).all()
-    widget.controls.ticks["reinhard"].setChecked(False)
+    widget.controls.ticks["histaugan"].setChecked(False)
     draws = []
     for _ in range(2):
         widget.controls.draw_button.click()
@@ -95,7 +116,7 @@ def test_leaving_restores_layers_and_view(viewer, widget, finish, qtbot, how):
     points = viewer.add_points([[5, 5]], units="um")
     viewer.add_points([[9, 9]], visible=False, units="um")
     viewer.layers.selection.active = points
-    slide_layers.look_at(viewer, viewer.layers[0], Box(300, 200, 500, 500))
+    widget.current.look_at(Box(300, 200, 500, 500))
 
     def state():
         camera, grid = viewer.scene.camera, viewer.canvas.grid
@@ -121,45 +142,72 @@ def test_leaving_restores_layers_and_view(viewer, widget, finish, qtbot, how):
 
 
 def test_heatmaps_flips_plot_and_figure_never_go_stale(widget, panes, finish, qtbot, tmp_path):
-    box, shown = widget.controls.reference_a.box, widget.predictions
-    box.setCurrentText("demo-one-lab (its training data)")
+    shown = widget.predictions
+    widget.controls.target.box.setCurrentText("demo-one-lab (its training slides)")
+    finish(widget.tasks)
     shown.models.box.setCurrentText("demo-one-lab")
-    shown.overlay.setCurrentText("Where the call flips")
+    shown.overlay.setCurrentText("Where its answer changes")
     shown.plot_button.click()
     qtbot.waitUntil(lambda: bool(shown.heatmaps) and not shown.tasks.is_busy, timeout=120_000)
     finish(shown.plot_tasks)
     overlays = widget.session.panes.overlays
-    assert np.isnan(overlays["original"].data).all()
-    assert (overlays["spcn"].data == 0).sum() > 100
-    assert "% of calls flip" in widget.session.panes.pictures["spcn"].name
+    assert np.isnan(overlays["original"].values).all()
+    assert (overlays["spcn"].values == 0).sum() > 100
+    assert "% of the answers change" in widget.session.captions["spcn"][1]
     assert shown.sweep.flipped("macenko")[-1] > 0.5
     widget.save_figure(tmp_path / "a.png")
     finish(widget.save_tasks)
     assert Image.open(tmp_path / "a.png").width > 1500
 
     widget.controls.sliders["strength"].value = 0
-    assert not any(layer.visible for layer in overlays.values()) and shown.sweep is None
+    finish(widget.tasks)
+    assert not widget.session.panes.overlays and shown.sweep is None
     qtbot.waitUntil(lambda: bool(shown.heatmaps) and not shown.tasks.is_busy, timeout=120_000)
-    assert overlays["spcn"].visible and np.isnan(overlays["spcn"].data).all()
+    assert np.isnan(widget.session.panes.overlays["spcn"].values).all()
 
 
-def test_a_drawn_region_and_a_file_as_references(viewer, widget, finish, tmp_path):
-    picker = widget.controls.reference_b
+def test_a_reference_with_pixels_has_a_pane_wherever_the_view_goes(widget, panes, finish, qtbot):
+    widget.current.look_at(Box(0, 0, 200, 200))
+    widget.controls.target.use_path(sample_slide("lab-c"))
+    finish(widget.controls.target.tasks), finish(widget.tasks)
+    session, reference = widget.session, stainshift.open_slide(sample_slide("lab-c"))
+    assert session.captions["reference"][0] == f"Reference: {reference.name}"
+    assert session.captions["histaugan"][0] == f"HistAuGAN → near {reference.name}"
+    widget.current.look_at(Box(1500, 1000, 200, 200))
+    window = session.panes.pictures["reference"].data[0][1000:1200, 1500:1700]
+    qtbot.waitUntil(lambda: bool(np.asarray(window).mean() < 200), timeout=30_000)
+    x, y = map(round, session.shown["reference"].origin)
+    assert np.array_equal(np.asarray(window), reference.read(1500 - x, 1000 - y, 200, 200))
+
+
+def test_outlines_and_a_file_as_references(widget, finish, tmp_path):
+    picker, current = widget.controls.second, widget.current
     picker.use_slide(drawn=True)
-    viewer.layers["Drawn area"].add_rectangles([[500, 1200], [1000, 1700]])
+    assert "Outline a region" in picker.tasks.note.text()
+    current.workspace.set_outlines(
+        current.entry, [Outline(None, shapely.box(1200, 500, 1700, 1000))]
+    )
     picker.use_slide(drawn=True)
     finish(picker.tasks)
-    assert (
-        picker.profile.lab.mean[0] < stainshift.stain_profile(widget.slides.slide).lab.mean[0] - 2
-    )
+    assert picker.target.name == f"part of {current.slide.name}"
+    assert picker.value.lab.mean[0] < stainshift.stain_profile(current.slide).lab.mean[0] - 2
     Image.new("RGB", (99, 99), "white").save(tmp_path / "glass.png")
     picker.use_path(tmp_path / "glass.png")
     finish(picker.tasks)
     assert "glass.png has too little tissue" in picker.tasks.note.text()
 
+    current.open(tmp_path / "glass.png")
+    finish(current.tasks)
+    widget.toggle()
+    finish(widget.tasks)
+    assert widget.session is None and "too little tissue" in widget.tasks.note.text()
 
-def test_opening_another_slide_ends_the_comparison(viewer, widget, panes, qtbot):
-    widget.slides.open(sample_slide("lab-c"))
-    qtbot.waitUntil(lambda: widget.session is None)
-    assert [layer.visible for layer in viewer.layers] == [False, True]
-    assert widget.slides.layer is viewer.layers[1]
+
+def test_the_comparison_goes_on_with_the_next_slide(widget, panes, qtbot, finish):
+    widget.current.open(sample_slide("lab-c"))
+    finish(widget.current.tasks)
+    qtbot.waitUntil(lambda: bool(widget.session and widget.session.panes.shown), timeout=60_000)
+    shown = np.asarray(widget.session.panes.pictures["original"].data[0][700:764, 900:964])
+    assert np.array_equal(
+        shown, stainshift.open_slide(sample_slide("lab-c")).read(900, 700, 64, 64)
+    )

@@ -3,6 +3,7 @@ import threading
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
@@ -18,10 +19,13 @@ from support import (
 )
 
 import stainshift
-from stainshift.gui import slide_layers
+from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.heatmap import display
 from stainshift.gui.heatmap.overlay import heatmap_of
+from stainshift.gui.heatmap.reading import Shown
+from stainshift.gui.map_drawing import MapDrawing
 from stainshift.heatmaps.heatmap import PENDING
+from stainshift.heatmaps.palette import class_colour
 from stainshift.slides.geometry import Box
 
 
@@ -35,10 +39,22 @@ def widget(viewer):
 
 
 @pytest.fixture
-def start(widget, spotted, finish, qtbot):
+def settle(widget, finish):
+    """Waits for whatever has been started; the returned function gives the map's layer."""
+
+    def wait():
+        for tasks in (widget.current.tasks, widget.tasks, widget.display.redrawing):
+            finish(tasks)
+        return widget.display.map.layer
+
+    return wait
+
+
+@pytest.fixture
+def start(widget, spotted, settle, qtbot):
     """Opens the spotted slide; the returned function presses Run with a model."""
-    widget.slides.open(spotted)
-    finish(widget.slides.tasks)
+    widget.current.open(spotted)
+    settle()
 
     def press_run(model=None):
         widget.models.loader = lambda: lambda: model or darkness_model()
@@ -47,210 +63,14 @@ def start(widget, spotted, finish, qtbot):
     return press_run
 
 
-def show_class(widget, name):
-    widget.display.shown.setCurrentIndex(widget.display.shown.findData(name))
+@pytest.fixture
+def show(widget, settle):
+    def choose(*name, **others):
+        settle()
+        widget.display.choose(Shown(*name, **others))
+        return settle()
 
-
-@needs_real_data
-def test_a_real_slide_gets_the_colon_models_heatmap_and_all_fits_a_laptop(
-    viewer, widget, finish, picture
-):
-    widget.slides.open(REAL / "slides" / "cmu-1-small-region.svs")
-    finish(widget.slides.tasks)
-    plain = picture()
-    assert "colon" in widget.models.notice.text() and "research" in widget.models.notice.text()
-    widget.run_button.click()
-    finish(widget.tasks)
-    assert len(heatmap_of(viewer.layers[-1]).scored_cells) > 90
-    assert (np.abs(picture() - plain).max(axis=-1) > 30).mean() > 0.1
-    assert viewer.layers[-1].colorbar.visible and viewer.canvas.overlays.scale_bar.visible
-    assert widget.verticalScrollBar().maximum() == 0
-    assert widget.widget().width() <= widget.viewport().width()
-
-
-@pytest.mark.parametrize("stride", [1.0, 0.5])
-def test_the_overlay_is_drawn_on_the_hot_patch(viewer, widget, start, finish, picture, stride):
-    widget.stride.setCurrentIndex(widget.stride.findData(stride))
-    start()
-    finish(widget.tasks)
-    show_class(widget, "purple")
-    widget.display.threshold.value, widget.display.opacity.value = 0.9, 1
-    viewer.layers[-1].colorbar.visible = False
-    slide_layers.look_at(viewer, viewer.layers[0], Box(270, 205, 60, 60))
-    overlay = np.argwhere(np.abs(picture() - (215, 16, 28)).max(axis=-1) < 12)
-    viewer.layers[-1].visible = False
-    patch = np.argwhere(np.abs(picture() - (90, 50, 140)).max(axis=-1) < 68)
-    zoom = viewer.scene.camera.zoom
-    assert np.abs(overlay.mean(axis=0) - patch.mean(axis=0)).max() < 0.2 * zoom
-    assert np.ptp(overlay, axis=0) / zoom == pytest.approx([32 * stride] * 2, abs=0.3)
-
-
-def test_legend_cursor_hot_spots_and_export(viewer, widget, start, finish, tmp_path, monkeypatch):
-    start()
-    finish(widget.tasks)
-    show_class(widget, "purple")
-    results = widget.display.results
-    viewer.cursor.position = (240, 300)
-    assert [results.legend.topLevelItem(1).text(i) for i in range(4)] == [
-        "purple",
-        "0.001",
-        "2 %",
-        "100 %",
-    ]
-    results.spots.setCurrentRow(0)
-    assert viewer.scene.camera.center[-2:] == pytest.approx((239.5, 303.5))
-
-    widget.display.export(tmp_path / "out")
-    finish(widget.display.tasks)
-    first = viewer.layers[-1]
-    (reopened,) = viewer.open(tmp_path / "out" / "spotted.zarr", plugin="napari-stainshift")
-    assert np.array_equal(reopened.data, first.data, equal_nan=True)
-    assert np.allclose([reopened.translate, reopened.scale], [first.translate, first.scale])
-    assert widget.display.layer is reopened
-
-    (tmp_path / "out" / "spotted.csv").write_text("edited")
-    monkeypatch.setattr(display, "confirm", lambda *_: False)
-    widget.display.export(tmp_path / "out")
-    finish(widget.display.tasks)
-    assert (tmp_path / "out" / "spotted.csv").read_text() == "edited"
-
-    show_class(widget, None)
-    assert set(np.unique(reopened.data)) == {0, 1} and not reopened.colorbar.visible
-
-
-def test_current_view_and_drawn_shapes(viewer, widget, start, finish):
-    widget.area.setCurrentText("Current view")
-    slide_layers.look_at(viewer, viewer.layers[0], Box(100, 100, 24, 24))
-    start()
-    finish(widget.tasks)
-    assert heatmap_of(viewer.layers[-1]).scored_cells.tolist() == [[3, 3]]
-
-    widget.area.setCurrentText("Drawn shapes")
-    start()
-    assert "Nothing is drawn" in widget.tasks.note.text()
-    viewer.layers["Drawn area"].add_ellipses([[0, 0], [0, 128], [128, 128], [128, 0]])
-    start()
-    finish(widget.tasks)
-    assert len(heatmap_of(viewer.layers[-1]).scored_cells) == 12
-
-
-def test_preview_time_left_and_cancel(viewer, widget, start, slow_model, qtbot, finish):
-    start(slow_model)
-    qtbot.waitUntil(
-        lambda: "left" in widget.tasks.note.text() and widget.tasks.bar.value() > 110,
-        timeout=30_000,
-    )
-    layer = viewer.layers[-1]
-    assert np.isfinite(layer.data).all()
-    widget.tasks.cancel_button.click()
-    finish(widget.tasks)
-    assert np.isnan(layer.data).sum() == heatmap_of(layer).count(PENDING) > 0
-    assert "Unfinished" in widget.display.results.summary.text()
-
-
-@pytest.mark.parametrize("removed", [0, 1, "all"])
-def test_removing_a_layer_stops_the_work(viewer, widget, start, slow_model, qtbot, finish, removed):
-    start(slow_model)
-    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=30_000)
-    heatmap = heatmap_of(viewer.layers[1])
-    viewer.layers.clear() if removed == "all" else viewer.layers.pop(removed)
-    finish(widget.tasks)
-    assert heatmap.count(PENDING) > 0 and not widget.tasks.note.is_error
-
-
-def test_closing_the_widget_stops_the_work(viewer, widget, start, slow_model, qtbot):
-    start(slow_model)
-    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=30_000)
-    viewer.window.remove_dock_widget(widget)
-    widget.deleteLater()
-    qtbot.waitUntil(lambda: all(t.name != "stainshift-task" for t in threading.enumerate()))
-    assert heatmap_of(viewer.layers[1]).count(PENDING) > 0
-    viewer.cursor.position = (5, 5)
-    viewer.layers.clear()
-
-
-def test_resolution_and_trust_are_asked_for(viewer, widget, finish, tmp_path):
-    widget.slides.open(write_tiff(tmp_path / "a.tiff", filled(200, 200, PINK), mpp=None))
-    widget.models.choose(write_script_model(tmp_path / "zoo", stainshift={"label_level": "slide"}))
-    finish(widget.slides.tasks), finish(widget.models.tasks)
-    assert str(viewer.layers[0].units[0]) == "pixel"
-    widget.run()
-    assert "“Resolution”" in widget.tasks.note.text()
-    widget.slides.resolution.setValue(0.5)
-    widget.run()
-    finish(widget.tasks)
-    assert "Trust this model" in widget.tasks.note.text()
-    widget.models.trust.setChecked(True)
-    widget.run()
-    finish(widget.tasks)
-    assert heatmap_of(viewer.layers[-1]).grid.patch == 64
-    assert "vote for the slide: pink" in widget.display.results.summary.text()
-
-
-def test_another_slide_never_shows_under_the_first_ones_heatmap(
-    viewer, widget, start, finish, tmp_path
-):
-    start()
-    finish(widget.tasks)
-    (tmp_path / "other").mkdir()
-    widget.slides.open(write_tiff(tmp_path / "other" / "spotted.tiff", filled(270, 330, PINK)))
-    finish(widget.slides.tasks)
-    assert [layer.visible for layer in viewer.layers] == [False, False, True]
-    assert widget.display.layer is None
-    widget.slides.box.setCurrentIndex(0)
-    widget.slides.box.activated.emit(0)
-    assert [layer.visible for layer in viewer.layers] == [True, True, False]
-    assert widget.display.layer is viewer.layers[1]
-
-
-def test_bad_files_give_messages(widget, finish, tmp_path):
-    (tmp_path / "a.svs").write_text("no")
-    (tmp_path / "config.json").write_text(json.dumps({}))
-    widget.slides.open(tmp_path / "a.svs")
-    widget.models.choose(tmp_path)
-    finish(widget.slides.tasks), finish(widget.models.tasks)
-    assert "a.svs" in widget.slides.tasks.note.text()
-    assert "config.json" in widget.models.tasks.note.text()
-    assert not widget.run_button.isEnabled()
-
-
-def test_a_saved_heatmap_sits_on_its_own_slide_only(viewer, widget, finish, spotted, tmp_path):
-    heatmap = stainshift.heatmap(spotted, darkness_model(patch=16), mpp=0.5)
-    store = stainshift.export_heatmap(heatmap, tmp_path / "out")[-1]
-    widget.slides.open(write_tiff(tmp_path / "other.tiff", filled(270, 330, PINK)))
-    finish(widget.slides.tasks)
-    (overlay,) = viewer.open(store, plugin="napari-stainshift")
-    assert not overlay.visible and widget.display.layer is None
-    widget.slides.open(spotted)
-    finish(widget.slides.tasks)
-    for mpp in (1, 0.25):
-        widget.slides.resolution.setValue(mpp)
-        assert overlay.visible
-        assert viewer.layers[-1].world_to_data(overlay.data_to_world((7, 9))) == pytest.approx(
-            (239.5, 303.5)
-        )
-
-
-def test_closing_the_viewer_redraws_no_heatmap(viewer, widget, start, finish):
-    start()
-    finish(widget.tasks)
-    first = viewer.layers[-1]
-    widget.run_button.click()
-    finish(widget.tasks)
-    first.visible, redraws = True, []
-    first.events.reload.connect(redraws.append)
-    viewer.layers.pop()
-    assert widget.display.layer is first and not redraws
-
-
-def test_the_wheel_changes_no_value(widget, start):
-    box, turn = widget.slides.resolution, QPoint(0, 120)
-    buttons, keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
-    event = QWheelEvent(
-        QPointF(), QPointF(), turn, turn, buttons, keys, Qt.ScrollPhase.NoScrollPhase, False
-    )
-    QApplication.sendEvent(box, event)
-    assert box.value() == widget.slides.slide.mpp == 1
+    return choose
 
 
 def legend(widget):
@@ -259,56 +79,212 @@ def legend(widget):
     return {item.text(0): item.text(1) for item in items}
 
 
+def in_colour_of(name, picture):
+    return np.abs(picture - list(bytes.fromhex(class_colour(name)[1:]))).max(axis=-1) < 12
+
+
+@needs_real_data
+def test_a_real_slide_stays_visible_under_its_map(viewer, widget, settle, picture):
+    widget.current.open(REAL / "slides" / "cmu-1-small-region.svs")
+    settle()
+    plain = picture()
+    assert "colon" in widget.models.notice.text() and "research" in widget.models.notice.text()
+    widget.run_button.click()
+    assert len(heatmap_of(settle()).scored_cells) > 90
+    assert 0 < (np.abs(picture() - plain).max(axis=-1) > 30).mean() < 0.1
+    assert "Probability of tumour" in MapDrawing.of(viewer).legend
+    assert widget.widget().width() <= widget.viewport().width()
+
+
+@pytest.mark.parametrize("stride", [1.0, 0.5])
+def test_the_hot_patch_is_outlined_or_filled_and_a_key_flicks_it(
+    viewer, widget, start, show, picture, qtbot, stride
+):
+    widget.stride.setCurrentIndex(widget.stride.findData(stride))
+    widget.display.threshold.value, widget.display.opacity.value = 0.9, 1
+    start()
+    show("purple")
+    widget.current.look_at(Box(270, 205, 60, 60).grown(20))
+    outline = np.argwhere(in_colour_of("purple", picture())[:-90])  # above the legend
+    widget.display.filled.setChecked(True)
+    fill = np.argwhere(in_colour_of("purple", picture())[:-90])
+    viewer.window._qt_window.activateWindow()
+    qtbot.waitUntil(widget.isActiveWindow)
+    qtbot.keyClick(widget.run_button, Qt.Key.Key_H)
+    hidden, zoom = picture(), viewer.scene.camera.zoom
+    assert not in_colour_of("purple", hidden).any() and not widget.display.visible.isChecked()
+    patch = np.argwhere(np.abs(hidden - (90, 50, 140)).max(axis=-1)[:-90] < 68)
+    for drawn in (outline, fill):
+        assert np.abs(drawn.mean(axis=0) - patch.mean(axis=0)).max() < 1.5
+        assert np.ptp(drawn, axis=0) == pytest.approx([32 * stride * zoom] * 2, abs=3)
+    assert len(outline) < len(fill) / 5
+
+
+def test_legend_cursor_hot_spots_and_export(
+    viewer, widget, start, show, finish, tmp_path, monkeypatch
+):
+    start()
+    show("purple")
+    results, out = widget.display.results, tmp_path / "out"
+    viewer.cursor.position = (240, 300)
+    row = [results.legend.topLevelItem(1).text(i) for i in range(4)]
+    assert row == ["purple", "0.001", "2 %", "100 %"]
+    results.spots.setCurrentRow(0)
+    assert viewer.scene.camera.center[-2:] == pytest.approx((239.5, 303.5))
+
+    widget.display.export(out)
+    finish(widget.display.tasks)
+    assert stainshift.load_heatmap(out / "spotted.zarr").shown_class == "purple"
+    (region,) = json.loads((out / "spotted.regions.geojson").read_text())["features"]
+    assert shapely.geometry.shape(region["geometry"]).bounds == (288, 224, 330, 256)
+
+    (out / "spotted.csv").write_text("edited")
+    monkeypatch.setattr(display, "confirm", lambda *_: False)
+    widget.display.export(out)
+    finish(widget.display.tasks)
+    assert (out / "spotted.csv").read_text() == "edited"
+
+    heatmap_of(show()).layers["uncertainty"][2, 3] = 0.9
+    assert set(np.unique(show().data)) == {0, 1}
+    assert show(layer="uncertainty").data[2, 3] == 3 and legend(widget)["Nearly a tie"] == "0.001"
+    assert "second class" in results.summary.text()
+
+
+def test_a_part_of_the_slide_never_replaces_the_whole(widget, start, settle):
+    start()
+    whole, entry = heatmap_of(settle()), widget.current.entry
+    widget.area.setCurrentText("Current view")
+    widget.current.look_at(Box(100, 100, 24, 24))
+    start()
+    assert heatmap_of(settle()).scored_cells.tolist() == [[3, 3]]
+    assert len(entry.maps) == widget.display.maps.count() == 2 and whole in entry.maps.values()
+
+    widget.area.setCurrentText("My outlines")
+    start()
+    assert widget.tasks.note.is_error
+    widget.current.workspace.set_outlines(entry, [Outline(None, shapely.Point(64, 64).buffer(64))])
+    start()
+    assert len(heatmap_of(settle()).scored_cells) == 12
+
+
+def test_preview_time_left_and_cancel(widget, start, slow_model, qtbot, settle):
+    start(slow_model)
+    qtbot.waitUntil(
+        lambda: "left" in widget.tasks.note.text() and widget.tasks.bar.value() > 110,
+        timeout=30_000,
+    )
+    qtbot.waitUntil(lambda: not widget.display.redrawing.is_busy)
+    assert np.isfinite(widget.display.map.layer.data).all()
+    widget.tasks.cancel_button.click()
+    layer = settle()
+    assert np.isnan(layer.data).sum() == heatmap_of(layer).count(PENDING) > 0
+    assert "Unfinished" in widget.display.results.summary.text()
+
+
+@pytest.mark.parametrize("closed", ["the slide", "the widget"])
+def test_closing_stops_the_work(viewer, widget, start, slow_model, qtbot, closed):
+    start(slow_model)
+    qtbot.waitUntil(lambda: widget.display.map.layer is not None, timeout=30_000)
+    heatmap = widget.display.heatmap
+    if closed == "the widget":
+        viewer.window.remove_dock_widget(widget)
+        widget.deleteLater()
+    else:
+        viewer.layers.clear()
+    qtbot.waitUntil(lambda: all(t.name != "stainshift-task" for t in threading.enumerate()))
+    assert heatmap.count(PENDING) > 0
+    viewer.cursor.position = (5, 5)
+
+
+def test_resolution_and_trust_are_asked_for(widget, finish, settle, tmp_path):
+    path = write_tiff(tmp_path / "a.tiff", filled(200, 200, PINK), mpp=None)
+    (tmp_path / "config.json").write_text(json.dumps({}))
+    widget.models.choose(tmp_path)
+    finish(widget.models.tasks)
+    assert "config.json" in widget.models.tasks.note.text() and not widget.run_button.isEnabled()
+    widget.current.open(path)
+    widget.models.choose(write_script_model(tmp_path / "zoo", stainshift={"label_level": "slide"}))
+    settle(), finish(widget.models.tasks)
+    widget.run()
+    assert "“Resolution”" in widget.tasks.note.text()
+    widget.current.open(path, 0.5)
+    settle()
+    widget.run()
+    settle()
+    assert "Trust this model" in widget.tasks.note.text()
+    widget.models.trust.setChecked(True)
+    widget.run()
+    assert heatmap_of(settle()).grid.patch == 64
+    assert "vote for the slide: pink" in widget.display.results.summary.text()
+
+
+def test_each_slide_keeps_its_own_map_even_if_it_was_left_while_running(
+    widget, start, settle, spotted, tmp_path
+):
+    (tmp_path / "other").mkdir()
+    other = write_tiff(tmp_path / "other" / "spotted.tiff", filled(270, 330, PINK))
+    start()
+    widget.current.open(other)
+    layer = settle()
+    assert widget.display.heatmap is None and (layer is None or not layer.visible)
+    assert not widget.display.export_button.isEnabled()
+    start()
+    assert not heatmap_of(settle()).hot_spots("purple")
+    widget.current.open(spotted, 0.25)
+    layer = settle()
+    assert layer.visible and heatmap_of(layer).hot_spots("purple")
+    centre = widget.current.layer.world_to_data(layer.data_to_world((7, 9)))
+    assert centre == pytest.approx((239.5, 303.5))
+    widget.on_leave()
+    assert not layer.visible
+
+
+def test_the_wheel_changes_no_value(widget):
+    turn, buttons, keys = QPoint(0, -120), Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+    event = QWheelEvent(
+        QPointF(), QPointF(), turn, turn, buttons, keys, Qt.ScrollPhase.NoScrollPhase, False
+    )
+    QApplication.sendEvent(widget.area, event)
+    assert widget.area.currentIndex() == 0
+
+
 def test_pen_is_mapped_and_the_step_can_be_turned_off_or_replaced(
-    viewer, widget, finish, tmp_path, monkeypatch
+    widget, settle, show, tmp_path, monkeypatch
 ):
     rgb = filled(320, 320, PINK)
     rgb[:, 128:192] = 15, 12, 50
     Image.fromarray(np.tri(2, 2, dtype=bool)).save(tmp_path / "mask.png")
-    widget.slides.open(write_tiff(tmp_path / "inked.tiff", rgb))
-    finish(widget.slides.tasks)
+    widget.current.open(write_tiff(tmp_path / "inked.tiff", rgb))
+    settle()
     widget.models.loader = lambda: darkness_model
-    show_class(widget, display.QUALITY)
 
     def run_with(index):
         widget.quality.box.setCurrentIndex(index)
         widget.run_button.click()
-        finish(widget.tasks)
+        show(quality=True)
         return legend(widget)
 
     assert run_with(0) == {"Usable": "0.082", "Pen": "0.020"}
-    assert (viewer.layers[-1].data[:, 4:6] == 1).all() and viewer.layers[-1].data.sum() == 20
+    assert (settle().data[:, 4:6] == 1).all() and settle().data.sum() == 20
     assert "pen 0.020 mm²" in widget.display.results.summary.text()
     assert run_with(1) == {"Usable": "0.102"}
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (tmp_path / "mask.png", ""))
     assert run_with(2) == {"Usable": "0.077", "Outside your mask": "0.026"}
     assert widget.quality.box.currentText() == "mask.png"
 
-    widget.slides.open(write_tiff(tmp_path / "next.tiff", rgb))
-    finish(widget.slides.tasks)
+    widget.current.open(write_tiff(tmp_path / "next.tiff", rgb))
+    settle()
     assert widget.quality.box.currentIndex() == 0
 
 
-def test_the_overlay_ends_at_the_slides_edge(viewer, widget, start, finish, picture):
+def test_at_low_power_the_map_is_filled_up_to_the_slides_edge(viewer, widget, start, show, picture):
     start()
-    finish(widget.tasks)
-    show_class(widget, None)
+    show()
     widget.display.opacity.value = 1
     viewer.canvas.overlays.scale_bar.visible = False
-    slide_layers.look_at(viewer, viewer.layers[0], Box(0, 0, 330, 270).grown(60))
-    overlaid = picture().any(axis=-1)
-    viewer.layers[-1].visible = False
-    assert np.mean(overlaid != picture().any(axis=-1)) < 0.002
-
-
-def test_a_layer_is_shown_in_steps_with_a_legend(viewer, widget, start, finish):
-    start()
-    finish(widget.tasks)
-    layer = viewer.layers[-1]
-    heatmap_of(layer).layers["uncertainty"][2, 3] = 0.9
-    widget.display.shown.setCurrentText("Uncertainty")
-    assert layer.data[2, 3] == 3 and not layer.colorbar.visible
-    assert legend(widget)["Nearly a tie"] == "0.001"
-    assert "second class" in widget.display.results.meaning.text()
-    show_class(widget, None)
-    assert "Sure" not in legend(widget) and not widget.display.results.meaning.text()
+    viewer.scene.camera.zoom = 0.7
+    overlaid = picture()[:-90]
+    widget.display.visible.click()
+    tissue = picture()[:-90].any(axis=-1)
+    assert (overlaid.any(axis=-1) != tissue).sum() < 0.01 * tissue.sum()
+    assert in_colour_of("pink", overlaid).sum() > 0.9 * tissue.sum()

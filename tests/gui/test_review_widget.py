@@ -10,7 +10,6 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QWidget
 from support import write_tiff
 
 import stainshift
-from stainshift.gui import slide_layers
 from stainshift.gui.parts import Note
 from stainshift.gui.review.widget import ReviewWidget
 from stainshift.gui.review.window import open_study
@@ -242,11 +241,11 @@ def test_the_compare_widget_shows_where_structure_changed(viewer, finish, qtbot,
     from stainshift.gui.compare.widget import CompareWidget
 
     viewer.window.add_dock_widget(compare := CompareWidget(viewer))
-    compare.slides.open(sample_slide("lab-b"))
-    finish(compare.slides.tasks)
+    compare.current.open(sample_slide("lab-b"))
+    finish(compare.current.tasks)
     compare.start_button.click()
     finish(compare.tasks)
-    slide_layers.look_at(viewer, compare.slides.layer, Box(800, 600, 400, 400))
+    compare.current.look_at(Box(800, 600, 400, 400))
     session, structure = compare.session, compare.structure
     session.show_network({"spcn": SpoilsTheRightHalf()})
 
@@ -258,9 +257,10 @@ def test_the_compare_widget_shows_where_structure_changed(viewer, finish, qtbot,
     structure.tick.click()
     qtbot.waitUntil(lambda: bool(structure.overlays), timeout=60_000)
     assert green() > before + 2000
-    assert "changes in green" in session.labels["spcn"] and "no change" in session.labels["macenko"]
+    assert "changes in green" in session.captions["spcn"][1]
+    assert "no change" in session.captions["macenko"][1]
     overlay, view = structure.overlays["spcn"], session.view
     across = np.array([overlay.grid.box(*cell).x for cell in np.argwhere(overlay.values > 0)])
     assert view.x + 0.45 * view.width < across.min() < across.max() < view.right + 16
     structure.tick.click()
-    assert green() == before and ":" not in session.labels["spcn"]
+    assert green() == before and not session.captions["spcn"][1]

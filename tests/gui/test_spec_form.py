@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QApplication, QLabel
 from stainshift import StainShiftError
 from stainshift.core.options import Option
 from stainshift.gui.handover import open_widget
-from stainshift.gui.heatmap.overlay import heatmap_of
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import explain
 from stainshift.jobs.catalogue import spec_type
@@ -75,11 +74,11 @@ def test_in_a_window_the_options_fit_the_dock_and_ignore_the_wheel(viewer, qtbot
 
 def test_the_heatmap_widgets_folded_options_reach_the_result(viewer, finish):
     widget = open_widget(viewer, "Heatmap")
-    widget.slides.open(sample_slide("lab-b"))
-    finish(widget.slides.tasks)
+    widget.current.open(sample_slide("lab-b"))
+    finish(widget.current.tasks)
     widget.form.controls["normalise"].value = "reinhard"
     widget.form.controls["reference"].value = "centre-0; centre-1"
     widget.run_button.click()
     finish(widget.tasks)
-    used = heatmap_of(viewer.layers[-1]).provenance["normalise"]
+    used = widget.display.heatmap.provenance["normalise"]
     assert used["method"] == "reinhard" and len(used["references"]) == 2

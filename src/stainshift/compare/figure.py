@@ -2,26 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import shapely
 from matplotlib.figure import Figure
 
 from stainshift.compare.network import Patched
-from stainshift.compare.panes import (
-    GAN_PANES,
-    Comparison,
-    GanRecipe,
-    Recipe,
-    cached_gan,
-)
+from stainshift.compare.panes import GAN_PANES, Comparison, GanSettings, PaneSettings, cached_gan
 from stainshift.compare.spec import CompareSpec
+from stainshift.compare.targets import Target
+from stainshift.core.bundled import bundled_profiles
 from stainshift.core.errors import OptionError
 from stainshift.core.output import require_not_input
+from stainshift.data.annotations.outlines import Outline
 from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.palette import class_colour
+from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.styles import Style
-from stainshift.models.references import ReferenceLike, as_reference, reference_paths
+from stainshift.models.references import ReferenceLike, reference_paths
 from stainshift.reports.figures import add_scale_bar, plain, write_figure
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.slides.geometry import Box
@@ -38,6 +38,7 @@ class Panel:
     label: str
     restainer: Restainer
     overlay: Overlay | None = None
+    outlines: Sequence[Outline] = ()
 
 
 def save_figure(
@@ -73,6 +74,9 @@ def save_figure(
         axes.imshow(panel.restainer.read(level, part).rgb, extent=(left, right, bottom, top))
         if panel.overlay:
             panel.overlay.draw(axes)
+        for outline in panel.outlines:
+            for ring in shapely.get_rings(shapely.get_parts(outline.area)):
+                axes.plot(*ring.xy, color=class_colour(outline.name or ""), linewidth=1)
         axes.set(
             xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], title=plain(panel.label)
         )
@@ -83,33 +87,46 @@ def save_figure(
     write_figure(figure, path, overwrite)
 
 
-def caption(recipe: Recipe, name_a: str, name_b: str) -> str:
-    between = f"{100 * recipe.position:.0f} % of the way from {name_a} to {name_b}"
-    reference = {0: name_a, 1: name_b}.get(recipe.position, between)  # type: ignore[call-overload]
-    dose = recipe.dose
+def caption(settings: PaneSettings) -> str:
+    target, dose = settings.target.name, settings.dose
+    if settings.position:
+        target = (
+            f"{100 * settings.position:.0f} % of the way from {target} to {settings.second.name}"
+        )
     shares = (f"{n} {100 * getattr(dose, n):.0f} %" for n in ("strength", "haematoxylin", "eosin"))
-    return f"Reference: {reference}; {', '.join(shares)}."
+    return f"Target: {target}; {', '.join(shares)}."
 
 
 def compare_stains(
-    slide: SlideLike, reference: ReferenceLike, out: str | PathLike[str], **options: object
+    slide: SlideLike, reference: ReferenceLike | None, out: str | PathLike[str], **options: object
 ) -> None:
     """Save one field under several methods. The options are the fields of `CompareSpec`."""
     save_comparison(CompareSpec.of(slide=slide, reference=reference, out=out, **options))
 
 
 def save_comparison(spec: CompareSpec) -> None:
-    reference, panes = spec.reference, spec.shown_panes
-    require_not_input([spec.out], reference_paths(reference))
-    comparison, target = Comparison(as_slide(spec.slide, spec.mpp)), as_reference(reference)
-    recipe = Recipe(target, target, dose=spec.fill(Dose))
-    if set(panes) & set(GAN_PANES):
-        config = cached_gan(spec.gan).config
-        weights = Style.of(config, spec.domain or config.domains[0]).weights
-        recipe = replace(recipe, gan=GanRecipe(spec.gan, config, *config.usual_pair, weights))
-    restainers = {pane: comparison.restainer(pane, recipe) for pane in panes}
-    panels = [Panel(recipe.label(pane), restainer) for pane, restainer in restainers.items()]
-    name = Path(reference).name if isinstance(reference, str | PathLike) else "as given"
+    require_not_input([spec.out], reference_paths(spec.reference))
+    comparison, panes = Comparison(as_slide(spec.slide, spec.mpp)), spec.shown_panes
+    config = cached_gan(spec.gan).config if spec.domain or set(panes) & set(GAN_PANES) else None
+    target, gan = _target(spec, config), None
+    if config:
+        has_both = spec.domain and spec.reference is not None
+        weights = Style.of(config, spec.domain or {}).weights if has_both else None
+        gan = GanSettings(spec.gan, config, weights)
+    second = Target(last := config.usual_pair[1], domain=last) if config else target
+    settings = PaneSettings(target, second, dose=spec.fill(Dose), gan=gan)
     box = Box(*spec.region) if spec.region else comparison.slide.bounds
-    text = caption(recipe, name, name)
-    save_figure(comparison.slide, panels, box, spec.out, text, spec.overwrite)
+    restainers = comparison.restainers(panes, settings, box)
+    panels = [Panel(settings.label(pane), restainer) for pane, restainer in restainers.items()]
+    save_figure(comparison.slide, panels, box, spec.out, caption(settings), spec.overwrite)
+
+
+def _target(spec: CompareSpec, config: GanConfig | None) -> Target:
+    if spec.reference is not None:
+        return Target.of(spec.reference)
+    if config is None:
+        return Target.of(next(iter(bundled_profiles())))
+    weights = Style.of(config, spec.domain or config.domains[0]).weights
+    mix = {name: weight for name, weight in zip(config.domains, weights, strict=True) if weight}
+    name = " + ".join(mix)
+    return Target.of(name) if name in bundled_profiles() else Target(name, domain=mix)

@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
+from stainshift.compare.targets import tissue_centre
 from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import finish
@@ -21,13 +21,7 @@ _FIELD_SIDE = 256
 
 def field_of(slide: Slide, centre: tuple[float, float] | None) -> RGB:
     """Level-0 pixels about `centre` or, by default, about the point deepest inside the tissue."""
-    if centre is None:
-        depth = ndimage.distance_transform_cdt(np.pad(slide.tissue.mask, 1))[1:-1, 1:-1]
-        row, column = np.unravel_index(depth.argmax(), depth.shape)
-        centre = (
-            (int(column) + 0.5) * slide.tissue.downsample,
-            (int(row) + 0.5) * slide.tissue.downsample,
-        )
+    centre = centre or tissue_centre(slide)
     side = min(_FIELD_SIDE, slide.width, slide.height)
     x, y = (
         int(np.clip(at - side / 2, 0, size - side))

@@ -16,7 +16,10 @@ def draw_sweep(figure: Figure, sweep: Sweep, name: str) -> None:
     for pane, probabilities in sweep.probabilities.items():
         above.plot(sweep.values, probabilities[..., index].mean(axis=1), ".-", label=PANES[pane])
         below.plot(sweep.values, sweep.flipped(pane), ".-")
-    titles = f"Mean probability of {name}", f"Calls that flip, of {len(sweep.untouched)} patches"
+    titles = (
+        f"Mean probability of {name}",
+        f"Answers that change, of {len(sweep.untouched)} patches",
+    )
     for axes, title in zip((above, below), titles, strict=True):
         axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
         axes.set_title(plain(title), fontsize=8, pad=2)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
+from stainshift.compare.panes import ORIGINAL, Comparison, PaneSettings
 from stainshift.core.errors import SlideError
 from stainshift.core.progress import Progress
 from stainshift.data.sampling import PatchLocations, usable_cells
@@ -69,8 +69,8 @@ def flips(heatmap: Heatmap, untouched: Heatmap) -> NDArray[np.float32]:
 
 def flip_overlay(heatmap: Heatmap, untouched: Heatmap) -> Overlay:
     values = np.where(flips(heatmap, untouched) == 1, np.float32(0), np.float32("nan"))
-    name = "The call differs from the original's"
-    return Overlay(heatmap.grid, values, [_FLIP_COLOUR] * 2, name, [name])
+    names = ["differs from that on the original"]
+    return Overlay(heatmap.grid, values, [_FLIP_COLOUR], "The model’s answer", names)
 
 
 def flipped_share(heatmap: Heatmap, untouched: Heatmap) -> float:
@@ -96,7 +96,7 @@ def iter_sweep(
     comparison: Comparison,
     model: "Classifier",
     panes: Sequence[str],
-    recipe: Recipe,
+    settings: PaneSettings,
     slider: str,
     area: "Geometry | None" = None,
 ) -> Iterator[Progress[Sweep]]:
@@ -116,7 +116,7 @@ def iter_sweep(
 
     def score(job: tuple[str, int]) -> None:
         pane, index = job
-        restainer = comparison.restainer(pane, recipe.with_slider(slider, values[index]))
+        restainer = comparison.restainer(pane, settings.with_slider(slider, values[index]))
         pipeline = Pipeline([replace(predict, restainers=(restainer,))])
         filling[pane][index] = pipeline.score(InMemory(patches)).probabilities[0]
 

@@ -40,5 +40,7 @@ def iter_structure_changes(
         means = np.asarray(change.resize((cells.width, cells.height), Image.Resampling.BOX))
         values = np.full(grid.shape, np.nan, np.float32)
         values[cells.within(whole)] = np.where(means < MIN_CHANGE, np.nan, means.clip(0, 1))
-        overlays[pane] = Overlay(grid, values, _COLOURS, "Change of structure (1 − SSIM)")
+        overlays[pane] = Overlay(
+            grid, values, _COLOURS, "Change of structure", threshold=MIN_CHANGE, is_outlined=False
+        )
         yield Progress("Comparing structure", len(overlays), len(restainers), dict(overlays))

@@ -4,9 +4,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari import Viewer
+from numpy.typing import NDArray
 from vispy.visuals.filters.clipping_planes import PlanesClipper
 
 from stainshift.slides.grid import PatchGrid
+
+
+def edge_planes(grid: PatchGrid) -> NDArray[np.float64]:
+    """The slide's right and lower edges, in cells."""
+    start = (grid.patch - grid.stride) / 2
+    corner = (grid.width - start) / grid.stride, (grid.height - start) / grid.stride, 0
+    return np.array([[corner, (-1, 0, 0)], [corner, (0, -1, 0)]])
 
 
 def clip_overlays(viewer: Viewer, grid_key: str) -> None:
@@ -26,9 +34,7 @@ def clip_overlays(viewer: Viewer, grid_key: str) -> None:
             if visual.node not in clippers:
                 clippers[visual.node] = PlanesClipper(coord_system="visual")
                 visual.node.attach(clippers[visual.node])
-            start = (grid.patch - grid.stride) / 2
-            corner = (grid.width - start) / grid.stride, (grid.height - start) / grid.stride, 0
-            planes = np.array([[corner, (-1, 0, 0)], [corner, (0, -1, 0)]])
+            planes = edge_planes(grid)
             if not np.array_equal(planes, clippers[visual.node].clipping_planes):
                 clippers[visual.node].clipping_planes = planes
 

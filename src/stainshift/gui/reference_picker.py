@@ -1,17 +1,17 @@
-"""Choosing a stain reference."""
+"""Choosing the stain to aim at."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
+from stainshift.compare.targets import Target
 from stainshift.core.bundled import bundled_classifiers, bundled_profiles
-from stainshift.core.errors import StainShiftError
-from stainshift.gui import slide_layers
+from stainshift.core.errors import StainError, StainShiftError
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.parts import choice, column, row
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.models.references import save_profile, stain_profile
 from stainshift.stains.profile import StainProfile
@@ -19,68 +19,78 @@ from stainshift.stains.profile import StainProfile
 
 class ReferencePicker(QWidget):
     changed = Signal()
-    drawing_wanted = Signal()
 
-    def __init__(self, viewer: Viewer, slides: SlidePicker, first: str) -> None:
+    def __init__(self, viewer: Viewer, first: str) -> None:
         super().__init__()
-        self._viewer, self._slides = viewer, slides
-        self._profiles: list[StainProfile] = []
-        self.box, self.tasks = choice(), TaskBar(interval_ms=20)
+        self._current = CurrentSlide.of(viewer)
+        self._targets: list[Target] = []
+        self.box = choice(tip="The lab whose stain the slide is given.")
+        self.tasks = TaskBar(interval_ms=20)
         for name in bundled_profiles():
-            self._list(f"{name} (Camelyon17)", stain_profile(name))
+            self._list(Target.of(name), "a Camelyon17 hospital")
         for name in bundled_classifiers():
-            self._list(f"{name} (its training data)", stain_profile(name))
-        self.box.setCurrentIndex(list(bundled_profiles()).index(first))
-        other = QPushButton("Other")
+            self._list(Target.of(name), "its training slides")
+        self.select_domain(first)
+        other = QPushButton("Other", toolTip="Take the stain from a slide or picture of your own.")
         other.setMenu(menu := QMenu(other))
         menu.addAction("A slide, image or saved profile…", self._browse_file)
         menu.addAction("A folder of images, or a model…", self._browse_folder)
         menu.addAction("This slide", lambda: self.use_slide(drawn=False))
-        menu.addAction("A region drawn on this slide", lambda: self.use_slide(drawn=True))
+        menu.addAction("My outlines on this slide", lambda: self.use_slide(drawn=True))
         menu.addSeparator()
-        menu.addAction("Save this reference as a profile…", self._browse_save)
+        menu.addAction("Save this stain as a profile…", self._browse_save)
         self.setLayout(column(row(self.box, other), self.tasks))
         self.box.currentIndexChanged.connect(self._announce)
 
     @property
-    def profile(self) -> StainProfile:
-        return self._profiles[self.box.currentIndex()]
-
-    value = profile
+    def target(self) -> Target:
+        return self._targets[self.box.currentIndex()]
 
     @property
-    def name(self) -> str:
-        return str(self.box.currentText())
+    def value(self) -> StainProfile:
+        if self.target.reference is None:
+            raise StainError("A HistAuGAN’s lab has no stain profile. Choose a slide of that lab.")
+        return stain_profile(self.target.reference)
+
+    def select_domain(self, name: str) -> None:
+        self.box.setCurrentIndex([target.domain for target in self._targets].index(name))
+
+    def offer_domains(self, domains: Sequence[str]) -> None:
+        listed = [target.domain for target in self._targets]
+        for name in (each for each in domains if each not in listed):
+            self._list(Target(name, domain=name), "a lab of the HistAuGAN")
+
+    def use(self, target: Target) -> None:
+        self._list(target)
+        self.box.setCurrentIndex(self.box.count() - 1)
 
     def use_path(self, path: Path) -> None:
-        self._fit(path.name, lambda: stain_profile(path))
+        self._fit(lambda: Target.of(path))
 
     def use_slide(self, drawn: bool) -> None:
-        if (slide := self._slides.slide) is None:
+        if (slide := self._current.slide) is None:
             self.tasks.note.say("Open a slide first.")
             return
-        if drawn:
-            self.drawing_wanted.emit()
         try:
-            area = slide_layers.drawn_area(self._viewer, self._slides.layer) if drawn else None
+            area = self._current.drawn_area() if drawn else None
         except StainShiftError:
-            slide_layers.start_drawing(self._viewer, self._slides.layer)
+            self._current.draw()
             self.tasks.note.say("Outline a region on the slide, then choose this again.")
             return
-        self._fit(
-            f"Region of {slide.name}" if drawn else slide.name, lambda: stain_profile(slide, area)
-        )
+        self._fit(lambda: Target.of(slide, area))
 
-    def _fit(self, name: str, fit: Callable[[], StainProfile]) -> None:
-        def select(profile: StainProfile) -> None:
-            self._list(name, profile)
-            self.box.setCurrentIndex(self.box.count() - 1)
+    def _fit(self, find: Callable[[], Target]) -> None:
+        def fit() -> Target:
+            target = find()
+            assert target.reference
+            stain_profile(target.reference)  # A reference that will not do fails here, not later.
+            return target
 
-        self.tasks.start("Measuring its stain", single_step("Measuring", fit), select)
+        self.tasks.start("Measuring its stain", single_step("Measuring", fit), self.use)
 
-    def _list(self, name: str, profile: StainProfile) -> None:
-        self._profiles.append(profile)
-        self.box.addItem(name)
+    def _list(self, target: Target, remark: str = "") -> None:
+        self._targets.append(target)
+        self.box.addItem(f"{target.name} ({remark})" if remark else target.name)
 
     def _announce(self, *_: object) -> None:
         self.changed.emit()
@@ -94,10 +104,9 @@ class ReferencePicker(QWidget):
             self.use_path(Path(name))
 
     def _browse_save(self) -> None:
-        if name := QFileDialog.getSaveFileName(
-            self, "Save", "stain.json", "Stain profile (*.json)"
-        )[0]:
+        kinds = "Stain profile (*.json)"
+        if name := QFileDialog.getSaveFileName(self, "Save", "stain.json", kinds)[0]:
             try:
-                save_profile(self.profile, name, overwrite=True)  # The dialog has asked.
+                save_profile(self.value, name, overwrite=True)  # The dialog has asked.
             except StainShiftError as error:
                 self.tasks.fail(error)

@@ -11,6 +11,8 @@ from stainshift.slides.grid import Cells, PatchGrid
 if TYPE_CHECKING:
     from shapely import Geometry
 
+_INSET = 0.015  # of a cell
+
 
 def connected_cells(
     mask: NDArray[np.bool_], weights: NDArray[np.floating], limit: int | None = None
@@ -53,8 +55,8 @@ def longest_diameter_mm(grid: PatchGrid, cells: Cells) -> float:
 def border_segments(
     grid: PatchGrid, labels: NDArray[np.intp]
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Every side between cells of different labels, as (N, 2, 2) level-0 x and y, with the higher
-    of the two labels. Beyond the grid, the label is -1."""
+    """Every side between cells of different labels, as (N, 2, 2) level-0 x and y, with its label.
+    -1 is no label. Where two labels meet, each has a segment, a little inside its own cell."""
     (ys, xs), padded = grid.cell_edges, np.pad(labels, 1, constant_values=-1)
     segments, owners = [], []
     for down, across, before, after in (
@@ -63,6 +65,10 @@ def border_segments(
     ):
         rows, columns = np.nonzero(before != after)
         ends = xs[columns], ys[rows], xs[columns + across], ys[rows + down]
-        segments.append(np.stack(ends, -1).reshape(-1, 2, 2))
-        owners.append(np.maximum(before[rows, columns], after[rows, columns]))
+        sides = np.stack(ends, -1).reshape(-1, 2, 2)
+        pair = before[rows, columns], after[rows, columns]
+        inset = (np.minimum(*pair) >= 0)[:, None, None] * np.array([down, across]) * _INSET
+        for sign, label in zip((-1, 1), pair, strict=True):
+            segments.append((sides + sign * grid.stride * inset)[label >= 0])
+            owners.append(label[label >= 0])
     return np.concatenate(segments), np.concatenate(owners)

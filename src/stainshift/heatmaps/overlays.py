@@ -41,6 +41,7 @@ class Overlay:
     names: list[str] | None = None
     clear: tuple[str, ...] = ()
     threshold: float = 0.0
+    is_outlined: bool = True
 
     @classmethod
     def of(
@@ -113,6 +114,8 @@ class Overlay:
     @cached_property
     def borders(self) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
         """Around the painted areas: (N, 2, 2) segments in level-0 x and y, and their colours."""
+        if not self.is_outlined:
+            return np.empty((0, 2, 2)), self.rgba[:0, :3]
         if self.names is None:
             rows = np.where(np.isnan(self.values), -1, len(self.rgba) - 1)
         else:

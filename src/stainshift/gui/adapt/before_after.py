@@ -71,7 +71,7 @@ class BeforeAfter(QWidget):
             for name in heatmaps["before"].classes:
                 self.shown.addItem(f"Probability of {name}", name)
             self._choice.show()
-            self.button.setText("Leave the comparison")
+            self.button.setText("Close the panes")
         self._focus = self._current.view
         self._draw()
 

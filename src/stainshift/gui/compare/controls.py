@@ -1,4 +1,4 @@
-"""The ticks and sliders that make a `Recipe`, and the swatches of the fitted stains."""
+"""The ticks and sliders that make `PaneSettings`, and the swatches of the fitted stains."""
 
 from importlib.util import find_spec
 
@@ -13,35 +13,40 @@ from stainshift.compare.panes import (
     GAN_A,
     GAN_B,
     GAN_MIX,
+    ORIGINAL,
     PANES,
+    REFERENCE,
     SLIDERS,
-    Recipe,
+    PaneSettings,
 )
 from stainshift.gui.compare.gan_controls import GanControls
-from stainshift.gui.parts import Slider, button, choice, column, form, grid, row
+from stainshift.gui.parts import Slider, button, choice, column, form, grid, row, stack
 from stainshift.gui.reference_picker import ReferencePicker
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.methods import COLOUR_AUGMENTATIONS
 from stainshift.stains.matching import STAIN_NAMES, Dose
 from stainshift.stains.profile import Stains
 
-_TICKS_PER_ROW = 3
-_TIPS = {
-    "macenko": "Separates haematoxylin from eosin, and gives each the reference’s colour.",
+_MAIN_TIPS = {
+    "macenko": "Separates haematoxylin from eosin, and gives each the target’s colour.",
     "spcn": "Structure-preserving colour normalisation: Macenko’s idea, separated another way.",
-    "reinhard": "Matches the reference’s average colour and its spread.",
-    GAN_MIX: "A network that redraws the slide in the look of another lab.",
+    GAN_MIX: "A network that redraws the slide in the look of another lab. To a lab that it was "
+    "not trained on, it can only come near.",
+    "reinhard": "Matches the target’s average colour and its spread.",
+}
+_TIPS = {
+    **_MAIN_TIPS,
+    ORIGINAL: "The slide as it was scanned.",
+    REFERENCE: "The target itself, if it is a slide or a picture. A saved profile has no pixels.",
     AUGMENTED: "A random change of colour, as used in training.",
 }
 
 
 class Controls(QWidget):
-    """`changed` needs only new numbers; `refit_needed` may need slow work first."""
+    """The owner places `gan` and `more`, which are for those who know the methods."""
 
     changed = Signal()
-    refit_needed = Signal()
 
-    def __init__(self, viewer: Viewer, slides: SlidePicker) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._draw = 0
         self.ticks = {
@@ -49,44 +54,49 @@ class Controls(QWidget):
         }
         for pane, tick in self.ticks.items():
             tick.setChecked(pane in DEFAULT_PANES)
-            tick.setToolTip(_TIPS.get(pane, ""))
-            tick.toggled.connect(self._ask_refit)
-        extra = [tick for pane, tick in self.ticks.items() if pane.startswith("staintools")]
-        self.extra_ticks = grid(extra, 1)
-        self.extra_ticks.setEnabled(find_spec("staintools") is not None)
-        self.reference_a = ReferencePicker(viewer, slides, "centre-0")
-        self.reference_b = ReferencePicker(viewer, slides, "centre-2")
+            tick.setToolTip(
+                _TIPS.get(pane, "The method as the staintools package has it, if installed.")
+            )
+            tick.setEnabled(pane in _TIPS or find_spec("staintools") is not None)
+            tick.toggled.connect(self._announce)
+        self.target = self.reference_a = ReferencePicker(viewer, "centre-0")
+        self.second = ReferencePicker(viewer, "centre-2")
+        self.second.box.setToolTip("A second lab. The Blend slider moves every pane towards it.")
         self.sliders = {
-            "position": Slider(
-                0, tip="From reference A to reference B, and from domain A to domain B."
-            ),
-            "strength": Slider(1, tip="0 % is exactly the original."),
-            **{name: Slider(1, 0, 2, f"The amount of {name}.") for name in STAIN_NAMES},
+            "position": Slider(0, tip="From the target (0 %) to the second target (100 %)."),
+            "strength": Slider(1, tip="How far to restain. 0 % is exactly the original."),
+            **{
+                name: Slider(1, 0, 2, f"More or less {name} than the target.")
+                for name in STAIN_NAMES
+            },
         }
         self.only = choice(
-            [("Both stains", None), *((f"{n.capitalize()} only", n) for n in STAIN_NAMES)]
+            [("Both stains", None), *((f"{n.capitalize()} only", n) for n in STAIN_NAMES)],
+            "Show one of the two stains alone.",
         )
-        self.augmentation = choice((text, name) for name, text in COLOUR_AUGMENTATIONS.items())
+        self.augmentation = choice(
+            ((text, name) for name, text in COLOUR_AUGMENTATIONS.items()), _TIPS[AUGMENTED]
+        )
         self.draw_button = button("Shuffle", self._draw_again, "A new random augmentation.")
-        self.swatches, self.gan = Swatches(), GanControls(self.sliders["position"])
-        self.gan.hide()
-        self.ticks[GAN_MIX].toggled.connect(self.gan.setVisible)
-        self.gan.changed.connect(self.changed)
-        self.gan.refit_needed.connect(self.refit_needed)
+        self.swatches, self.gan = Swatches(), GanControls()
         fields = {
-            "Reference A": self.reference_a,
-            "Reference B": self.reference_b,
+            "Target": self.target,
+            "Second target": self.second,
             **{SLIDERS[name]: slider for name, slider in self.sliders.items()},
-            "Show": self.only,
-            "Augment": row(self.augmentation, self.draw_button),
         }
-        ticks = grid([tick for tick in self.ticks.values() if tick not in extra], _TICKS_PER_ROW)
-        self.setLayout(column(ticks, form(fields), self.swatches, self.gan))
-        for slider in self.sliders.values():
-            slider.changed.connect(self._announce)
-        self.reference_a.changed.connect(self.changed)
-        self.reference_b.changed.connect(self.changed)
-        self.only.currentIndexChanged.connect(self._ask_refit)
+        self.setLayout(column(grid([self.ticks[pane] for pane in _MAIN_TIPS], 4), form(fields)))
+        self.more = stack(
+            form({"Show": self.only, "Augment": row(self.augmentation, self.draw_button)}),
+            grid([self.ticks[pane] for pane in _TIPS if pane not in _MAIN_TIPS], 3),
+            grid([tick for pane, tick in self.ticks.items() if pane not in _TIPS], 1),
+            self.swatches,
+        )
+        for aim in (self.target, self.second, self.sliders["position"]):
+            aim.changed.connect(self.gan.follow_target)
+        for part in (*fields.values(), self.gan):
+            part.changed.connect(self._announce)
+        self.gan.model_changed.connect(self._offer_domains)
+        self.only.currentIndexChanged.connect(self._announce)
         self.augmentation.currentIndexChanged.connect(self._draw_again)
 
     @property
@@ -96,29 +106,34 @@ class Controls(QWidget):
         return [pane for pane in PANES if pane in ticked]
 
     @property
-    def recipe(self) -> Recipe:
+    def settings(self) -> PaneSettings:
         values = {name: slider.value for name, slider in self.sliders.items()}
-        return Recipe(
-            self.reference_a.profile,
-            self.reference_b.profile,
+        return PaneSettings(
+            self.target.target,
+            self.second.target,
             values.pop("position"),
             Dose(**values, only=self.only.currentData()),
             self.augmentation.currentData(),
             self._draw,
-            self.gan.recipe,
+            self.gan.settings,
         )
+
+    def _offer_domains(self) -> None:
+        """Another HistAuGAN is tried on its own labs, unless the user has given a picture."""
+        gan = self.gan.settings
+        for picker, name in zip((self.target, self.second), gan.config.usual_pair, strict=True):
+            picker.offer_domains(gan.config.domains)
+            if picker.target.domain and picker.target.domain not in gan.config.domains:
+                picker.select_domain(name)
+        self.changed.emit()
 
     def _draw_again(self, *_: object) -> None:
         self._draw += 1
-        if self.ticks[AUGMENTED].isChecked():
-            self.refit_needed.emit()
         self.ticks[AUGMENTED].setChecked(True)
+        self.changed.emit()
 
     def _announce(self, *_: object) -> None:
         self.changed.emit()
-
-    def _ask_refit(self, *_: object) -> None:
-        self.refit_needed.emit()
 
 
 class Swatches(QWidget):
@@ -136,14 +151,16 @@ class Swatches(QWidget):
         self.setToolTip("The stains found in this slide, and those that it is being given.")
         self.hide()
 
-    def show_stains(self, method: str, slide: Stains, reference: Stains) -> None:
+    def show_stains(self, stains: dict[str, tuple[Stains, Stains]]) -> None:
+        """The slide's and the target's, of the first method, if there is one."""
+        self.setVisible(bool(stains))
+        if not stains:
+            return
+        method, pair = next(iter(stains.items()))
         self.title.setText(f"{PANES[method]} stains")
-        densities = [
-            np.array(each.vectors) * np.array(each.maxima)[:, None] for each in (slide, reference)
-        ]
+        densities = [np.array(each.vectors) * np.array(each.maxima)[:, None] for each in pair]
         for square, density in zip(self.squares, np.concatenate(densities), strict=True):
             colour = bytes((255 * np.exp(-density)).astype(np.uint8))
             style = f"background: #{colour.hex()}; color: {'black' if colour[1] > 130 else 'white'}"
             if style != square.styleSheet():
                 square.setStyleSheet(style)
-        self.show()

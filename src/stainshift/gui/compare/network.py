@@ -49,11 +49,11 @@ class NetworkRendering(TaskBar):
     def _render(self) -> None:
         if not (session := self._session) or not (view := session.full_resolution_view):
             return
-        comparison, recipe, previews = session.comparison, session.recipe, session.restainers
+        comparison, settings, previews = session.comparison, session.settings, session.restainers
 
         def work() -> Iterator[Progress[dict[str, Restainer]]]:
             networks = {
-                pane: comparison.network(pane, recipe) for pane in previews if pane in GAN_PANES
+                pane: comparison.network(pane, settings) for pane in previews if pane in GAN_PANES
             }
             return iter_network_views(comparison.slide, networks, previews, view)
 

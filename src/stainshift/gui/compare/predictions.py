@@ -1,4 +1,4 @@
-"""A model's heatmap on each pane, where its call flips, and its answer along a slider."""
+"""A model's heatmap on each pane, where its answer changes, and its answer along a slider."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -14,7 +14,7 @@ from stainshift.compare.predictions import UNTOUCHED, Sweep
 from stainshift.core.progress import Progress
 from stainshift.gui.compare.session import Session
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import ColourKey, button, choice, column, form, row, scroll_to
+from stainshift.gui.parts import button, choice, column, form, row, scroll_to
 from stainshift.gui.tasks import TaskBar
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.overlays import Overlay
@@ -31,7 +31,7 @@ _SETTLE_MS = 350
 
 class Predictions(QWidget):
     """Whatever it shows is for the present stains: a change clears it, and it is scored anew.
-    `key` and `tasks` are left for the owner to place where they are always seen."""
+    `tasks` is left for the owner to place where it is always seen."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,13 +40,16 @@ class Predictions(QWidget):
         self.heatmaps: dict[str, Heatmap] = {}
         self.sweep: Sweep | None = None
         self._canvas: FigureCanvasQTAgg | None = None
-        self.models, self.overlay, self.key = ModelPicker(), choice(), ColourKey()
-        self.slider = choice((text, name) for name, text in SLIDERS.items())
+        self.models = ModelPicker()
+        self.overlay = choice(tip="Draw the model’s map on every pane. Press H to flick it.")
+        self.slider = choice(
+            ((text, name) for name, text in SLIDERS.items()), "The slider to plot along."
+        )
         self.plot_button = button(
             "Plot", self.plot, "The prediction in this view, along the slider."
         )
         self.tasks, self.plot_tasks = TaskBar(), TaskBar()
-        fields = {"Overlay": self.overlay, "Along": row(self.slider, self.plot_button)}
+        fields = {"Map": self.overlay, "Plot along": row(self.slider, self.plot_button)}
         self.setLayout(column(self.models, form(fields), self.plot_tasks))
         self._settle = QTimer(self, interval=_SETTLE_MS, singleShot=True)
         self._settle.timeout.connect(self._score)
@@ -89,11 +92,11 @@ class Predictions(QWidget):
     def plot(self) -> None:
         session, load, slider = self._session, self._loader(), self.slider.currentData()
         assert session
-        panes, recipe, area = list(session.restainers), session.recipe, session.view.polygon()
+        panes, settings, area = list(session.restainers), session.settings, session.view.polygon()
 
         def work() -> Iterator[Progress[Sweep]]:
             yield from predictions.iter_sweep(
-                session.comparison, load(), panes, recipe, slider, area
+                session.comparison, load(), panes, settings, slider, area
             )
 
         self.plot_tasks.start("Loading the model", work, self._draw_plot)
@@ -113,7 +116,7 @@ class Predictions(QWidget):
         self.overlay.clear()
         for text, mode in (
             ("None", NOTHING),
-            ("Where the call flips", FLIPS),
+            ("Where its answer changes", FLIPS),
             ("All classes", ALL_CLASSES),
         ):
             self.overlay.addItem(text, mode)
@@ -154,8 +157,6 @@ class Predictions(QWidget):
     def _show(self, heatmaps: dict[str, Heatmap]) -> None:
         self.heatmaps = heatmaps
         overlays = self.overlays
-        first = next(iter(overlays.values()), None)
-        self.key.show_colours(first.key if first else {})
         if self._session is None:
             return
         shares = {
@@ -164,7 +165,7 @@ class Predictions(QWidget):
             if pane != ORIGINAL
         }
         self._session.show_overlays(
-            overlays, {p: f"{100 * s:.0f} % of calls flip" for p, s in shares.items()}
+            overlays, {p: f"{100 * s:.0f} % of the answers change" for p, s in shares.items()}
         )
 
     def _draw_plot(self, sweep: Sweep) -> None:

@@ -48,7 +48,7 @@ class SsimOverlay(QWidget):
     def _measure(self) -> None:
         if not (session := self._session) or not self.tick.isChecked():
             return
-        restainers = {pane: each for pane, each in session.shown.items() if pane != ORIGINAL}
+        restainers = {pane: session.shown[pane] for pane in session.restainers if pane != ORIGINAL}
         view = session.view
 
         def work() -> Iterator[Progress[dict[str, Overlay]]]:

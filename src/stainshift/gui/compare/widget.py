@@ -9,116 +9,150 @@ from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
-from stainshift.compare.panes import ORIGINAL, Comparison, Recipe
+from stainshift.compare.panes import REFERENCE, Comparison
 from stainshift.core.progress import Progress
-from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.compare.controls import Controls
 from stainshift.gui.compare.network import NetworkRendering
 from stainshift.gui.compare.predictions import Predictions
-from stainshift.gui.compare.session import Session
+from stainshift.gui.compare.session import Prepared, Session
 from stainshift.gui.compare.ssim_overlay import SsimOverlay
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import open_widget
+from stainshift.gui.latest import LatestTask
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.parts import Dock, Folded, Note, button, row
-from stainshift.gui.slide_picker import SlidePicker
 from stainshift.gui.tasks import TaskBar, single_step
-from stainshift.methods import NORMALISERS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_SETTLE_MS = 300
 
 
 class CompareWidget(Dock):
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
-        slide_layers.prepare_viewer(viewer)
+        self.current = current = CurrentSlide.of(napari_viewer)
+        viewer = current.viewer
+        self.slides = current
         self._comparison: Comparison | None = None
+        self._goes_on = False
         # In a list, so that the panes can still be closed once the widget is gone.
         sessions = self._sessions = list[Session]()
-
-        def close_panes() -> None:
-            if sessions and viewer.layers:
-                sessions.pop().panes.close()
-
-        self.destroyed.connect(close_panes)
-
-        self.slides = SlidePicker(viewer)
-        self.controls, self.predictions = Controls(viewer, self.slides), Predictions()
-        self.start_button = button("Compare", self.toggle)
-        self.save_button = button("Save figure…", self._browse)
-        self.tasks, self.save_tasks = TaskBar(interval_ms=10), TaskBar(interval_ms=50)
-        self.network, self.structure = NetworkRendering(viewer), SsimOverlay(viewer)
-        self.hint, self.adapt_button = Note(), button("Next: adapt the model", self._adapt)
-        self.model_box = Folded("Does the model depend on the stain?", self.predictions)
-        self.fill(
-            *(self.hint, self.slides, row(self.start_button, self.save_button), self.adapt_button),
-            *(self.tasks, self.save_tasks, self.predictions.tasks, self.predictions.key),
-            self.network,
-            *(self.controls, self.structure, self.model_box),
-            Folded("More options", self.controls.extra_ticks, self.predictions.models.trust),
+        self.destroyed.connect(
+            lambda: sessions.pop().panes.close() if sessions and viewer.layers else None
         )
 
+        self.controls, self.predictions = Controls(viewer), Predictions()
+        self.start_button = button(
+            "Compare", self.toggle, "Show this slide in the target’s stain, by several methods."
+        )
+        self.save_button = button("Save figure…", self._browse, "Save the panes as one picture.")
+        self.adapt_button = button(
+            "Next: adapt", self._adapt, "Teach the model this lab’s stain, in the Adapt tab."
+        )
+        self.tasks, self._placing = LatestTask(), LatestTask()
+        self.save_tasks, self.hint, self.status = TaskBar(interval_ms=50), Note(), Note()
+        self.network, self.structure = NetworkRendering(viewer), SsimOverlay(viewer)
+        self.model_box = Folded("Does the model depend on the stain?", self.predictions)
+        self.fill(
+            *(self.hint, row(self.start_button, self.save_button, self.adapt_button)),
+            *(self.status, self.tasks, self.save_tasks, self.predictions.tasks, self.network),
+            *(self.controls, self.structure, self.model_box),
+            Folded("HistAuGAN’s styles", self.controls.gan),
+            Folded("More options", self.controls.more, self.predictions.models.trust),
+        )
+
+        self._at_rest = QTimer(self, interval=_SETTLE_MS, singleShot=True)
+        self._at_rest.timeout.connect(self._place_reference)
+        self._slow = QTimer(self, interval=_SETTLE_MS, singleShot=True)
+        self._slow.timeout.connect(self._update_buttons)
+        for event in (viewer.scene.camera.events.center, viewer.scene.camera.events.zoom):
+            event.connect(self._follow_view)
         self.controls.gan.gallery_button.clicked.connect(self.show_gallery)
-        self.slides.changed.connect(self._follow_slide)
         self.network.busy_changed.connect(self.structure.refresh)
         # A pane has room for one overlay.
         self.structure.tick.clicked.connect(lambda: self.predictions.overlay.setCurrentIndex(0))
         self.predictions.overlay.activated.connect(lambda: self.structure.tick.setChecked(False))
-        self.controls.changed.connect(self._follow_controls)
-        self.controls.refit_needed.connect(self._refit_if_comparing)
-        for picker in (self.controls.reference_a, self.controls.reference_b):
-            picker.drawing_wanted.connect(self.leave)
+        self.controls.changed.connect(self._prepare)
+        self.tasks.busy_changed.connect(self._follow_work)
         viewer.layers.events.removed.connect(self._notice_removal)
+        current.canvas_wanted.connect(self._give_way)
+        current.changed.connect(self._follow_slide)
         self._follow_slide()
 
     @property
     def session(self) -> Session | None:
         return self._sessions[0] if self._sessions else None
 
+    def on_leave(self) -> None:
+        self.leave()
+
     def offer(self, models: ModelPicker) -> None:
         self.predictions.models.take_over(models)
-        if self.slides.slide and not self.session:
-            self._fit()
+        if self.current.slide and not self.session:
+            self.toggle()
 
     def toggle(self) -> None:
-        self.leave() if self.session else self._fit()
+        if self.session:
+            self.leave()
+        elif comparison := self._comparison_of_slide():
+            self.current.canvas_wanted.emit()
+            self._sessions.append(Session(self.current, comparison))
+            self._prepare()
+            self._update_buttons()
 
     def leave(self) -> None:
-        self.tasks.abandon()
-        self.predictions.attach(None)
-        self.network.attach(None)
-        self.structure.attach(None)
-        if self._sessions:
-            self._sessions.pop().panes.close()
+        self._goes_on = False
+        if not self.session:
+            return
+        for tasks in (self.tasks, self._placing):
+            tasks.abandon()
+        for part in (self.predictions, self.network, self.structure):
+            part.attach(None)
+        self._sessions.pop().panes.close()
         self.controls.swatches.hide()
         self._update_buttons()
 
     def save_figure(self, path: Path) -> None:
-        from stainshift.compare.figure import Panel, caption, save_figure
+        session, entry = self.session, self.current.entry
+        assert session and entry
+        captions, shown, overlays = session.captions, session.shown, session.panes.overlays
+        slide, view, settings = session.comparison.slide, session.view, session.settings
+        outlines = list(entry.outlines)
 
-        session, overlays = self.session, self.structure.overlays or self.predictions.overlays
-        assert session
-        panels = [Panel(session.labels[p], r, overlays.get(p)) for p, r in session.shown.items()]
-        text = caption(
-            session.recipe, self.controls.reference_a.name, self.controls.reference_b.name
-        )
-        slide, view = session.comparison.slide, session.view
-        work = single_step("Saving", lambda: save_figure(slide, panels, view, path, text, True))
+        def save() -> None:
+            from stainshift.compare.figure import Panel, caption, save_figure
+
+            panels = [
+                Panel(
+                    "\n".join(filter(None, captions[pane])),
+                    restainer,
+                    overlays.get(pane),
+                    outlines * (pane != REFERENCE),
+                )
+                for pane, restainer in shown.items()
+            ]
+            save_figure(slide, panels, view, path, caption(settings), overwrite=True)
+
+        work = single_step("Saving", save)
         self.save_tasks.start("Saving", work, lambda _: self.save_tasks.note.say(f"Saved {path}"))
 
     def show_gallery(self) -> None:
         """For the middle of the current view."""
         if (comparison := self._comparison_of_slide()) is None:
+            self.controls.gan.tasks.note.say("Open a slide first.")
             return
-        gan, view = self.controls.gan.recipe, slide_layers.view_box(self._viewer, self.slides.layer)
+        settings, view = self.controls.settings, self.current.view
 
         def work() -> Iterator[Progress["Figure | None"]]:
             from stainshift.compare.gallery import field_of
             from stainshift.histaugan.gallery import iter_gallery
 
+            assert settings.gan
             field = field_of(comparison.slide, (view.x + view.width / 2, view.y + view.height / 2))
-            yield from iter_gallery(comparison.fitted_gan(gan), field, gan.domain_a, gan.domain_b)
+            domains = comparison.nearest_domains(settings)
+            yield from iter_gallery(comparison.fitted_gan(settings.gan), field, *domains)
 
         def show(figure: "Figure | None") -> None:
             from stainshift.gui.compare.gallery import GalleryWindow
@@ -130,11 +164,12 @@ class CompareWidget(Dock):
 
     def _adapt(self) -> None:
         self.leave()
-        open_widget(self._viewer, "Adapt").offer(self.predictions.models)
+        open_widget(self.current.viewer, "Adapt").offer(self.predictions.models)
 
     def _comparison_of_slide(self) -> Comparison | None:
-        if self._comparison is None or self._comparison.slide is not self.slides.slide:
-            self._comparison = Comparison(self.slides.slide) if self.slides.slide else None
+        slide = self.current.slide
+        if self._comparison is None or self._comparison.slide is not slide:
+            self._comparison = Comparison(slide) if slide else None
         return self._comparison
 
     def _browse(self) -> None:
@@ -143,72 +178,73 @@ class CompareWidget(Dock):
         if name := QFileDialog.getSaveFileName(self, "Save the panes", "stains.png", kinds)[0]:
             self.save_figure(Path(name))
 
-    def _fit(self) -> None:
-        """Does each pane's slow first step off the main thread; the sliders then need none."""
-        comparison, layer = self._comparison_of_slide(), self.slides.layer
-        assert comparison
-        recipe = self.controls.recipe
-        panes = self.controls.panes or [ORIGINAL]
+    def _prepare(self) -> None:
+        if session := self.session:
+            work = session.preparation(self.controls.panes, self.controls.settings)
+            self.tasks.request(work, self._show)
 
-        def show(_: object) -> None:
-            if not self.session:
-                self._sessions.append(Session(self._viewer, layer, comparison))
-            self._show(panes, recipe)
-            self._update_buttons()
-
-        work = single_step("Fitting", lambda: comparison.prepare(panes, recipe))
-        self.tasks.start("Measuring the stains", work, show)
-
-    def _show(self, panes: list[str], fitted: Recipe) -> None:
-        """The sliders are read now; the choices that need fitting are those of `fitted`."""
+    def _show(self, prepared: Prepared) -> None:
         session = self.session
         assert session
-        self.predictions.attach(session)
-        session.show(panes, fitted.with_sliders_of(self.controls.recipe))
-        self.network.attach(session)
-        self.structure.attach(session)
-        if method := next((p for p in panes if p in NORMALISERS and p != "reinhard"), None):
-            stains = (
-                session.comparison.sample.stains(method),
-                session.recipe.reference.stains(method),
-            )
-            self.controls.swatches.show_stains(method, *stains)
-        else:
-            self.controls.swatches.hide()
-
-    def _follow_controls(self) -> None:
-        if self.session:
-            self._show(list(self.session.restainers), self.session.recipe)
-
-    def _refit_if_comparing(self) -> None:
-        if self.session or self.tasks.is_busy:
-            self._fit()
-
-    def _follow_slide(self) -> None:
-        """Leaving waits a moment, since the layer list may be in the middle of a change."""
-        self.predictions.models.suggest_for(self.slides.slide)
-        if self._comparison and self._comparison.slide is not self.slides.slide:
-            self._comparison = None
-            self.tasks.abandon()
-            QTimer.singleShot(0, self, self._leave_for_another_slide)
+        if session.panes.add_one(prepared.restainers, prepared.backdrops):
+            self._prepare()  # The window gets a turn between two layers.
+            return
+        self._placing.abandon()
+        session.show(prepared)
+        for part in (self.predictions, self.network, self.structure):
+            part.attach(session)
+        self.controls.swatches.show_stains(prepared.stains)
         self._update_buttons()
 
-    def _leave_for_another_slide(self) -> None:
+    def _follow_work(self, *_: object) -> None:
+        """A failure before there are panes ends the comparison, and leaves its message."""
+        self._slow.start()
+        if self.session and not self.session.panes.shown and not self.tasks.is_busy:
+            self._sessions.pop().panes.close()
+            self._update_buttons()
+
+    def _follow_view(self, *_: object) -> None:
         if self.session:
-            is_same_layer = self.session.slide_layer is self.slides.layer
-            self.session.panes.forget_slides()
-            self.leave()
-            if self.slides.layer is not None:
-                self.slides.bring_forward()
-                self._viewer.fit_to_view(layers=[self.slides.layer])
-            if is_same_layer:
-                self._fit()
+            self._at_rest.start()
+
+    def _place_reference(self) -> None:
+        session = self.session
+        if session and session.panes.shown and (place := session.reference_placement()):
+            self._placing.request(place, session.show_reference)
+
+    def _give_way(self) -> None:
+        """If it is for another slide, the comparison goes on with that."""
+        goes_on = self._goes_on or self.session is not None
+        self.leave()
+        self._goes_on = goes_on
+
+    def _follow_slide(self) -> None:
+        self.predictions.models.suggest_for(self.current.slide)
+        self._comparison = None
+        if self.session:
+            self._give_way()
+        if self._goes_on:  # The layer list may be in the middle of a change.
+            QTimer.singleShot(0, self, self._go_on)
+        self._update_buttons()
+
+    def _go_on(self) -> None:
+        if self._goes_on and not self.session:
+            self.toggle()
 
     def _notice_removal(self, event: Event) -> None:
         if self.session and event.value in self.session.panes.layers:
             QTimer.singleShot(0, self, self.leave)
 
     def _update_buttons(self) -> None:
-        self.start_button.setText("Leave the comparison" if self.session else "Compare")
-        self.start_button.setEnabled(self.slides.slide is not None)
-        self.save_button.setEnabled(self.session is not None)
+        session, has_slide = self.session, self.current.slide is not None
+        has_panes = bool(session and session.panes.shown)
+        self.start_button.setText("Close the panes" if session else "Compare")
+        self.start_button.setEnabled(has_slide)
+        self.save_button.setEnabled(has_panes)
+        if not session:
+            self.status.say(
+                "Choose a target, then press Compare." if has_slide else "Open a slide first."
+            )
+        else:
+            is_slow = not has_panes or (self.tasks.is_busy and not self._slow.isActive())
+            self.status.say("Measuring the stains…" * is_slow)

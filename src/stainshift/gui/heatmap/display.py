@@ -1,173 +1,193 @@
-"""The controls for one heatmap layer: class, opacity, threshold, results and export."""
+"""The current slide's maps: which is shown and how, its results, and its export."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
-from napari import Viewer
-from napari.layers import Image
 from napari.utils.events import Event
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QWidget
 
-from stainshift.gui import slide_layers
-from stainshift.gui.heatmap import overlay
-from stainshift.gui.heatmap.overlay import HEATMAP_KEY, LOOK_KEY, Look
+from stainshift.gui.current_slide import CurrentSlide
+from stainshift.gui.heatmap.overlay import MapLayer
+from stainshift.gui.heatmap.reading import Reading, Shown, read_heatmap
 from stainshift.gui.heatmap.results import Results
-from stainshift.gui.parts import Slider, button, choice, column, confirm, form
+from stainshift.gui.latest import LatestTask
+from stainshift.gui.map_drawing import MapDrawing
+from stainshift.gui.map_legend import FLICK_KEY
+from stainshift.gui.parts import Slider, button, choice, column, confirm, form, row, stack
 from stainshift.gui.tasks import TaskBar, single_step
+from stainshift.gui.workspace.state import SlideEntry
 from stainshift.heatmaps.heatmap import Heatmap, HotSpot
 from stainshift.heatmaps.layers import LAYERS
-from stainshift.heatmaps.palette import first_malignant
-from stainshift.slides.geometry import Box
-from stainshift.slides.slide import Slide, slide_stem
+from stainshift.heatmaps.overlays import OPACITY, THRESHOLD
 
 _SURROUNDING_PATCHES = 2
-QUALITY = -1  # in the list of what to show, where a class has its name
-LAYER_CODES = {name: code for code, name in enumerate(LAYERS)}
 
 
 class Display(QWidget):
-    """Follows the heatmap layer that was last added or selected. The owner places the button."""
+    """The owner places `export_button` and `options`."""
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer = viewer
-        self.layer: Image | None = None
-        self.shown = choice()
-        self.opacity = Slider(overlay.OPACITY)
-        self.threshold = Slider(0, tip="Patches less probable than this are left clear.")
-        self.results, self.tasks = Results(), TaskBar(interval_ms=50)
-        self.export_button = button(
-            "Export…", self._browse, "CSV, GeoJSON for QuPath, PNG and zarr"
-        )
-        sliders = form({"Opacity": self.opacity, "Threshold": self.threshold})
-        self._for_a_layer = sliders, self.results, self.export_button
-        self.setLayout(column(form({"Show": self.shown}), sliders, self.results, self.tasks))
+        self._current, self._drawing = current, MapDrawing.of(current.viewer)
+        self.map, self._is_in_front = MapLayer(current.viewer), True
+        self._running: tuple[SlideEntry, Heatmap] | None = None
+        self._views: list[Shown] = []
+        self._wish: Shown | None = None
+        self.reading: Reading | None = None
 
-        self.shown.currentIndexChanged.connect(self.redraw)
+        self.maps = choice(tip="This slide has several maps. Choose the one to show.")
+        self.shown = choice(tip="One class, all classes, or where the map deserves less trust.")
+        self.visible = QCheckBox(f"Map ({FLICK_KEY})", checked=True)
+        self.visible.setToolTip(f"Press {FLICK_KEY} to flick the map off and on.")
+        self.threshold = Slider(THRESHOLD, tip="Tissue less probable than this is left clear.")
+        self.opacity = Slider(OPACITY, tip="How strongly the map colours the tissue.")
+        self.filled = QCheckBox("Keep the colour at high power")
+        self.filled.setToolTip("From 10x up, a map is otherwise drawn as outlines only.")
+        self.export_button = button(
+            "Export…", self._browse, "Save tables, a picture, and regions and tiles for QuPath."
+        )
+        self.results, self.redrawing, self.tasks = Results(), LatestTask(), TaskBar(interval_ms=50)
+        self.options = stack(form({"Opacity": self.opacity}), self.filled)
+        self._maps_row, self._cut_off = (
+            form({"Map": self.maps}),
+            form({"Threshold": self.threshold}),
+        )
+        shown = form({"Show": row(self.shown, self.visible)})
+        self._for_a_map = stack(self._maps_row, shown, self._cut_off, self.results)
+        self.setLayout(column(self.tasks, self.redrawing, self._for_a_map))
+
+        self.maps.activated.connect(self.redraw)
+        self.shown.currentIndexChanged.connect(self._follow_choice)
         self.threshold.changed.connect(self.redraw)
         self.opacity.changed.connect(self._set_opacity)
+        self.visible.clicked.connect(self._drawing.set_shown)
+        self.filled.toggled.connect(self._drawing.set_always_filled)
+        self._drawing.flicked.connect(self.visible.setChecked)
         self.results.spot_chosen.connect(self._go_to)
-        self.results.class_chosen.connect(self._show_class)
-        for event in ("inserted", "removed"):
-            getattr(viewer.layers.events, event).connect(self._follow_layers)
-        viewer.layers.selection.events.active.connect(self._follow_layers)
-        viewer.cursor.events.position.connect(self._follow_cursor)
-        self._attach(None)
-        self._follow_layers()
+        self.results.class_chosen.connect(lambda name: self.choose(Shown(name)))
+        current.leaving.connect(self._clear)
+        current.changed.connect(self._list_maps)
+        current.workspace.maps_changed.connect(self._follow_maps)
+        current.viewer.cursor.events.position.connect(self._follow_cursor)
+        self._clear()
+        self._list_maps()
 
-    def offer_classes(
-        self, classes: list[str], chosen: str | int | None = None, layers: Iterable[str] = ()
-    ) -> None:
-        """Before there is a heatmap, the class is chosen among the model's."""
-        self.shown.blockSignals(True)
-        self.shown.clear()
-        self.shown.addItem("All classes", None)
-        for name in classes:
-            self.shown.addItem(f"Probability of {name}", name)
-        for name in layers:
-            self.shown.addItem(LAYERS[name].title, LAYER_CODES[name])
-        self.shown.addItem("Tissue quality", QUALITY)
-        self.shown.setCurrentIndex(max(0, self.shown.findData(chosen)))
-        self.shown.blockSignals(False)
+    @property
+    def heatmap(self) -> Heatmap | None:
+        entry = self._current.entry
+        if self._running and self._running[0] is entry:
+            return self._running[1]
+        return entry.maps.get(self.maps.currentText()) if entry else None
 
-    def look_for(self, heatmap: Heatmap, preview: bool) -> Look:
-        name, classes = self.shown.currentData(), heatmap.classes
-        if layer := next((each for each in heatmap.layers if LAYER_CODES[each] == name), None):
-            return Look(None, self.threshold.value, preview, layer=layer)
-        if name == QUALITY:
-            return Look(None, self.threshold.value, preview, quality=True)
-        name = name if name in (None, *classes) else first_malignant(classes)
-        return Look(name, self.threshold.value, preview)
+    def set_in_front(self, is_in_front: bool) -> None:
+        """Other tabs draw maps of their own, which this one's would be mistaken for."""
+        self._is_in_front = is_in_front
+        self.redraw()
+
+    def show_run(self, running: tuple[SlideEntry, Heatmap] | None) -> None:
+        """A map that is still filling in takes the place of its slide's others."""
+        if running and not self._running:
+            self._drawing.set_shown(True)
+        self._running = running
+        self.redraw()
+
+    def choose(self, shown: Shown) -> None:
+        if shown in self._views:
+            self.shown.setCurrentIndex(self._views.index(shown))
 
     def redraw(self, *_: object) -> None:
-        if self.layer is not None:
-            facts = self.layer.metadata
-            self._restyle(self.layer, self.look_for(facts[HEATMAP_KEY], facts[LOOK_KEY].preview))
-
-    def refresh(self, layer: Image, preview: bool) -> None:
-        self._restyle(layer, replace(layer.metadata[LOOK_KEY], preview=preview))
-
-    def _restyle(self, layer: Image, look: Look) -> None:
-        overlay.restyle(layer, look)
-        if layer is self.layer:
-            self._show_results(layer, look)
-
-    def _show_results(self, layer: Image, look: Look) -> None:
-        self.results.show_heatmap(layer.metadata[HEATMAP_KEY], look, self._slide_beneath())
-        self.export_button.setEnabled(not look.preview)
+        if (heatmap := self.heatmap) is None or not self._is_in_front:
+            self._clear()
+            return
+        is_running = bool(self._running and self._running[1] is heatmap)
+        shown, threshold = self._offer_views(heatmap), self.threshold.value
+        self._maps_row.setVisible(self.maps.count() > 1 and not is_running)
+        self.export_button.setEnabled(not is_running)
+        self.redrawing.request(
+            lambda: read_heatmap(heatmap, shown, threshold, is_running), self._show
+        )
 
     def export(self, folder: Path) -> None:
         from stainshift.heatmaps.exports import export_heatmap, export_paths
+        from stainshift.heatmaps.regions import find_regions, region_paths, write_regions
 
-        assert self.layer is not None
-        heatmap, look = self.layer.metadata[HEATMAP_KEY], self.layer.metadata[LOOK_KEY]
-        slide, name = self._slide_beneath(), look.layer or look.name
-        stem = slide.name if slide else slide_stem(Path(heatmap.provenance["slide"]))
-        taken = [path.name for path in export_paths(folder, stem) if path.exists()]
-        if taken and not confirm(self, f"Replace {', '.join(taken)} in {folder}?"):
+        slide, reading = self._current.slide, self.reading
+        assert slide and reading
+        heatmap, shown = reading.heatmap, reading.shown
+        threshold = reading.overlay.threshold if shown.name else None
+        wanted = [*export_paths(folder, slide.name), *region_paths(folder, slide.name)]
+        taken = [path for path in wanted if path.exists()]
+        if taken and not confirm(self, f"Replace {', '.join(p.name for p in taken)} in {folder}?"):
             return
 
-        def write() -> object:
-            return export_heatmap(heatmap, folder, slide, shown_class=name, overwrite=bool(taken))
+        def write() -> str:
+            name, regions = shown.layer or shown.name, find_regions(heatmap, shown.name, threshold)
+            table, *_ = export_heatmap(
+                heatmap, folder, slide, shown_class=name, overwrite=bool(taken)
+            )
+            paths = region_paths(folder, table.stem)
+            write_regions(heatmap, regions, paths, overwrite=any(p in taken for p in paths))
+            return f"Saved in {folder}. To see the regions in QuPath, drop {paths[0].name} on it."
 
-        message = f"Saved {stem}.csv, .geojson, .png and .zarr in {folder}"
-        self.tasks.start(
-            "Saving", single_step("Saving", write), lambda _: self.tasks.note.say(message)
-        )
+        self.tasks.start("Saving", single_step("Saving", write), self.tasks.note.say)
 
     def _browse(self) -> None:
         if name := QFileDialog.getExistingDirectory(self, "Folder for the heatmap's files"):
             self.export(Path(name))
 
-    def _follow_layers(self, *_: object) -> None:
-        heatmaps = [layer for layer in self._viewer.layers if overlay.heatmap_of(layer)]
-        wishes = [self._viewer.layers.selection.active, self.layer, *reversed(heatmaps)]
-        seen = [
-            layer for layer in wishes if layer is not None and layer in heatmaps and layer.visible
-        ]
-        layer = next(iter(seen), self.layer if self.layer in heatmaps else None)
-        if layer is not self.layer:
-            self._attach(layer)
+    def _offer_views(self, heatmap: Heatmap) -> Shown:
+        """The user's choice holds from slide to slide, wherever a map has it."""
+        titles = {
+            **{Shown(name): f"{name} (probability)" for name in heatmap.classes},
+            Shown(): "All classes",
+            **{Shown(layer=name): LAYERS[name].title for name in heatmap.layers},
+            Shown(quality=True): "Tissue quality",
+        }
+        shown = self._wish if self._wish in titles else Shown(heatmap.shown_class)
+        self.shown.blockSignals(True)
+        if list(titles) != self._views:
+            self._views = list(titles)
+            self.shown.clear()
+            self.shown.addItems(list(titles.values()))
+        self.choose(shown)
+        self.shown.blockSignals(False)
+        return shown
 
-    def follow_slide(self) -> None:
-        """Results that belong to a slide out of sight would be read as the new slide's."""
-        if self.layer is not None and not self.layer.visible:
-            self._attach(None)
-        self._follow_layers()
+    def _follow_choice(self, index: int) -> None:
+        self._wish = self._views[index]
+        self.redraw()
 
-    def _attach(self, layer: Image | None) -> None:
-        self.layer = None
-        for part in self._for_a_layer:
-            part.setVisible(layer is not None)
-        if layer is not None:
-            heatmap, look = layer.metadata[HEATMAP_KEY], layer.metadata[LOOK_KEY]
-            chosen = QUALITY if look.quality else LAYER_CODES.get(look.layer, look.name)
-            self.offer_classes(heatmap.classes, chosen, heatmap.layers)
-            self.opacity.value, self.threshold.value = layer.opacity, look.threshold
-            self.layer = layer
-            self._show_results(layer, look)  # No redraw: the viewer may be closing.
+    def _follow_maps(self, entry: SlideEntry) -> None:
+        if entry is self._current.entry:
+            self._list_maps()
+
+    def _list_maps(self) -> None:
+        entry = self._current.entry
+        self.maps.clear()
+        self.maps.addItems(list(entry.maps) if entry else [])
+        self.maps.setCurrentIndex(self.maps.count() - 1)
+        self.redraw()
+
+    def _clear(self) -> None:
+        self.redrawing.abandon()
+        self.reading = None
+        self.map.hide()
+        self._for_a_map.hide()
+        self.export_button.setEnabled(False)
+
+    def _show(self, reading: Reading) -> None:
+        self.reading = reading
+        self.map.show(reading.heatmap, reading.overlay, self._current.layer, self.opacity.value)
+        self.results.show_reading(reading, self._current.slide)
+        self._cut_off.setVisible(reading.shown.name is not None)
+        self._for_a_map.show()
 
     def _follow_cursor(self, event: Event) -> None:
-        if self.layer is not None:
-            point = overlay.point_on_slide(self.layer, event.value)
-            self.results.show_cursor(self.layer.metadata[HEATMAP_KEY].at(*point))
+        if self.reading:
+            self.results.show_cursor(self.reading.heatmap.at(*self.map.point_on_slide(event.value)))
 
     def _set_opacity(self, *_: object) -> None:
-        if self.layer is not None:
-            self.layer.opacity = self.opacity.value
-
-    def _show_class(self, name: str) -> None:
-        self.shown.setCurrentIndex(max(0, self.shown.findData(name)))
-
-    def _slide_beneath(self) -> Slide | None:
-        layers = sorted(self._viewer.layers, key=lambda layer: not layer.visible)
-        slides = filter(None, map(slide_layers.slide_of, layers))
-        return next((each for each in slides if slide_layers.belongs_to(self.layer, each)), None)
+        if (layer := self.map.layer) is not None:
+            layer.opacity = self.opacity.value
 
     def _go_to(self, spot: HotSpot) -> None:
-        assert self.layer is not None
-        grid = self.layer.metadata[HEATMAP_KEY].grid
-        row, column = -(-spot.box.y // grid.stride), -(-spot.box.x // grid.stride)
-        margin = _SURROUNDING_PATCHES * grid.patch // grid.stride
-        slide_layers.look_at(self._viewer, self.layer, Box(column, row, 1, 1).grown(margin))
+        self._current.look_at(spot.box.grown(_SURROUNDING_PATCHES * spot.box.width))

@@ -1,88 +1,48 @@
 """A heatmap as a napari layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
 from napari.utils.colormaps import Colormap
 
-from stainshift.gui.slide_layers import (
-    GRID_KEY,
-    OWNER_KEY,
-    SLIDE_KEY,
-    LayerData,
-    assign,
-    grid_placement,
-)
+from stainshift.gui.layer_changes import insert_unselected
+from stainshift.gui.map_drawing import OVERLAY_KEY
+from stainshift.gui.slide_layers import GRID_KEY, OWNER_KEY, LayerData, assign, grid_placement
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.overlays import OPACITY, Overlay
 
 HEATMAP_KEY = "stainshift.heatmap"
-LOOK_KEY = "stainshift.look"
-OPACITY = 0.5
-
-
-@dataclass(frozen=True)
-class Look:
-    """The arguments of `Overlay.of` that a layer is shown with, unless it shows `quality` or one
-    of the heatmap's own layers."""
-
-    name: str | None
-    threshold: float = 0.0
-    preview: bool = False
-    quality: bool = False
-    layer: str | None = None
-
-    @property
-    def kind(self) -> tuple[bool, bool, str | None]:
-        """Equal for those that have the same colours."""
-        return self.name is None, self.quality, self.layer
-
-    def of(self, heatmap: Heatmap) -> Overlay:
-        if self.quality:
-            return Overlay.of_quality(heatmap)
-        if self.layer:
-            return Overlay.of_layer(heatmap, self.layer, self.preview)
-        return Overlay.of(heatmap, self.name, self.threshold, self.preview)
 
 
 def colouring(overlay: Overlay) -> dict[str, object]:
-    rows = overlay.rgba.repeat(2 if len(overlay.rgba) == 1 else 1, axis=0)  # napari needs two.
     if overlay.names is None:
-        colours = Colormap(overlay.colours, name="probability")
+        colours = Colormap(overlay.rgba[[0, 128, 255]] / 255, name="probability")
     else:
+        rows = overlay.rgba.repeat(2 if len(overlay.rgba) == 1 else 1, axis=0)  # napari needs two.
         colours = Colormap(rows / 255, name="classes", interpolation="zero")
     return {"colormap": colours, "contrast_limits": overlay.limits}
 
 
-def heatmap_layer_data(heatmap: Heatmap, look: Look | None = None) -> LayerData:
-    look = look or Look(heatmap.shown_class)
-    slide, model = heatmap.provenance["slide"], heatmap.provenance["model"]["name"]
+def _metadata(heatmap: Heatmap, overlay: Overlay) -> dict[str, object]:
+    return {HEATMAP_KEY: heatmap, OVERLAY_KEY: overlay, GRID_KEY: heatmap.grid}
+
+
+def heatmap_layer_data(heatmap: Heatmap, overlay: Overlay | None = None) -> LayerData:
+    overlay, slide = (
+        overlay or Overlay.of(heatmap, heatmap.shown_class),
+        heatmap.provenance["slide"],
+    )
     options = {
-        "name": f"{model} on {slide}",
+        "name": f"Map of {slide}",
         "opacity": OPACITY,
         "blending": "translucent_no_depth",
         "multiscale": False,
         "rgb": False,
-        "metadata": {
-            HEATMAP_KEY: heatmap,
-            LOOK_KEY: look,
-            OWNER_KEY: slide,
-            GRID_KEY: heatmap.grid,
-        },
+        "metadata": _metadata(heatmap, overlay) | {OWNER_KEY: slide},
     }
-    overlay = look.of(heatmap)
     return overlay.values, options | grid_placement(heatmap.grid) | colouring(overlay), "image"
-
-
-def add_heatmap(viewer: Viewer, heatmap: Heatmap, look: Look, slide_layer: Image) -> Image:
-    data, options, _ = heatmap_layer_data(heatmap, look)
-    options["metadata"][OWNER_KEY] = slide_layer.metadata[SLIDE_KEY].path
-    layer = viewer.add_image(data, **options | grid_placement(heatmap.grid, slide_layer))
-    restyle(layer, look)
-    return layer
 
 
 def heatmap_of(layer: Layer) -> Heatmap | None:
@@ -90,20 +50,47 @@ def heatmap_of(layer: Layer) -> Heatmap | None:
     return heatmap
 
 
-def restyle(layer: Image, look: Look) -> None:
-    """Also shows whatever has been scored since the last call."""
-    overlay = look.of(layer.metadata[HEATMAP_KEY])
-    before = layer.metadata[LOOK_KEY]
-    if look != before:
-        assign(layer, colouring(overlay))
-    layer.metadata[LOOK_KEY] = look
-    layer.data[:] = overlay.values
-    layer.refresh(extent=False)
-    layer.colorbar.visible = look.name is not None
+class MapLayer:
+    """The one layer, "Map", that shows whichever map is chosen. It is added when first needed."""
 
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
+        self._layer: Image | None = None
+        self._is_hidden = False
 
-def point_on_slide(layer: Image, position: Sequence[float]) -> tuple[float, float]:
-    """A world position as level-0 x and y."""
-    grid = layer.metadata[HEATMAP_KEY].grid
-    y, x = np.array(layer.world_to_data(position)) * grid.stride + grid.patch / 2
-    return float(x), float(y)
+    @property
+    def layer(self) -> Image | None:
+        return self._layer if self._layer in list(self._viewer.layers) else None
+
+    def show(self, heatmap: Heatmap, overlay: Overlay, slide_layer: Image, opacity: float) -> None:
+        placement, metadata = grid_placement(heatmap.grid, slide_layer), _metadata(heatmap, overlay)
+        if (layer := self.layer) is None:
+            data, options, _ = heatmap_layer_data(heatmap, overlay)
+            own = {"name": "Map", "metadata": metadata, "opacity": opacity}
+            self._layer, self._is_hidden = Image(data, **options | placement | own), False
+            insert_unselected(self._viewer, len(self._viewer.layers), self._layer)
+            return
+        before = layer.metadata.get(OVERLAY_KEY)
+        layer.metadata.update(metadata)
+        if not before or (before.colours, before.clear) != (overlay.colours, overlay.clear):
+            assign(layer, colouring(overlay))
+        is_placed = all(
+            np.array_equal(getattr(layer, n), placement[n]) for n in ("scale", "translate")
+        )
+        if before and before.grid == overlay.grid and is_placed and not self._is_hidden:
+            layer.data[:] = overlay.values  # Assigning would blank the layer for a moment.
+            layer.refresh(extent=False)
+        else:
+            assign(layer, placement | {"data": overlay.values, "visible": True})
+        self._is_hidden = False
+
+    def hide(self) -> None:
+        if (layer := self.layer) is not None and not self._is_hidden:
+            layer.visible, self._is_hidden = False, True
+
+    def point_on_slide(self, position: Sequence[float]) -> tuple[float, float]:
+        """A world position as level-0 x and y."""
+        assert self._layer is not None
+        grid = self._layer.metadata[GRID_KEY]
+        y, x = np.array(self._layer.world_to_data(position)) * grid.stride + grid.patch / 2
+        return float(x), float(y)

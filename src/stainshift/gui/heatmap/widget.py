@@ -1,81 +1,87 @@
-"""Choose a slide, a model and an area, and watch the heatmap fill in."""
+"""Choose a model and an area of the current slide, and watch the heatmap fill in."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import napari
-from napari.layers import Image
-from napari.utils.events import Event
 
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
-from stainshift.gui import slide_layers, workarounds
-from stainshift.gui.grid_clipping import clip_overlays
+from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import open_widget
-from stainshift.gui.heatmap import overlay
 from stainshift.gui.heatmap.display import Display
 from stainshift.gui.heatmap.quality_picker import QualityPicker
 from stainshift.gui.model_picker import ModelPicker
-from stainshift.gui.parts import Dock, Folded, button, choice, form, row
-from stainshift.gui.slide_picker import SlidePicker
+from stainshift.gui.parts import Dock, Folded, Note, button, choice, form, row
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar
-from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.palette import first_malignant
+from stainshift.gui.workspace.state import PART, SlideEntry
+from stainshift.heatmaps.heatmap import PENDING, Heatmap
 from stainshift.heatmaps.spec import ScanSpec
 from stainshift.slides.geometry import Box
 
 if TYPE_CHECKING:
     from shapely import Geometry
 
-WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES = "Whole slide", "Current view", "Drawn shapes"
+WHOLE_SLIDE, CURRENT_VIEW, OUTLINES = "Whole slide", "Current view", "My outlines"
 
 
 class HeatmapWidget(Dock):
+    """A run goes on when the user turns to another slide, and its map goes to its own."""
+
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self._viewer = viewer = workarounds.unwrapped(napari_viewer)
-        slide_layers.prepare_viewer(viewer)
-        clip_overlays(viewer, slide_layers.GRID_KEY)
-        self._slide_layer: Image | None = None
-        self._heatmap_layer: Image | None = None
+        self.current = current = CurrentSlide.of(napari_viewer)
+        self._scored: SlideEntry | None = None
+        self._heatmap: Heatmap | None = None
         self._focus: Box | None = None
 
-        self.slides, self.models = SlidePicker(viewer), ModelPicker()
-        self.area = choice((name, name) for name in (WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES))
-        self.quality = QualityPicker()
+        self.models, self.quality, self.hint = ModelPicker(), QualityPicker(), Note()
+        self.area = choice(
+            ((name, name) for name in (WHOLE_SLIDE, CURRENT_VIEW, OUTLINES)),
+            "The part of the slide to score.",
+        )
         self.stride = choice(
-            [("One patch", 1.0), ("Half (4 × the time)", 0.5), ("Quarter (16 × the time)", 0.25)],
-            "The step between patches. A smaller step gives a finer map.",
+            [("Usual", 1.0), ("Fine (4 × the time)", 0.5), ("Finest (16 × the time)", 0.25)],
+            "A finer map scores overlapping patches: a stride of a half or a quarter.",
         )
         self.form = SpecForm(ScanSpec, without=("region", "quality", "mask", "stride", "trust"))
-        self.run_button = button("Run", self.run)
-        self.compare_button = button("Next: stains", self._compare)
-        self.tasks, self.display = TaskBar(), Display(viewer)
-        advanced = form({"Quality": self.quality, "Stride": self.stride}), self.form.more
+        self.run_button = button("Run", self.run, "Score the tissue and draw the model’s map.")
+        self.run_button.setMinimumWidth(90)
+        self.compare_button = button(
+            "Next: stains", self._compare, "See whether the model’s answer depends on the stain."
+        )
+        self.tasks, self.display = TaskBar(), Display(current)
+        advanced = form({"Artefacts": self.quality, "Detail": self.stride}), self.form.more
         self.fill(
-            *(self.slides, self.models, form({"Area": self.area})),
-            Folded("More options", *advanced, self.models.trust),
-            row(self.run_button, self.display.export_button, self.compare_button),
-            *(self.tasks, self.display),
+            *(self.models, form({"Area": row(self.area, self.run_button)})),
+            *(self.hint, self.tasks, self.display),
+            row(self.display.export_button, self.compare_button),
+            Folded("More options", self.display.options, *advanced, self.models.trust),
         )
 
-        self.slides.changed.connect(self._follow_slide)
-        self.models.changed.connect(self._follow_model)
+        current.changed.connect(self._follow_slide)
+        current.workspace.maps_changed.connect(self._update_buttons)
+        current.workspace.listed.connect(self._stop_if_closed)
         self.area.currentIndexChanged.connect(self._offer_drawing)
-        self.tasks.busy_changed.connect(self._update_run_button)
-        self.models.tasks.busy_changed.connect(self._update_run_button)
-        viewer.layers.events.removed.connect(self._stop_if_needed)
-        self._follow_model()
+        self.tasks.busy_changed.connect(self._update_buttons)
+        self.models.tasks.busy_changed.connect(self._update_buttons)
         self._follow_slide()
 
+    def on_enter(self) -> None:
+        self.display.set_in_front(True)
+
+    def on_leave(self) -> None:
+        self.display.set_in_front(False)
+
     def run(self) -> None:
-        layer, slide = self.slides.layer, self.slides.slide
-        assert slide
+        slide, entry = self.current.slide, self.current.entry
+        assert slide and entry
         try:
             slide.require_mpp()
-            spec = self.form.spec(area=self._chosen_area(layer), stride=self.stride.currentData())
+            area = self._chosen_area()
+            spec = self.form.spec(area=area, stride=self.stride.currentData())
         except StainShiftError as error:
             self.tasks.fail(error)
             return
@@ -87,61 +93,61 @@ class HeatmapWidget(Dock):
             settings = replace(ScanSettings.of(spec), quality=quality())
             yield from iter_heatmap(slide, load(), settings, lambda: self._focus)
 
+        self._scored, self._heatmap, self._focus = entry, None, self.current.view
         self.tasks.start(
-            "Loading the model and finding tissue", work, on_step=self._show, on_end=self._settle
+            "Loading the model and finding tissue",
+            work,
+            on_step=self._show,
+            on_end=lambda: self._keep(is_whole=area is None),
         )
-        self._slide_layer, self._focus = layer, slide_layers.view_box(self._viewer, layer)
 
-    def _update_run_button(self, *_: object) -> None:
-        is_busy = self.tasks.is_busy or self.models.tasks.is_busy
-        self.run_button.setEnabled(not is_busy and self.slides.slide is not None)
+    def _update_buttons(self, *_: object) -> None:
+        entry, is_busy = self.current.entry, self.tasks.is_busy or self.models.tasks.is_busy
+        self.run_button.setEnabled(not is_busy and entry is not None)
+        if self._scored and self._scored is not entry:
+            self.hint.say(f"Still scoring {self._scored.name}. Wait for it, or press Cancel.")
+        elif entry is None:
+            self.hint.say("Open a slide, then press Run.")
+        else:
+            self.hint.say("" if is_busy or entry.maps else "Press Run to map this slide.")
 
     def _compare(self) -> None:
-        open_widget(self._viewer, "Compare stains").offer(self.models)
+        open_widget(self.current.viewer, "Compare stains").offer(self.models)
 
-    def _chosen_area(self, layer: Image) -> "Geometry | None":
+    def _chosen_area(self) -> "Geometry | None":
         if self.area.currentData() == CURRENT_VIEW:
-            return slide_layers.view_box(self._viewer, layer).polygon()
-        if self.area.currentData() == DRAWN_SHAPES:
-            return slide_layers.drawn_area(self._viewer, layer)
-        return None
+            return self.current.view.polygon()
+        return self.current.drawn_area() if self.area.currentData() == OUTLINES else None
 
     def _show(self, heatmap: Heatmap) -> None:
-        assert self._slide_layer is not None
-        self._focus = slide_layers.view_box(self._viewer, self._slide_layer)
-        if self._heatmap_layer is not None:
-            self.display.refresh(self._heatmap_layer, preview=True)
-            return
-        for layer in self._viewer.layers:
-            if overlay.heatmap_of(layer):
-                layer.visible = False
-        look = self.display.look_for(heatmap, preview=True)
-        self._heatmap_layer = overlay.add_heatmap(self._viewer, heatmap, look, self._slide_layer)
-        self._heatmap_layer.visible = self._slide_layer.visible
+        assert self._scored
+        self._heatmap = heatmap
+        if self._scored is self.current.entry:
+            self._focus = self.current.view
+            self.display.show_run((self._scored, heatmap))
 
-    def _settle(self) -> None:
-        """Borrowed values go when the run ends, however it ends."""
-        if self._heatmap_layer in list(self._viewer.layers):
-            self.display.refresh(self._heatmap_layer, preview=False)
-        self._slide_layer = self._heatmap_layer = None
+    def _keep(self, is_whole: bool) -> None:
+        """However the run has ended. A map of a part never replaces one of the whole slide."""
+        entry, heatmap, self._scored, self._heatmap = self._scored, self._heatmap, None, None
+        if entry and heatmap:
+            name = heatmap.provenance["model"]["name"]
+            name += "" if is_whole and not heatmap.count(PENDING) else PART
+            self.current.workspace.keep_map(entry, heatmap, name)
+        self.display.show_run(None)
 
-    def _stop_if_needed(self, event: Event) -> None:
-        if event.value in (self._slide_layer, self._heatmap_layer):
+    def _stop_if_closed(self) -> None:
+        is_listed = self._scored and self._scored.path in self.current.workspace.entries
+        if self.current.slide is None or not is_listed:
             self.tasks.cancel()
 
     def _follow_slide(self) -> None:
-        self._update_run_button()
-        self.display.follow_slide()
-        self.quality.follow(self.slides.slide)
-        self.models.suggest_for(self.slides.slide)
-        self._follow_model()
-
-    def _follow_model(self) -> None:
-        if self.display.layer is None:
-            classes = self.models.config.class_names
-            self.display.offer_classes(classes, first_malignant(classes))
+        self._stop_if_closed()
+        self._update_buttons()
+        self.quality.follow(self.current.slide)
+        self.models.suggest_for(self.current.slide)
 
     def _offer_drawing(self, *_: object) -> None:
-        if self.area.currentData() == DRAWN_SHAPES and self.slides.layer is not None:
-            slide_layers.start_drawing(self._viewer, self.slides.layer)
+        entry = self.current.entry
+        if self.area.currentData() == OUTLINES and entry and not entry.outlines:
+            self.current.draw()
             self.tasks.note.say("Outline one or more areas on the slide, then press Run.")

@@ -36,9 +36,7 @@ class NewStudy(QWidget):
         self.drawn.setToolTip("Takes the tiles from inside this slide’s outlines.")
         shared = "data", "out", "key"
         pickers: Pickers = {
-            ReferenceName: lambda field: ReferencePicker(
-                current.viewer, current, str(field.default)
-            )
+            ReferenceName: lambda field: ReferencePicker(current.viewer, str(field.default))
         }
         self.similarity = SpecForm(ReviewSpec, shared, pickers)
         self.methods = self.similarity.picker("methods", Ticks).boxes
