@@ -1,6 +1,5 @@
 """window.py SMALL HUGE MEDIUM MODEL: first picture, worst stall while panning, and heatmap rate."""
 
-import itertools
 import json
 import sys
 import time
@@ -8,26 +7,16 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import QEventLoop, QTimer
+from stalls import wait
 
 import stainshift
-from stainshift.gui import slide_layers
+from stainshift.gui.handover import open_widget
 from stainshift.slides.geometry import Box
 
 small, huge, medium, model = map(Path, sys.argv[1:])
 viewer = napari.Viewer()
 viewer.window.resize(1920, 1080)
-_, widget = viewer.window.add_plugin_dock_widget("napari-stainshift", "Heatmap")
-
-
-def wait(is_ready, every_ms=5):
-    """Returns the longest time for which the window did not answer."""
-    loop, timer, ticks = QEventLoop(), QTimer(interval=every_ms), [time.perf_counter()]
-    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), is_ready() and loop.quit()))
-    timer.start()
-    loop.exec()
-    timer.stop()
-    return max(after - before for before, after in itertools.pairwise(ticks))
+widget = open_widget(viewer, "Heatmap")
 
 
 def first_picture(path):
@@ -42,7 +31,7 @@ def first_picture(path):
 wait(lambda: True, 500)
 results = {"first_small": first_picture(small), "first_huge": first_picture(huge), "stall": 0}
 for step in range(20):
-    slide_layers.look_at(viewer, viewer.layers[-1], Box(4700 * step, 4100 * step, 1000, 1000))
+    widget.current.look_at(Box(4700 * step, 4100 * step, 1000, 1000))
     until = time.perf_counter() + 0.3
     results["stall"] = max(results["stall"], wait(lambda until=until: time.perf_counter() > until))
 

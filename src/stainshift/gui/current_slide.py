@@ -20,9 +20,10 @@ from stainshift.gui.workspace.state import Camera, SlideEntry, Workspace, is_map
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.slides.formats import list_scenes
 from stainshift.slides.geometry import Box
+from stainshift.slides.pixels import fitted_into
 from stainshift.slides.slide import Slide
 
-_SAVE_EVERY_MS = 1000
+_SAVE_EVERY_MS, _OVERVIEW_SIDE = 1000, 460
 
 # A file's scenes, the first of them opened, and its maps.
 Read = tuple[list[Path], Slide, dict[str, Heatmap]]
@@ -38,6 +39,7 @@ class CurrentSlide(QObject):
     leaving, changed, canvas_wanted = Signal(), Signal(), Signal()
 
     map_opened = Signal()
+    overview_read = Signal(object)  # the current slide's thumbnail
 
     @classmethod
     def of(cls, viewer: Viewer) -> "CurrentSlide":
@@ -53,6 +55,7 @@ class CurrentSlide(QObject):
         self.shows_profile_colours = False
         self.tasks, self.autosave = TaskBar(interval_ms=5, is_quiet=True), Autosave(self.workspace)
         self.outlines = OutlineEditor(viewer, self.workspace, lambda: self.layer)
+        self._overview = TaskBar(interval_ms=20, is_quiet=True)
         self._spare: list[Layer] = []
         viewer.layers.events.inserted.connect(self._notice_insertion)
         viewer.layers.events.removing.connect(self._notice_removal)
@@ -188,6 +191,7 @@ class CurrentSlide(QObject):
             self.tasks.fail(error)
 
     def _leave(self, next_slide: Slide | None) -> None:
+        self._overview.abandon()
         self.leaving.emit()
         self.outlines.leave_slide()
         if entry := self.entry:
@@ -203,6 +207,8 @@ class CurrentSlide(QObject):
             self.fit()
         self.outlines.take_shapes()
         self.changed.emit()
+        work = single_step("Reading", lambda: fitted_into(slide.thumbnail(), _OVERVIEW_SIDE))
+        self._overview.start("Reading", work, self.overview_read.emit)
         self._take_saved_maps()
 
     def _notice_insertion(self, event: Event) -> None:

@@ -123,13 +123,14 @@ def refresh_pixels(layer: Layer) -> None:
 
 def replace_pyramid(layer: Layer, levels: Sequence[object], fields: Mapping[str, object]) -> None:
     """napari would cut the new levels at the old one's corners, and once for each field."""
-    with layer._block_refresh():
+    with layer._block_refresh(), layer.events.data.blocker(), layer.events.scale.blocker():
         layer.data = levels
         for name, value in fields.items():
-            setattr(layer, name, value)
+            if not np.array_equal(getattr(layer, name), value):
+                setattr(layer, name, value)
     layer.corner_pixels = np.array([(0, 0), layer.level_shapes[-1] - 1])
     layer.refresh()
-    layer.events.scale()  # The viewer then sees the new extent.
+    layer.events.scale()
 
 
 def quieten(layer: Layer) -> None:

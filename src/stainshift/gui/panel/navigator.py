@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.parts import as_pixmap, small_button
 from stainshift.slides.geometry import Box
-from stainshift.slides.pixels import fitted_into
+from stainshift.slides.pixels import RGB
 from stainshift.slides.slide import Slide
 
 POWERS = 2, 5, 10, 20, 40
@@ -70,6 +70,7 @@ class Navigator(QWidget):
         self.setToolTip("The frame is the part in view. Click or drag to go elsewhere.")
         current.viewer.scene.camera.events.connect(self._follow_camera)
         current.changed.connect(self._follow_slide)
+        current.overview_read.connect(self._show_overview)
         self._follow_slide()
 
     def paintEvent(self, _: QPaintEvent) -> None:
@@ -112,7 +113,10 @@ class Navigator(QWidget):
         self.update()
 
     def _follow_slide(self) -> None:
-        if slide := self._current.slide:
-            self._picture = as_pixmap(fitted_into(slide.thumbnail(), 512))
-        self.setVisible(slide is not None)
+        self._picture = QPixmap()
+        self.setVisible(self._current.slide is not None)
+        self.update()
+
+    def _show_overview(self, rgb: RGB) -> None:
+        self._picture = as_pixmap(rgb)
         self.update()

@@ -1,6 +1,7 @@
 """The workspace's slides, each with its thumbnail, status, result and shift."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from qtpy.QtCore import QAbstractListModel, QModelIndex, QPoint, QRect, QSize, Qt, QTimer, Signal
@@ -62,6 +63,7 @@ class _Model(QAbstractListModel):
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[SlideEntry] = []
+        self.names = Counter[str]()
         self.icons: dict[str, QIcon] = {}
 
     def rowCount(self, _: QModelIndex | None = None) -> int:
@@ -112,7 +114,7 @@ class _Painter(QStyledItemDelegate):
             painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
 
         painter.save()
-        write(entry.name, 0)
+        write(f"{entry.path.parent.name}/" * (model.names[entry.name] > 1) + entry.name, 0)
         painter.setOpacity(1 if entry.status else 0.6)
         write(status_of(entry), 1, is_alert=entry.status in (FAILED, INCOMPLETE))
         write(result_text(entry), 2)
@@ -156,10 +158,10 @@ class SlideList(QWidget):
         self.order.currentIndexChanged.connect(self._list)
         current.workspace.listed.connect(self._list)
         current.workspace.updated.connect(self._repaint)
-        current.changed.connect(self._follow_slide)
+        current.changed.connect(self._mark_current)
+        current.overview_read.connect(self._show_overview)
         current.tasks.busy_changed.connect(self._mark_current)
         self._list()
-        self._follow_slide()
 
     def neighbour(self, offset: int) -> SlideEntry | None:
         """Counted from the slide that was last asked for, so that a broken one can be passed."""
@@ -184,6 +186,7 @@ class SlideList(QWidget):
         entries = sorted((each for each in entries if text in each.name.casefold()), key=_by_name)
         self.model.beginResetModel()
         self.model.entries = sorted(entries, key=_ORDERS[self.order.currentData()])  # type: ignore[arg-type]
+        self.model.names = Counter(each.name for each in entries)
         self.model.endResetModel()
         self._mark_current()
         self._settling.start()
@@ -191,10 +194,9 @@ class SlideList(QWidget):
     def _repaint(self) -> None:
         self.view.viewport().update()
 
-    def _follow_slide(self) -> None:
-        if slide := self._current.slide:
-            self._show_thumbnails([(str(slide.path), slide.thumbnail())])
-        self._mark_current()
+    def _show_overview(self, rgb: RGB) -> None:
+        assert self._current.entry
+        self._show_thumbnails([(str(self._current.entry.path), rgb)])
 
     def _mark_current(self, *_: object) -> None:
         if (wanted := self._current.wanted) in self.model.entries:

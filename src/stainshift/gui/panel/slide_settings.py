@@ -13,6 +13,8 @@ class SlideSettings(QWidget):
         super().__init__()
         self._current = current
         self.resolution, self.note = resolution_box("Not recorded"), Note()
+        self.resolution.setButtonSymbols(self.resolution.ButtonSymbols.NoButtons)
+        self.resolution.setStyleSheet("padding: 1px 4px")
         self.profile = QCheckBox("Scanner’s colours (ICC)")
         self.profile.setToolTip(
             "Show the colours that the scanner’s own viewer shows. For viewing only: models and "
