@@ -278,5 +278,5 @@ class CurrentSlide(QObject):
         if spare := [layer for layer in self._spare if layer in layers]:
             workarounds.remove_layers(self.viewer, spare)
         self._spare.clear()
-        if self.slide:
+        if self.slide and self.layer is not None:
             self.layer.name = self.slide.name

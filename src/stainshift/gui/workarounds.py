@@ -11,7 +11,7 @@ from napari._vispy.canvas import VispyCanvas
 from napari.layers import Layer
 from napari.settings import get_settings
 from napari.utils.events import Event
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from qtpy.QtCore import QObject, Qt, QTimerEvent, Signal
 from qtpy.QtWidgets import QDockWidget, QMainWindow
 from vispy.scene.visuals import Image as ImageNode
@@ -121,7 +121,9 @@ def refresh_pixels(layer: Layer) -> None:
         layer.refresh(extent=False)
 
 
-def replace_pyramid(layer: Layer, levels: Sequence[object], fields: Mapping[str, object]) -> None:
+def replace_pyramid(
+    layer: Layer, levels: Sequence[object], fields: Mapping[str, ArrayLike]
+) -> None:
     """napari would cut the new levels at the old one's corners, and once for each field."""
     with layer._block_refresh(), layer.events.data.blocker(), layer.events.scale.blocker():
         layer.data = levels

@@ -11,7 +11,7 @@ class _Entry(QWidget):
 
     tab: str
 
-    def __new__(cls, napari_viewer: "napari.viewer.Viewer") -> Panel:  # type: ignore[misc]
+    def __new__(cls, napari_viewer: "napari.viewer.Viewer") -> Panel:
         panel = Panel.of(napari_viewer)
         panel.undock()
         panel.show_tab(cls.tab)

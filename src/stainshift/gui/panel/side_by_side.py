@@ -59,7 +59,7 @@ class SideBySide(QObject):
             for name, value in self._grid.items():
                 setattr(self._viewer.canvas.grid, name, value)
             workarounds.remove_layers(self._viewer, [x for x in layers if x in self._viewer.layers])
-            if camera:
+            if camera and self._current.layer is not None:
                 self._current.layer.name_overlay.visible = False
                 self._current.camera = camera
         self.tasks.note.say("")

@@ -182,8 +182,8 @@ class SlideList(QWidget):
 
     def _list(self, *_: object) -> None:
         """Results that arrive do not reorder it, or a slide would move from under the pointer."""
-        text, entries = self.search.text().casefold(), self._current.workspace.entries.values()
-        entries = sorted((each for each in entries if text in each.name.casefold()), key=_by_name)
+        text, listed = self.search.text().casefold(), self._current.workspace.entries.values()
+        entries = sorted((each for each in listed if text in each.name.casefold()), key=_by_name)
         self.model.beginResetModel()
         self.model.entries = sorted(entries, key=_ORDERS[self.order.currentData()])  # type: ignore[arg-type]
         self.model.names = Counter(each.name for each in entries)

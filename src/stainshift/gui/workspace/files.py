@@ -73,9 +73,8 @@ def write_list(
         _Listed(**dict(_Link.to(each.path, file.parent)), key=each.key, camera=each.camera)
         for each in entries
     ]
-    document = _List(
-        format="workspace", folder=folder.name, current=current and current.key, slides=slides
-    )
+    key = current.key if current else None
+    document = _List(format="workspace", folder=folder.name, current=key, slides=slides)
     write_document(file, document, overwrite=True)
     folder.mkdir(exist_ok=True)
 
