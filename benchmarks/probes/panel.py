@@ -65,7 +65,7 @@ steps["Switch back, with a map"] = switches()
 steps["Change the tab"] = worst(measure(lambda n=n: panel.show_tab(n)) for n in panel.steps)
 panel.show_tab("Compare stains")
 steps["Compare stains"] = measure(compare.toggle, idle(compare.tasks))
-strength = compare.controls.strength
+strength = compare.controls.sliders["strength"]
 steps["Move a slider"] = measure(lambda: setattr(strength, "value", 0.5), idle(compare.tasks))
 steps["Close the panes"] = measure(compare.toggle, is_shown)
 panel.show_tab("Paint")

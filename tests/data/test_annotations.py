@@ -12,7 +12,8 @@ from support import REAL, darkness_model, needs_real_data
 import stainshift
 from stainshift import StainShiftError, load_data, open_slide, read_annotations
 from stainshift.data.annotations import annotations_beside, files, geojson
-from stainshift.data.drawn import add_outlines
+from stainshift.data.annotations.outlines import Outline
+from stainshift.data.drawn import write_outlines
 from stainshift.slides.geometry import Box
 
 
@@ -151,9 +152,10 @@ def test_a_bad_file_is_refused_with_its_fault(tmp_path, text, message):
 
 def test_drawn_outlines_add_up_in_a_table_for_training(tmp_path, spotted):
     drawn_on = open_slide(spotted, mpp=2)
-    add_outlines(tmp_path / "drawn", drawn_on, {"a": [shapely.box(0, 0, 50, 50)]})
-    more = {"a": [shapely.box(60, 0, 70, 10)], "b": [shapely.box(0, 0, 5, 5)]}
-    (item,) = load_data(add_outlines(tmp_path / "drawn", drawn_on, more))
+    boxes = ("a", (0, 0, 50, 50)), ("a", (60, 0, 70, 10)), ("b", (0, 0, 5, 5))
+    outlines = [Outline(name, shapely.box(*box)) for name, box in boxes]
+    slides = (spotted, 2, outlines), (tmp_path / "not-drawn-on.svs", None, [])
+    (item,) = load_data(write_outlines(tmp_path / "drawn", slides))
     assert (item.path, item.mpp) == (spotted, 2)
     assert sizes(read_annotations(item.annotations, drawn_on)) == {"a": 2575, "b": 25}
 
@@ -260,8 +262,6 @@ def test_qupaths_ignored_classes_are_no_classes(tmp_path):
     for tumour in (feature("tumour", ring), feature(None, ring, name="tumour")):
         assert sizes(read(tmp_path, around(tumour))) == {"tumour": 9900}
     assert sizes(read(tmp_path, around(feature(None, ring)))) == {"annotated": 9900}
-    with pytest.raises(StainShiftError, match="class to ignore"):
-        add_outlines(tmp_path, slide(), {"p53*": [shapely.box(0, 0, 5, 5)]})
 
 
 @pytest.mark.parametrize(

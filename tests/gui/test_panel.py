@@ -113,7 +113,7 @@ def test_outlines_are_drawn_erased_imported_and_exported(
     tools, entry = panel.outlines, panel.current.entry
     panel.magnification.zoom_to(5)
     plain, camera = picture(), panel.current.camera
-    tools.classes.setEditText("tumour")
+    tools.classes.setEditText("tumour*")  # QuPath would ignore that class.
     tools.tools["draw"].click()
     drag(viewer, qtbot, (0, 0), (100, 0), (100, 50), (0, 50))
     (drawn,) = entry.outlines

@@ -7,25 +7,19 @@ from pathlib import Path
 
 import napari
 from PIL import Image
-from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 from stainshift.compare.panes import ORIGINAL
 from stainshift.core.errors import StainShiftError
 from stainshift.core.identity import file_of
 from stainshift.core.output import atomic_output, require_free
-from stainshift.gui.compare.predictions import ALL_CLASSES
+from stainshift.gui.compare.demo import show_demo
 from stainshift.gui.compare.widget import CompareWidget
 from stainshift.gui.handover import open_panel, open_widget
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
 from stainshift.gui.tasks import TaskBar
-from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
+from stainshift.samples.cohort import sample_slide
 from stainshift.slides.slide import require_valid_mpp
-
-_DEMO_HINT = (
-    "The model has never seen this synthetic lab, and takes nearly everything for stroma. "
-    "Restained like its training slides, most calls change. Try the sliders, then press Next."
-)
 
 
 def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
@@ -45,20 +39,10 @@ def _new_window() -> napari.Viewer:
 
 def start_demo(viewer: napari.Viewer) -> CompareWidget:
     """A model of one lab on another lab's slide, with its heatmap under four stains."""
-    add_slide(viewer, open_for_viewing(sample_slide("lab-b")))
     compare = open_widget(viewer, "Compare stains")
-    controls, predictions = compare.controls, compare.predictions
-    predictions.models.select(SHIFTED_MODEL)
-    controls.reference_a.box.setCurrentIndex(
-        controls.reference_a.box.findText(SHIFTED_MODEL, Qt.MatchFlag.MatchStartsWith)
-    )
-    controls.ticks["reinhard"].setChecked(True)
-    predictions.overlay.setCurrentIndex(predictions.overlay.findData(ALL_CLASSES))
-    compare.model_box.header.setChecked(True)
-    compare.hint.say(_DEMO_HINT)
     QApplication.processEvents()
-    viewer.fit_to_view()
-    compare.toggle()
+    add_slide(viewer, open_for_viewing(sample_slide("lab-b")))
+    show_demo(compare)
     return compare
 
 
@@ -78,7 +62,7 @@ def run_demo(out: Path | None, overwrite: bool) -> None:
         from stainshift.heatmaps.exports import export_heatmap
 
         heatmap = compare.predictions.heatmaps[ORIGINAL]
-        export_heatmap(heatmap, out, compare.slides.slide, overwrite=overwrite)
+        export_heatmap(heatmap, out, compare.current.slide, overwrite=overwrite)
         _save_screenshot(viewer, out / "screenshot.png", overwrite)
     finally:
         viewer.close()

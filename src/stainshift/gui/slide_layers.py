@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Layer, Shapes
+from napari.layers import Image, Layer
 from numpy.typing import ArrayLike, NDArray
 
-from stainshift.core.errors import OptionError
-from stainshift.core.identity import file_of
 from stainshift.gui import workarounds
 from stainshift.gui.grid_clipping import clip_overlays
 from stainshift.gui.torch_loading import keep_responsive_while_torch_loads
@@ -21,18 +19,12 @@ from stainshift.slides.icc import InProfileColours
 from stainshift.slides.lazy import level_array
 from stainshift.slides.slide import Slide
 
-if TYPE_CHECKING:
-    from shapely import Geometry
-
 SLIDE_KEY = "stainshift.slide"
 BACKDROP_KEY = "stainshift.backdrop"
 # The path of an overlay's slide or, for one that was saved, only its file name.
 OWNER_KEY = "stainshift.owner"
 GRID_KEY = "stainshift.grid"
 SAVED_MAP_KEY = "stainshift.saved_map"
-CLASS_KEY = "stainshift.class"
-PROFILE_KEY = "stainshift.profile_colours"
-_PEN_COLOURS = ("#00b050", "#f2c80f", "#17d4d4", "#f78c1e", "#222222")
 
 # As napari takes them: each kind of layer has its own data and keywords.
 LayerOptions = dict[str, Any]
@@ -90,18 +82,6 @@ def slide_of(layer: Layer) -> Slide | None:
     return slide
 
 
-def belongs_to(overlay: Layer, slide: Slide) -> bool:
-    # Earlier versions named only the file, whichever scene they had read.
-    if overlay.metadata.get(OWNER_KEY) not in (
-        slide.path,
-        slide.path.name,
-        file_of(slide.path).name,
-    ):
-        return False
-    grid = overlay.metadata[GRID_KEY]
-    return (grid.width, grid.height) == (slide.width, slide.height)
-
-
 def grid_placement(grid: PatchGrid, slide_layer: Image | None = None) -> LayerOptions:
     """On the slide's layer, whatever its scale now is, or else at the grid's own µm/px. A slide's
     pixel centres are at whole multiples of its scale, hence the half pixel."""
@@ -116,19 +96,6 @@ def grid_placement(grid: PatchGrid, slide_layer: Image | None = None) -> LayerOp
 def assign(layer: Layer, values: Mapping[str, object]) -> None:
     for name, value in values.items():
         setattr(layer, name, value)
-
-
-def set_resolution(layer: Image, mpp: float) -> None:
-    slide = layer.metadata[SLIDE_KEY] = layer.metadata[SLIDE_KEY].at_mpp(mpp)
-    assign(layer, placement(slide))
-
-
-def show_profile_colours(layer: Image, is_shown: bool) -> None:
-    """Changes what is drawn. The layer's slide, which everything else reads, stays as stored."""
-    slide = layer.metadata[SLIDE_KEY]
-    source = InProfileColours(slide) if is_shown else slide
-    layer.metadata[PROFILE_KEY] = is_shown
-    layer.data = [level_array(source, index) for index in range(slide.overview_index + 1)]
 
 
 def show_in(layer: Image, slide: Slide, in_profile_colours: bool) -> None:
@@ -167,54 +134,3 @@ def camera_on(viewer: Viewer, layer: Image) -> tuple[float, float, float]:
 def point_camera(viewer: Viewer, layer: Image, x: float, y: float, zoom: float) -> None:
     viewer.scene.camera.center = layer.data_to_world((y - 0.5, x - 0.5))
     viewer.scene.camera.zoom = zoom / layer.scale[0]
-
-
-def shown_shapes(viewer: Viewer) -> list[Shapes]:
-    return [each for each in viewer.layers if isinstance(each, Shapes) and each.visible]
-
-
-def _class_of(shapes: Shapes) -> str:
-    """napari adds a number to a layer's name if it is taken."""
-    return str(shapes.metadata.get(CLASS_KEY, shapes.name))
-
-
-def start_drawing(viewer: Viewer, layer: Image, name: str | None = None) -> None:
-    """Select a shapes layer, or add one, with the lasso in hand. `name` is that of a class."""
-    shown = shown_shapes(viewer)
-    shapes = next((each for each in shown if name in (None, _class_of(each))), None)
-    if shapes is None:
-        shapes = viewer.add_shapes(
-            name=name or "Drawn area",
-            metadata={CLASS_KEY: name} if name else {},
-            scale=layer.scale,
-            units=layer.units,
-            face_color="transparent",
-            edge_color=_PEN_COLOURS[len(shown) % len(_PEN_COLOURS)],
-            edge_width=max(1, 3 / viewer.scene.camera.zoom / layer.scale[0]),
-        )
-    viewer.layers.selection.active = shapes
-    shapes.mode = "add_polygon_lasso"
-
-
-def drawn_areas(viewer: Viewer, layer: Image) -> "dict[str, list[Geometry]]":
-    """The closed shapes of each visible shapes layer, by its name, in level-0 pixels."""
-    from stainshift.data.annotations.outlines import ellipse_in, polygon
-
-    areas: dict[str, list[Geometry]] = {}
-    for shapes in shown_shapes(viewer):
-        for vertices, kind in zip(shapes.data, shapes.shape_type, strict=True):
-            if kind not in ("line", "path") and len(vertices) > 2:
-                points = to_pixels(layer, [shapes.data_to_world(each) for each in vertices])
-                outline = ellipse_in(points) if kind == "ellipse" else points
-                areas.setdefault(_class_of(shapes), []).append(polygon(outline))
-    return areas
-
-
-def drawn_area(viewer: Viewer, layer: Image) -> "Geometry":
-    """The closed shapes of all visible shapes layers, in the slide's level-0 pixels."""
-    import shapely
-
-    polygons = [area for areas in drawn_areas(viewer, layer).values() for area in areas]
-    if not polygons:
-        raise OptionError("Nothing is drawn yet. Outline an area on the slide first.")
-    return shapely.union_all(polygons)
