@@ -1,4 +1,4 @@
-"""Whole-slide heatmaps and stain comparison for H&E. Names load on first use."""
+"""Make a model for H&E slides work in another lab, and check it. Names load on first use."""
 
 from importlib import import_module
 from typing import Any

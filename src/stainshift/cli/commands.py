@@ -64,8 +64,8 @@ COMMANDS = {
     "jobs run": Entry("jobs.run", ""),  # What a job's own process runs. Without help, it is hidden.
 }
 GROUPS = {
-    "": "Whole-slide heatmaps and stain comparison for H&E. For research only.",
-    "review": "Blinded review by an expert.",
+    "": "Make a model for H&E slides work in another lab, and check it. For research only.",
+    "review": "Have a pathologist check results, blinded.",
     "jobs": "List, cancel and resume long runs.",
 }
 

@@ -22,11 +22,11 @@ def train(spec: TrainSpec) -> None:
     # A head's slides are encoded in this process.
     with nullcontext() if spec.encoder else worker_for(spec.data, spec.scheduler, "torch"):
         from stainshift.models.catalogue import find_classifier
-        from stainshift.training.held_out import held_out_lines
+        from stainshift.training.held_out import trained_lines
         from stainshift.training.train import iter_train
 
-        run(iter_train(spec), spec)
-    lines = held_out_lines(find_classifier(spec.out)[1])
+        run(iter_train(spec, echo), spec)
+    lines = trained_lines(spec.out, find_classifier(spec.out)[1])
     echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
 
 
@@ -50,6 +50,7 @@ def adapt(spec: AdaptSpec) -> None:
 
 def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:
     from stainshift.evaluation.evaluate import iter_evaluate
+    from stainshift.evaluation.metrics import confusion_lines
 
     result = run(iter_evaluate(spec), spec)
     assert result
@@ -59,6 +60,7 @@ def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:
     echo("\n".join([*result.lines(), "Recall by patch:"]))
     for name, recall in result.scores.recall.items():
         echo(f"  {recall:.3f}  {name}")
+    echo("\n".join(confusion_lines(result.scores.classes, result.scores.confusion.tolist())))
     if spec.out:
         echo(f"Wrote {spec.out} and {spec.out.with_suffix('.json')}.")
 
