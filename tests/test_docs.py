@@ -35,10 +35,9 @@ def test_a_pages_examples_run_in_their_order(page, tmp_path, monkeypatch, comman
         for line in code.splitlines():
             if language == "text":
                 assert re.search(".*".join(map(re.escape, line.split("..."))), printed), printed
-            elif language == "sh" and re.match("stainshift ", line):
-                if not line.startswith(OPENS_A_WINDOW):
-                    status, printed = command(*shlex.split(line, comments=True)[1:])
-                    assert status == 0, f"{line}\n{printed}"
+            elif line.startswith("stainshift ") and not line.startswith(OPENS_A_WINDOW):
+                status, printed = command(*shlex.split(line, comments=True)[1:])
+                assert status == 0, f"{line}\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
