@@ -15,7 +15,7 @@ import stainshift
 from stainshift.core.errors import StainShiftError
 from stainshift.evaluation.ssim import structure_scores
 from stainshift.review.damage import damaged
-from stainshift.review.recolouring import in_hues_of
+from stainshift.review.recolouring import in_colours_of
 from stainshift.review.study import Study
 
 HIGH, MODERATE, LOW = range(3)
@@ -96,13 +96,14 @@ def test_a_copy_loses_its_methods_colour_and_keeps_its_faults(labs):
         return density / density.sum()
 
     original = labs["lab-a"][300:428, 300:428]
-    for copy in (stainshift.fit_stain(original, f"centre-{n}")(original) for n in (0, 2, 4)):
+    for gains in ((1.4, 1.1, 1), (0.9, 1.3, 1.6)):
+        copy = (255 * (original / 255) ** gains).astype(np.uint8)
         pale = (255 - 0.4 * (255 - copy)).astype(np.uint8)
-        for each in (copy, pale):
-            shown = in_hues_of(original, each)
+        for each, tones in ((copy, original), (pale, pale)):
+            shown = in_colours_of(original, each)
             assert np.abs(hue(shown) - hue(original)).max() < 0.02
-            grey = [np.asarray(Image.fromarray(rgb).convert("L"), int) for rgb in (shown, each)]
-            assert np.abs(grey[0] - grey[1]).mean() < 1
+            grey = [np.asarray(Image.fromarray(rgb).convert("L"), int) for rgb in (shown, tones)]
+            assert np.abs(np.subtract(*np.percentile(grey, [5, 50, 95], axis=(1, 2)).T)).max() < 2
 
 
 def test_a_damaged_control_is_as_sharp_and_dark_as_a_sound_picture(labs):

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 from stainshift.data.label_rules import name_key
 
@@ -57,6 +56,8 @@ class Patients:
         The variance is a jackknife's. It sets the effective sample size of a Clopper-Pearson
         interval (Korn and Graubard 1998). None also if some patient cannot be left out.
         """
+        from scipy import special
+
         if self.shortfall:
             return None
         groups = np.unique(self.numbers, return_inverse=True)[1] % _MAX_JACKKNIFE_GROUPS
@@ -71,12 +72,12 @@ class Patients:
             unlike = 1 - 0.025 ** (1 / (freedom + 1))
             ends = share * (1 - unlike), share + unlike * (1 - share)
         else:
-            widening = stats.t.ppf(0.975, freedom) / stats.norm.ppf(0.975)
+            widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975)
             size = share * (1 - share) / variance
             # Patients may agree by luck. A share is never better known than from independent rows.
             size = (size if minimum else min(size, len(groups))) / widening**2
             right, wrong = size * share, size * (1 - share)
-            ends = stats.beta.ppf((0.025, 0.975), (right, right + 1), (wrong + 1, wrong))
+            ends = special.betaincinv((right, right + 1), (wrong + 1, wrong), (0.025, 0.975))
         low, high = (minimum + (1 - minimum) * float(end) for end in ends)
         return low, high
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from skimage.exposure import match_histograms
-from skimage.metrics import structural_similarity
 
 from stainshift.slides.pixels import RGB
 
@@ -14,6 +12,9 @@ MIN_SIDE = 16
 def local_similarity(original: RGB, restained: RGB) -> NDArray[np.float32]:
     """SSIM at each pixel, in grey. The copy is first given the original's tones, so that a darker
     or paler stain alone costs nothing."""
+    from skimage.exposure import match_histograms
+    from skimage.metrics import structural_similarity
+
     first, second = _grey(original), _grey(restained)
     matched = match_histograms(second, first).astype(np.float32)
     return structural_similarity(

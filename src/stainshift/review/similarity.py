@@ -18,7 +18,7 @@ from stainshift.evaluation.ssim import structure_scores
 from stainshift.methods import fitter
 from stainshift.review.damage import damaged
 from stainshift.review.keys import Key, Pair, Role
-from stainshift.review.recolouring import in_hues_of
+from stainshift.review.recolouring import in_colours_of
 from stainshift.review.spec import ReviewSpec
 from stainshift.review.study import (
     GRADES,
@@ -123,7 +123,11 @@ def _versions(tile: Tile, fits: dict[str, Fit], side: int) -> Iterator[tuple[str
     if not (pixels := level.read(tile.box)).is_damaged:
         for method, fit in fits.items():
             copy = resized(fit(tile.fitted_with).read(level, tile.box).rgb, side, side)
-            yield method, (original := resized(pixels.rgb, side, side)), in_hues_of(original, copy)
+            yield (
+                method,
+                (original := resized(pixels.rgb, side, side)),
+                in_colours_of(original, copy),
+            )
 
 
 def _encoded_pair(tile: Tile, role: Role, method: str, original: RGB, changed: RGB) -> _EncodedPair:

@@ -1,5 +1,6 @@
 """Train a classifier or a HistAuGAN in the background, on a cohort or on the slides' outlines."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from tempfile import TemporaryDirectory
 import napari
 
 from stainshift.compare.panes import GAN_MIX
+from stainshift.core.bundled import BUNDLED, bundled_classifiers
 from stainshift.core.errors import ModelError
 from stainshift.core.progress import Progress
 from stainshift.data.drawn import write_outlines
@@ -23,6 +25,8 @@ from stainshift.gui.parts import Dock, Folded, Note, button, choice, form
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, Work, single_step
 from stainshift.models.catalogue import find_classifier
+from stainshift.models.folders import CONFIG
+from stainshift.models.foundation import FOUNDATIONS
 from stainshift.training.held_out import held_out_lines, held_out_of
 from stainshift.training.patch_counts import iter_patch_counts, patch_field, shortage_lines
 from stainshift.training.run_files import MISTAKES, run_path
@@ -105,8 +109,10 @@ class TrainWidget(Dock):
             return None
         path, write = self.data.path, self._outline_writer()
         spec = self.classifier.spec(data=path or Path(), mpp=self.data.mpp, out=self.output.path)
-        if spec.encoder:  # Its own patch size is not known until it has been downloaded.
-            spec = spec.model_copy(update={"patch_size": spec.patch_size or 224})
+        if spec.encoder:
+            side, mpp = _usual_field(str(spec.encoder))
+            field = {"patch_size": spec.patch_size or side, "patch_mpp": spec.patch_mpp or mpp}
+            spec = spec.model_copy(update=field)
 
         def work() -> Iterator[Progress[Counts]]:
             with TemporaryDirectory() as folder:
@@ -114,7 +120,7 @@ class TrainWidget(Dock):
                 shape = patch_field(items, spec)
                 yield from iter_patch_counts(items, shape, spec.rules, spec.quality)
 
-        return "Patches to learn from" + ", roughly" * bool(spec.encoder) + ":", work
+        return "Patches to learn from:", work
 
     def _use(self) -> None:
         assert self.jobs.record
@@ -158,3 +164,12 @@ class TrainWidget(Dock):
             self.outcome.show_result(lines, found.classes, found.confusion, mistakes)
         else:
             self.outcome.show_result(held_out_lines(config))
+
+
+def _usual_field(encoder: str) -> tuple[int, float]:
+    """Its patch's side and µm/px, without loading or downloading it."""
+    config = bundled_classifiers().get(encoder, BUNDLED / "encoders" / encoder) / CONFIG
+    with suppress(OSError, ValueError, KeyError):
+        found = json.loads(config.read_bytes())
+        return found["patch_size_pixels"], found["spacing_um_px"]
+    return FOUNDATIONS[encoder].side if encoder in FOUNDATIONS else 224, 0.5
