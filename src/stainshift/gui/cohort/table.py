@@ -27,20 +27,22 @@ class Line(NamedTuple):
     """A row as it is shown and sorted."""
 
     row: Row
+    path: Path
     texts: tuple[str, str, str]
     order: tuple[str, tuple[str, float], float]
     alerts: tuple[bool, bool, bool]
 
     @classmethod
     def of(cls, row: Row) -> "Line":
-        name, status = slide_stem(Path(str(row["path"]))), str(row["status"]).capitalize()
+        path = Path(str(row["path"])).absolute()
+        name, status = slide_stem(path), str(row["status"]).capitalize()
         result, shift = result_of(row), float(row.get("shift") or -1)
         has_failed = row["status"] in (FAILED, INCOMPLETE)
         text = f"{result[0]} {100 * result[1]:.0f} %" if result else status
         text = f"{status}: {text}" if result and has_failed else text
         texts = name, text, f"{shift:.1f}" * (shift >= 0)
         order = name.casefold(), result or (status, 0), shift
-        return cls(row, texts, order, (False, has_failed, shift > 1))
+        return cls(row, path, texts, order, (False, has_failed, shift > 1))
 
 
 class _Lines(QAbstractTableModel):

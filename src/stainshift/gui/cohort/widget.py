@@ -1,5 +1,6 @@
 """Run a model over a cohort in the background, and look at its slides, the most unusual first."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -93,6 +94,7 @@ class CohortWidget(Dock):
     def run(self) -> None:
         """Pressed again, it goes on in the same folder."""
         self.note.say("")
+        self._resolutions |= self._given_in_the_list()
         if self.data.path and not self._resolutions:
             self.jobs.start(self.form.spec)
             return
@@ -130,6 +132,16 @@ class CohortWidget(Dock):
         else:
             self._resolutions.pop(self._chosen, None)
         self.note.say("Press Run to score it at this resolution.")
+
+    def _given_in_the_list(self) -> dict[Path, float]:
+        """Resolutions that the panel has for slides whose row has none, or was scored at another."""
+        given, entries = {}, self.current.workspace.entries
+        for line in self.table.lines if self.data.path else ():
+            entry, used = entries.get(line.path), float(line.row.get("mpp") or 0)
+            is_open = line.row["status"] == DONE or not (used or self.data.mpp)
+            if entry and entry.mpp and is_open and not math.isclose(entry.mpp, used, rel_tol=1e-3):
+                given[entry.path] = entry.mpp
+        return given
 
     def _lister(self) -> Callable[[], list[Item]]:
         """For another thread to call."""
