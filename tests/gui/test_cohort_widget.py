@@ -52,7 +52,9 @@ def test_a_row_opens_its_slide_with_its_map_and_takes_its_own_resolution(
     run("3 of 3 done")
     assert [float(line.row["mpp"]) for line in table.lines] == [1, 1, 1.25]
 
-    widget.data.choose(None)
+    folder = widget.output.path
+    widget.data.choose(None)  # The list now holds each slide's resolution, which changes nothing.
+    widget.output.choose(folder)
     run("3 of 3 done")
 
 

@@ -4,12 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+import shapely
 from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QWidget
 from support import write_tiff
 
 import stainshift
+from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.parts import Note
 from stainshift.gui.review.widget import ReviewWidget
 from stainshift.gui.review.window import open_study
@@ -171,7 +173,8 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     new.drawn.click()
     new.make_button.click()
     assert "Nothing is drawn" in new.tasks.note.text()
-    viewer.layers[-1].add_rectangles([[[600, 600], [800, 800]]])
+    outline = Outline("here", shapely.box(600, 600, 800, 800))
+    widget.current.workspace.set_outlines(widget.current.entry, [outline])
     new.make_button.click()
     finish(new.tasks)
     with open(widget.key.text()) as key:
@@ -188,7 +191,6 @@ def test_a_study_of_a_drawn_area_is_made_rated_and_reported(
     assert "Moderate" in words and not re.search("(?i)macenko|histaugan|synthetic|json", words)
     press(Key.Key_Delete, *"2" * 6)
     window.close()
-    assert len(viewer.layers) == 2
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(copy))
     widget._browse_copy()

@@ -11,6 +11,7 @@ import napari
 from stainshift.compare.panes import GAN_MIX
 from stainshift.core.bundled import BUNDLED, bundled_classifiers
 from stainshift.core.errors import ModelError
+from stainshift.core.options import DataPath
 from stainshift.core.progress import Progress
 from stainshift.data.drawn import write_outlines
 from stainshift.gui.adapt.accuracy import Accuracy
@@ -116,7 +117,7 @@ class TrainWidget(Dock):
 
         def work() -> Iterator[Progress[Counts]]:
             with TemporaryDirectory() as folder:
-                items = spec.load(path or write(Path(folder)))
+                items = spec.load(DataPath(path or write(Path(folder))))
                 shape = patch_field(items, spec)
                 yield from iter_patch_counts(items, shape, spec.rules, spec.quality)
 

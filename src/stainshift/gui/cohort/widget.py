@@ -21,7 +21,7 @@ from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker
 from stainshift.gui.parts import Dock, Folded, Note, button, form, resolution_box, row
-from stainshift.gui.slide_table import listed_items, table_of
+from stainshift.gui.slide_table import as_recorded, listed_items, table_of
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, in_widget_words, single_step
 from stainshift.jobs.spec import HeatmapSpec
@@ -98,11 +98,12 @@ class CohortWidget(Dock):
         if self.data.path and not self._resolutions:
             self.jobs.start(self.form.spec)
             return
-        items, own = self._lister(), dict(self._resolutions)
+        items, own, is_listed = self._lister(), dict(self._resolutions), not self.data.path
 
         def write() -> Path:
             if not (found := items()):
                 raise OptionError("Open some slides, or choose their folder under Other.")
+            found = [as_recorded(item) for item in found] if is_listed else found
             return table_of([replace(i, mpp=own.get(i.path.absolute(), i.mpp)) for i in found])
 
         def start(table: Path) -> None:
@@ -131,10 +132,14 @@ class CohortWidget(Dock):
             self.current.open(self._chosen, mpp)
         else:
             self._resolutions.pop(self._chosen, None)
-        self.note.say("Press Run to score it at this resolution.")
+        is_scored = any(
+            x.path == self._chosen and x.row["status"] == DONE for x in self.table.lines
+        )
+        first = "Tick “Replace earlier results” under More options. " * is_scored
+        self.note.say(f"{first}Press Run to score it at this resolution.")
 
     def _given_in_the_list(self) -> dict[Path, float]:
-        """Resolutions that the panel has for slides whose row has none, or was scored at another."""
+        """The panel's resolutions for slides whose row has none, or was scored at another."""
         given, entries = {}, self.current.workspace.entries
         for line in self.table.lines if self.data.path else ():
             entry, used = entries.get(line.path), float(line.row.get("mpp") or 0)

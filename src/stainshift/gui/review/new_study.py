@@ -44,7 +44,6 @@ class NewStudy(QWidget):
         self.methods["histaugan"].setChecked(True)
         self.audit = SpecForm(AuditSpec, shared)
         self.model, self.against = (self.audit.picker(n, ModelPicker) for n in ("model", "against"))
-        self.against.notice.setFixedHeight(0)  # The first model's says the same.
         self.tasks = TaskBar()
         self.make_button = button("Make the study", self.make, "Draws its cases at random.")
         self.more = Folded(

@@ -74,10 +74,7 @@ class ReviewWidget(Dock):
         self.new.data.choose(data, mpp)
         self.new.model.choose(model)
         self.new.against.choose(against)
-        self.note.say(
-            "In an audit you label patches without seeing either model’s answer, and the report "
-            "says which model agrees with you more. Press Make the study."
-        )
+        self.note.say("You will label patches, blind to both models. Press Make the study.")
 
     def rate(self, rater: str | None = None) -> None:
         assert self.study
@@ -143,7 +140,7 @@ class ReviewWidget(Dock):
         self.copies, self.report, study = [], None, self.study
         beside = study and study.with_name(f"{study.name}-key.json")
         self.key.setText(str(beside) if beside and beside.is_file() else "")
-        self.rate_button.setEnabled(study is not None)
+        self.rate_button.setVisible(study is not None)
         self.open_report.setEnabled(False)
         self.cohort_button.hide()
         for note in (self.copies_note, self.tasks.note, self.note, self.answer):

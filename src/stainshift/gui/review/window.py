@@ -26,10 +26,10 @@ from stainshift.review.study import GRADES, Study
 _CHOICE_KEYS = "123456789ABDEFGHIJKLNOPQRTUVWYZ"
 _REPEAT_MS = 10
 _QUESTIONS = {
-    "similarity": "2. How similar is the structure in A and B? Look closely, cell by cell.",
+    "similarity": "Then: how similar is the structure in A and B? Look closely, cell by cell.",
     "audit": "Which class fits the tissue inside the green square?",
 }
-_WASHED_OUT = "1. Are the nuclei washed out, too faint to judge? If not, go on."
+_WASHED_OUT = "First: are the nuclei washed out, too faint to judge? If not, go on."
 _HELP = (
     "Zoom with + and −, or the wheel. Move with Shift and the arrows, or drag. "
     "Click to mark a spot, or press M to mark the middle. Delete removes the mark."
