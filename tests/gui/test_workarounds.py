@@ -103,6 +103,17 @@ def test_napari_makes_qt_objects_on_its_slicing_thread_unless_guarded(
     assert bool(threads - {threading.main_thread()}) != is_guarded
 
 
+def test_a_layers_controls_are_built_at_once_unless_they_are_lazy(viewer, qtbot):
+    controls = viewer.window._qt_viewer.controls
+    assert viewer.add_image(np.zeros((2, 2))) in controls.widgets
+    slide_layers.prepare_viewer(viewer)
+    unseen, active = (viewer.add_image(np.zeros((2, 2))) for _ in range(2))
+    qtbot.waitUntil(lambda: controls.currentWidget() is controls.widgets.get(active))
+    assert unseen not in controls.widgets
+    workarounds.remove_layers(viewer, [unseen, active])
+    assert len(controls.widgets) == 1
+
+
 def test_a_model_loads_after_opengl_has():
     """In a new process, since here torch came first. Triton and Mesa can crash each other."""
     opengl = "import napari; napari.Viewer().screenshot(flash=False)"

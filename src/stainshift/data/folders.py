@@ -10,7 +10,7 @@ from pathlib import Path
 from stainshift.core.errors import DataError
 from stainshift.core.identity import FIGURE_MARK, is_dicom
 from stainshift.data.items import Item
-from stainshift.slides.formats import SUFFIXES, is_saved_heatmap, is_zarr
+from stainshift.slides.formats import PICTURE_SUFFIXES, SUFFIXES, is_saved_heatmap, is_zarr
 from stainshift.slides.restain_record import restained_copies
 
 MAX_DEPTH = 32
@@ -31,6 +31,12 @@ def read_folder(folder: Path) -> list[Item]:
         name = parts[0] if len(parts) > 1 else None
         items.append(Item(path, label=name, folder=name))
     return items
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """For a viewer. It opens no slide, and so cannot tell a restained copy from its original."""
+    paths = _Walk(folder).slides()
+    return sorted(p for p in paths if p.suffix.lower() not in PICTURE_SUFFIXES or not _is_figure(p))
 
 
 class _Walk:

@@ -1,6 +1,8 @@
 """The one slide that is on screen, which every step works on."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import shapely
@@ -12,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 from shapely import Geometry
 
 from stainshift.core.errors import OptionError, SlideError
+from stainshift.core.identity import file_of
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.outline_editor import DRAW, OutlineEditor
 from stainshift.gui.tasks import TaskBar, single_step
@@ -23,10 +26,16 @@ from stainshift.slides.geometry import Box
 from stainshift.slides.pixels import fitted_into
 from stainshift.slides.slide import Slide
 
-_SAVE_EVERY_MS, _OVERVIEW_SIDE = 1000, 460
+_SAVE_EVERY_MS, _OVERVIEW_SIDE, _KEPT_OPEN = 1000, 460, 4
 
 # A file's scenes, the first of them opened, and its maps.
 Read = tuple[list[Path], Slide, dict[str, Heatmap]]
+
+
+def _modified(slide: Path) -> int | None:
+    with suppress(OSError):
+        return file_of(slide).stat().st_mtime_ns
+    return None
 
 
 class CurrentSlide(QObject):
@@ -56,6 +65,10 @@ class CurrentSlide(QObject):
         self.tasks, self.autosave = TaskBar(interval_ms=5, is_quiet=True), Autosave(self.workspace)
         self.outlines = OutlineEditor(viewer, self.workspace, lambda: self.layer)
         self._overview = TaskBar(interval_ms=20, is_quiet=True)
+        # The last few stay open, with their decoded tiles.
+        self._open_slide = lru_cache(_KEPT_OPEN)(
+            lambda path, mpp, _modified: slide_layers.open_for_viewing(path, mpp)
+        )
         self._spare: list[Layer] = []
         viewer.layers.events.inserted.connect(self._notice_insertion)
         viewer.layers.events.removing.connect(self._notice_removal)
@@ -129,7 +142,7 @@ class CurrentSlide(QObject):
         """Off the main thread."""
         scenes = list_scenes(entry.path)
         try:
-            slide = slide_layers.open_for_viewing(scenes[0], entry.mpp)
+            slide = self._open_slide(scenes[0], entry.mpp, _modified(entry.path))
             entry.error = ""
         except (SlideError, OptionError) as error:
             entry.error = str(error)
@@ -205,6 +218,7 @@ class CurrentSlide(QObject):
             self.camera = entry.camera
         elif not keeps_camera:
             self.fit()
+        slide_layers.match_units(self.viewer, self.layer)
         self.outlines.take_shapes()
         self.changed.emit()
         work = single_step("Reading", lambda: fitted_into(slide.thumbnail(), _OVERVIEW_SIDE))

@@ -38,6 +38,7 @@ def prepare_viewer(viewer: Viewer) -> None:
     viewer.canvas.overlays.scale_bar.box = True
     if hasattr(viewer, "window"):
         workarounds.MainThreadOnly.install(viewer)
+        workarounds.LazyLayerControls.install(viewer)
         workarounds.Backdrops.install(viewer, BACKDROP_KEY)
         clip_overlays(viewer, GRID_KEY)
 
@@ -96,6 +97,14 @@ def grid_placement(grid: PatchGrid, slide_layer: Image | None = None) -> LayerOp
 def assign(layer: Layer, values: Mapping[str, object]) -> None:
     for name, value in values.items():
         setattr(layer, name, value)
+
+
+def match_units(viewer: Viewer, slide_layer: Image) -> None:
+    """One hidden map in microns, over a slide in pixels, makes napari warn and drop all units."""
+    for layer in viewer.layers:
+        is_ours = any(str(key).startswith("stainshift.") for key in layer.metadata)
+        if is_ours and layer.units != slide_layer.units:
+            layer.units = slide_layer.units
 
 
 def show_in(layer: Image, slide: Slide, in_profile_colours: bool) -> None:

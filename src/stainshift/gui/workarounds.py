@@ -4,6 +4,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 from napari import Viewer
@@ -12,12 +13,12 @@ from napari.layers import Layer
 from napari.settings import get_settings
 from napari.utils.events import Event
 from numpy.typing import ArrayLike, NDArray
-from qtpy.QtCore import QObject, Qt, QTimerEvent, Signal
+from qtpy.QtCore import QObject, Qt, QTimer, QTimerEvent, Signal
 from qtpy.QtWidgets import QDockWidget, QMainWindow
 from vispy.scene.visuals import Image as ImageNode
 from vispy.visuals.transforms import MatrixTransform
 
-_LARGE_IMPORT = 50  # modules
+_LARGE_IMPORT, _AFTER_A_DRAW_MS = 50, 50  # The first is a number of modules.
 # A draw lets go of the GIL hundreds of times, and beside a busy thread waits this long for each.
 _SWITCH_SECONDS, _USUAL_SWITCH_SECONDS = 0.0002, sys.getswitchinterval()
 
@@ -109,6 +110,41 @@ class MainThreadOnly(QObject):
             gc.unfreeze()
             gc.enable()
             sys.setswitchinterval(_USUAL_SWITCH_SECONDS)
+
+
+class LazyLayerControls(QObject):
+    """napari builds each layer's controls as it is added, which is a third of the time that takes.
+    They are built here when they are first seen."""
+
+    @classmethod
+    def install(cls, viewer: Viewer) -> None:
+        if viewer.window._qt_viewer.controls.findChild(cls) is None:
+            cls(viewer)
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__(controls := viewer.window._qt_viewer.controls)
+        self._controls, layers = controls, viewer.layers
+        layers.events.inserted.disconnect(controls._add)
+        layers.events.removed.disconnect(controls._remove)
+        layers.selection.events.changed.disconnect(controls._populate)
+        layers.events.removed.connect(self._remove)
+        layers.selection.events.changed.connect(self._show_soon)
+        viewer.window._qt_viewer.dockLayerControls.visibilityChanged.connect(self._show_soon)
+
+    def _remove(self, event: Event) -> None:
+        if event.value in self._controls.widgets:
+            self._controls._remove(event)
+
+    def _show_soon(self, _: object) -> None:
+        QTimer.singleShot(_AFTER_A_DRAW_MS, self, self._show)
+
+    def _show(self) -> None:
+        controls = self._controls
+        if controls.isVisible():
+            active = controls.viewer.layers.selection.active
+            if active is not None and active not in controls.widgets:
+                controls._add(SimpleNamespace(value=active))
+            controls._populate()
 
 
 def refresh_pixels(layer: Layer) -> None:

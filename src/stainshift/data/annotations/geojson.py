@@ -71,7 +71,9 @@ def write_outlines(
         }
         for name, area, _ in outlines
     ]
-    text = json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
+    # One at a time, since the encoder holds the GIL and a window would wait for it.
+    parts = ",".join(json.dumps(feature, separators=(",", ":")) for feature in features)
+    text = f'{{"type":"FeatureCollection","features":[{parts}]}}'
     with atomic_output(path, overwrite) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 

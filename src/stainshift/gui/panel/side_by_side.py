@@ -11,6 +11,8 @@ from qtpy.QtCore import QObject, QTimer
 from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.current_slide import CurrentSlide, Read
 from stainshift.gui.heatmap.overlay import heatmap_layer_data
+from stainshift.gui.layer_changes import insert_unselected, scene_paused
+from stainshift.gui.map_drawing import CAPTION_KEY
 from stainshift.gui.outline_editor import ENTRY_KEY
 from stainshift.gui.parts import small_button
 from stainshift.gui.tasks import TaskBar, single_step
@@ -56,11 +58,12 @@ class SideBySide(QObject):
         layers, self.layers = self.layers, []
         if layers:
             camera = self._current.slide and self._current.camera
-            for name, value in self._grid.items():
-                setattr(self._viewer.canvas.grid, name, value)
+            with scene_paused(self._viewer):
+                for name, value in self._grid.items():
+                    setattr(self._viewer.canvas.grid, name, value)
             workarounds.remove_layers(self._viewer, [x for x in layers if x in self._viewer.layers])
             if camera and self._current.layer is not None:
-                self._current.layer.name_overlay.visible = False
+                self._current.layer.metadata[CAPTION_KEY] = None
                 self._current.camera = camera
         self.tasks.note.say("")
         self._refresh()
@@ -100,14 +103,16 @@ class SideBySide(QObject):
             values, options, kind = heatmap_layer_data(heatmap := [*maps.values()][-1])
             options |= slide_layers.grid_placement(heatmap.grid, second) | {"name": "Its map"}
             layers.append(Layer.create(values, options, kind))
-        viewer.layers.extend(layers)
-        for layer in (first, second):
-            layer.name_overlay.visible = layer.name_overlay.box = True
-        viewer.layers.selection.active = first
+        with scene_paused(viewer):
+            for layer in layers:
+                insert_unselected(viewer, len(viewer.layers), layer)
+        for layer, name in ((first, self._current.slide.name), (second, slide.name)):
+            layer.metadata[CAPTION_KEY] = name, ""
         self.layers, grid = layers, viewer.canvas.grid
         self._grid = {name: getattr(grid, name) for name in _GRID_FIELDS}
-        self._arrange()
-        grid.shape, grid.spacing, grid.enabled = (1, 2), 4, True
+        with scene_paused(viewer):
+            self._arrange()
+            grid.shape, grid.spacing, grid.enabled = (1, 2), 4, True
         self._current.look_at(field)
         self.tasks.note.say(_HINT.format(first.name) + _NOT_TO_SCALE * (not is_to_scale))
         self._refresh()

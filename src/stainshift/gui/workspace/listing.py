@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stainshift.core.errors import DataError
-from stainshift.data.folders import read_folder
+from stainshift.data.folders import list_folder
 from stainshift.data.loading import load_data
 from stainshift.data.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from stainshift.gui.workspace.state import SlideEntry, Workspace
@@ -20,7 +20,7 @@ def find_slides(workspace: Workspace, paths: Sequence[Path], mpp: float | None) 
     found: list[tuple[Path, float | None]] = []
     for path in map(Path.absolute, paths):
         if path.is_dir() and not is_zarr(path):
-            found += [(item.path, mpp) for item in read_folder(path)]
+            found += [(each, mpp) for each in list_folder(path)]
         elif path.suffix.lower() in TABLE_SUFFIXES:
             found += [(item.path, item.mpp or mpp) for item in load_data(path)]
         else:
