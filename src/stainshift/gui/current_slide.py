@@ -193,7 +193,9 @@ class CurrentSlide(QObject):
             return
         self._leave(slide)
         self._show_pixels(slide)
-        self.layer.visible = True
+        slide_layers.match_units(self.viewer, self.layer)
+        if not self.layer.visible:
+            self.layer.visible = True
         self._arrive(slide)
 
     def _show_pixels(self, slide: Slide) -> None:
@@ -218,7 +220,6 @@ class CurrentSlide(QObject):
             self.camera = entry.camera
         elif not keeps_camera:
             self.fit()
-        slide_layers.match_units(self.viewer, self.layer)
         self.outlines.take_shapes()
         self.changed.emit()
         work = single_step("Reading", lambda: fitted_into(slide.thumbnail(), _OVERVIEW_SIDE))
@@ -234,7 +235,12 @@ class CurrentSlide(QObject):
             self._take_saved_maps(event.value)
 
     def _notice_removal(self, event: Event) -> None:
-        if self.viewer.layers[event.index] is self.layer:
+        if self.viewer.layers[event.index] is not self.layer:
+            return
+        if workarounds.is_closing(self.viewer):
+            self.save()
+            self._saving.stop()
+        else:
             self.outlines.use(None)
             self._leave(None)
             self.layer = self.workspace.current = None
@@ -245,6 +251,7 @@ class CurrentSlide(QObject):
         slide = layer.metadata[slide_layers.SLIDE_KEY]
         self.outlines.use(None)
         self._leave(slide)
+        slide_layers.match_units(self.viewer, layer)
         if self.layer is not None:
             self._discard(self.layer)
         self.layer, entry = layer, self.workspace.entry_of(slide)

@@ -32,6 +32,11 @@ def main_window(viewer: Viewer) -> QMainWindow:
     return viewer.window._qt_window
 
 
+def is_closing(viewer: Viewer) -> bool:
+    """It then removes every layer, and can no longer draw one."""
+    return bool(viewer._layer_slicer._executor._shutdown)
+
+
 def layer_docks(viewer: Viewer) -> list[QDockWidget]:
     return [viewer.window._qt_viewer.dockLayerControls, viewer.window._qt_viewer.dockLayerList]
 

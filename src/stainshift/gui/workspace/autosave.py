@@ -20,7 +20,6 @@ from stainshift.core.user_folders import workspaces_folder
 from stainshift.gui.workspace import files
 from stainshift.gui.workspace.state import SlideEntry, Workspace
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.store import load_heatmap
 
 _RECENT, _MAX_RECENT = "recent.json", 8
 _Paths = RootModel[list[Path]]
@@ -125,6 +124,8 @@ class Autosave:
         """A map that cannot be read does not keep its slide from opening."""
         maps = {}
         for name, file in list(entry.map_files.items()):
+            from stainshift.heatmaps.store import load_heatmap
+
             if name not in entry.maps and not file.exists():
                 self.flush()
             try:

@@ -16,7 +16,6 @@ from stainshift.core.output import atomic_output
 from stainshift.core.receipts import Cell
 from stainshift.data.annotations import geojson, read_outlines
 from stainshift.gui.workspace.state import Camera, SlideEntry
-from stainshift.heatmaps.store import write_store
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import MAX_MPP
 
@@ -98,6 +97,8 @@ def write_record(folder: Path, entry: SlideEntry) -> None:
     own = folder / entry.key
     for name, file in entry.map_files.items():
         if name in entry.maps and file.parent == own and not file.exists():
+            from stainshift.heatmaps.store import write_store
+
             with atomic_output(file) as draft:
                 write_store(entry.maps[name], draft)
     maps = {name: _Link.to(file, own) for name, file in entry.map_files.items()}
