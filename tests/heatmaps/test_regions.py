@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 
 from stainshift.core.errors import StainShiftError
 from stainshift.heatmaps.heatmap import Heatmap
-from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.overlays import UNSCORED_COLOUR, Overlay
 from stainshift.heatmaps.palette import class_colour, class_colours, is_negative
 from stainshift.heatmaps.regions import export_regions, find_regions
 from stainshift.heatmaps.store import write_store
@@ -93,6 +93,16 @@ def test_negative_tissue_is_left_clear(ring):
     assert not any(
         map(is_negative, ["tumour", "non-small cell carcinoma", "nodule", "ER negative"])
     )
+
+
+def test_unscored_tissue_does_not_pass_for_negative():
+    heatmap = tumour_map(np.zeros((4, 4)))
+    heatmap.status[0] = Status.SKIPPED
+    assert not len(Overlay.of(heatmap, "tumour").borders[0])
+    heatmap.fill(np.array([[2, 2]]), np.uint8([Status.FOLD]), np.zeros((1, 2), np.float32))
+    segments, colours = Overlay.of(heatmap, "tumour").borders
+    assert shapely.multilinestrings(segments).bounds == (200, 200, 300, 300)
+    assert {f"#{bytes(each).hex()}" for each in colours} == {UNSCORED_COLOUR}
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from stainshift.compare.network import Patched
 from stainshift.compare.panes import GAN_PANES, Comparison, GanSettings, PaneSettings, cached_gan
 from stainshift.compare.spec import CompareSpec
-from stainshift.compare.targets import Target
+from stainshift.compare.targets import ReferenceView, Target
 from stainshift.core.bundled import bundled_profiles
 from stainshift.core.errors import OptionError
 from stainshift.core.output import require_not_input
@@ -38,6 +38,7 @@ class Panel:
     label: str
     restainer: Restainer
     overlay: Overlay | None = None
+    is_filled: bool = True
     outlines: Sequence[Outline] = ()
 
 
@@ -73,14 +74,16 @@ def save_figure(
         axes = figure.add_subplot(rows, columns, number)
         axes.imshow(panel.restainer.read(level, part).rgb, extent=(left, right, bottom, top))
         if panel.overlay:
-            panel.overlay.draw(axes)
+            panel.overlay.draw(axes, panel.is_filled)
         for outline in panel.outlines:
             for ring in shapely.get_rings(shapely.get_parts(outline.area)):
                 axes.plot(*ring.xy, color=class_colour(outline.name or ""), linewidth=1)
-        axes.set(
-            xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], title=plain(panel.label)
-        )
-        add_scale_bar(axes, slide.mpp)
+        axes.set(xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[])
+        axes.set_title(plain(panel.label), fontsize="medium")
+        if not isinstance(view := panel.restainer, ReferenceView):
+            add_scale_bar(axes, slide.mpp)
+        elif view.picture.mpp:
+            add_scale_bar(axes, view.picture.mpp / view.scale)
     if overlay := next((panel.overlay for panel in panels if panel.overlay), None):
         overlay.draw_key(figure, figure.axes)
     figure.supxlabel(plain(caption), fontsize="small")

@@ -100,11 +100,11 @@ class PaneSettings:
     def label(self, pane: str, is_network: bool = False) -> str:
         """The pane's method and its target."""
         if pane == REFERENCE and self.pictured:
-            return f"Reference: {self.pictured.name}"
+            return f"Reference: {self.pictured.short_name}"
         parts = [COLOUR_AUGMENTATIONS[self.augmentation] if pane == AUGMENTED else PANES[pane]]
-        names = [target.name for target, _ in self.shares(pane)]
+        names = [target.short_name for target, _ in self.shares(pane)]
         if pane in GAN_PANES and (gan := self.gan):
-            names = [f"{'near ' * (not gan.knows(t))}{t.name}" for t, _ in self.shares(pane)]
+            names = [f"{'near ' * (not gan.knows(t))}{t.short_name}" for t, _ in self.shares(pane)]
             if gan.weights and pane == GAN_MIX:
                 names = [n for n, w in zip(gan.config.domains, gan.weights, strict=True) if w]
             parts += ["varied"] * any(gan.attribute)

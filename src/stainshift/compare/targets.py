@@ -42,6 +42,11 @@ class Target:
     picture: Slide | None = None
     centre: Point = (0, 0)
 
+    @property
+    def short_name(self) -> str:
+        """For a pane's caption, which a slide's whole name would overflow."""
+        return self.name if len(self.name) <= 17 else f"{self.name[:8]}…{self.name[-8:]}"
+
     @classmethod
     def of(cls, source: ReferenceLike, area: "Geometry | None" = None) -> "Target":
         """`area` is a part of `source`, which is then a slide."""

@@ -61,14 +61,16 @@ class _Card:
             self.node.set_data(rendered(html, pixel_ratio))
         top = _MARGIN if bottom is None else bottom - _MARGIN - self.node.size[1] // pixel_ratio
         _set(self.node, visible=bool(html), parent=parent, order=_ON_TOP, opacity=0.92)
-        _move(self.node, (1 / pixel_ratio,) * 2, (_MARGIN, top))
+        x, y = np.mod(getattr(parent, "pos", (0, 0)), 1)  # Text on half a pixel would be garbled.
+        _move(self.node, (1 / pixel_ratio,) * 2, (_MARGIN - x, top - y))
 
 
 class _Marks:
     """Those of one layer."""
 
     def __init__(self) -> None:
-        self.caption, self._overlay, self._clipper = _Card(), None, PlanesClipper(None, "visual")
+        self.caption, self._clipper = _Card(), PlanesClipper(None, "visual")
+        self._overlay: Overlay | None = None
         self.fill = _flat(visuals.Image(np.zeros((1, 1, 4), np.uint8)))
         self.fill.attach(self._clipper)
 
@@ -96,7 +98,8 @@ def _segments(overlay: Overlay, is_in_cells: bool) -> Segments | None:
     ends = segments.reshape(-1, 2).astype(np.float32)
     if is_in_cells:
         ends = (ends - (grid.patch - grid.stride) / 2) / grid.stride
-    colours = np.pad(rgb, ((0, 0), (0, 1)), constant_values=255).repeat(2, axis=0) / np.float32(255)
+    colours = np.ones((len(ends), 4), np.float32)
+    colours[:, :3] = rgb.repeat(2, axis=0) / 255
     return Segments(ends, colours) if len(ends) else None
 
 
@@ -142,7 +145,7 @@ class MapDrawing(QObject):
         if event.value in self._marks:
             self._marks.pop(event.value).remove()
 
-    def _is_filled(self, layer: Layer, overlay: Overlay) -> bool:
+    def is_filled(self, layer: Layer, overlay: Overlay) -> bool:
         pixel = layer.scale[-1] / (1 if layer.rgb else overlay.grid.stride)
         mpp = overlay.grid.mpp / pixel / self._camera.zoom
         return bool(self._always_fills or not overlay.is_outlined or mpp > _OUTLINED_MPP)
@@ -150,7 +153,7 @@ class MapDrawing(QObject):
     def _outline(self, layer: Layer) -> Segments | None:
         """At low power, the borders between many classes would be all there is to see."""
         overlay = layer.metadata.get(OVERLAY_KEY) if self.is_shown else None
-        if overlay is None or (len(overlay.key) > 1 and self._is_filled(layer, overlay)):
+        if overlay is None or (len(overlay.key) > 1 and self.is_filled(layer, overlay)):
             return None
         return _segments(overlay, not layer.rgb)
 
@@ -164,7 +167,7 @@ class MapDrawing(QObject):
                 self._marks[layer] = _Marks()
             marks, front = self._marks[layer], self._visuals[layer].node
             overlay = facts.get(OVERLAY_KEY) if layer.visible else None
-            is_filled = overlay is None or self._is_filled(layer, overlay)
+            is_filled = overlay is None or self.is_filled(layer, overlay)
             if layer.rgb:
                 marks.show_fill(layer, front, overlay if is_filled and self.is_shown else None)
             else:

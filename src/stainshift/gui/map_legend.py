@@ -9,7 +9,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage
 from qtpy.QtWidgets import QLabel
 
-from stainshift.heatmaps.overlays import Overlay
+from stainshift.heatmaps.overlays import UNSCORED_COLOUR, Overlay
 
 FLICK_KEY = "H"
 _MAX_ROWS, _MAX_LETTERS = 12, 48
@@ -35,6 +35,8 @@ def legend_html(overlay: Overlay, is_shown: bool, is_filled: bool) -> str:
         rows.append(f"{100 * low:.0f} % {scale} 100 %" if is_filled else outlined)
     key = [f'<font color="{c}">■</font> {_text(name)}' for name, c in overlay.key.items()]
     rows += key[:_MAX_ROWS] + [f"and {len(key) - _MAX_ROWS} more"] * (len(key) > _MAX_ROWS)
+    if overlay.unscored is not None:
+        rows.append(f'<font color="{UNSCORED_COLOUR}">■</font> Edge of what was scored')
     if overlay.clear:
         rows.append(_text(f"Left clear: {', '.join(overlay.clear)}"))
     return "<br>".join([*rows, f'<font color="#666666">Press {FLICK_KEY} to hide the map</font>'])

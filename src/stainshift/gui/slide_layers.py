@@ -21,8 +21,6 @@ from stainshift.slides.slide import Slide
 
 SLIDE_KEY = "stainshift.slide"
 BACKDROP_KEY = "stainshift.backdrop"
-# The path of an overlay's slide or, for one that was saved, only its file name.
-OWNER_KEY = "stainshift.owner"
 GRID_KEY = "stainshift.grid"
 SAVED_MAP_KEY = "stainshift.saved_map"
 

@@ -116,6 +116,11 @@ class Heatmap:
         return is_incomplete(share, self.grid.corners(damaged), self.grid.patch)
 
     @property
+    def is_of_part(self) -> bool:
+        """Whether only a chosen area was scored."""
+        return bool(self.provenance.get("area", "whole slide") != "whole slide")
+
+    @property
     def scored_cells(self) -> Cells:
         return np.argwhere(self.status == SCORED)
 

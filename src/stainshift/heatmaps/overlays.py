@@ -1,14 +1,14 @@
 """Values on a patch grid with their colours: what the viewer and the figures both draw."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stainshift.heatmaps.cell_shapes import border_segments
-from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, SCORED, Heatmap
+from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, SCORED, SKIPPED, Heatmap
 from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.palette import QUALITY_COLOURS, class_colours, is_negative
 from stainshift.heatmaps.schedule import previewed
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MAX_KEY_ROWS = 20
 OPACITY = 0.55
 THRESHOLD = 0.5
+UNSCORED_COLOUR = "#c8c8c8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class Overlay:
     """NaN is clear. With `names`, a value is an index into them, and those in `clear` are not
     painted. Otherwise it runs from 0 to 1, and there is none below `threshold`.
 
-    `colours` are #rrggbb, or #rrggbbaa on a scale.
+    `colours` are #rrggbb, or #rrggbbaa on a scale. `unscored` cells get a grey outline, so that
+    they do not pass for negative tissue.
     """
 
     grid: PatchGrid
@@ -42,6 +44,7 @@ class Overlay:
     clear: tuple[str, ...] = ()
     threshold: float = 0.0
     is_outlined: bool = True
+    unscored: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(
@@ -57,13 +60,16 @@ class Overlay:
             called = calls(heatmap.probabilities)
             values = np.where(called == NO_CALL, np.nan, called).astype(np.float32)
         values = previewed(values, heatmap.status == PENDING) if preview else values
+        expected = [SCORED, *[SKIPPED] * (not heatmap.is_of_part), *[PENDING] * preview]
+        unscored = ~np.isin(heatmap.status, expected)
+        overlay = partial(cls, heatmap.grid, unscored=unscored if unscored.any() else None)
         if name is None:
             clear = tuple(filter(is_negative, names))
             clear = clear if len(clear) < len(names) else clear[1:]
-            return cls(heatmap.grid, values, colours, "Most likely class", names, clear)
+            return overlay(values, colours, "Most likely class", names, clear)
         values = np.where(values >= threshold, values, np.float32("nan"))
         scale = [colours[names.index(name)] + alpha for alpha in ("00", "60", "ff")]
-        return cls(heatmap.grid, values, scale, f"Probability of {name}", threshold=threshold)
+        return overlay(values, scale, f"Probability of {name}", threshold=threshold)
 
     @classmethod
     def of_quality(cls, heatmap: Heatmap) -> "Overlay":
@@ -121,8 +127,11 @@ class Overlay:
         else:
             rows = np.nan_to_num(self.values, nan=-1).astype(np.intp)
             rows[self.rgba[rows, 3] == 0] = -1
+        if self.unscored is not None:
+            rows[self.unscored] = len(self.rgba)
         segments, rows = border_segments(self.grid, rows)
-        return segments, self.rgba[rows, :3]
+        grey = np.frombuffer(bytes.fromhex(UNSCORED_COLOUR[1:]), np.uint8)
+        return segments, np.vstack([self.rgba[:, :3], grey])[rows]
 
     def _scale(self) -> "ScalarMappable":
         from matplotlib.cm import ScalarMappable
@@ -133,13 +142,14 @@ class Overlay:
             colours[: int(self.threshold * 255), 3] = 0
         return ScalarMappable(Normalize(*self.limits), ListedColormap(colours))
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "Axes", is_filled: bool = True) -> None:
         """On matplotlib axes whose units are level-0 pixels."""
         from matplotlib.collections import LineCollection
 
         (ys, xs), scale = self.grid.cell_edges, self._scale()
         values = np.ma.masked_invalid(self.values)
-        axes.pcolorfast(xs, ys, values, cmap=scale.cmap, norm=scale.norm)
+        if is_filled:
+            axes.pcolorfast(xs, ys, values, cmap=scale.cmap, norm=scale.norm)
         segments, colours = self.borders
         axes.add_collection(LineCollection(list(segments), colors=colours / 255, linewidths=0.8))
 
@@ -160,4 +170,6 @@ class Overlay:
             return
         labels = [plain(name) for name in self.key][:MAX_KEY_ROWS]
         patches = [Patch(color=colour) for colour in self.key.values()][:MAX_KEY_ROWS]
-        figure.legend(patches, labels, loc="outside right center", frameon=False)
+        figure.legend(
+            patches, labels, title=plain(self.title), loc="outside right center", frameon=False
+        )

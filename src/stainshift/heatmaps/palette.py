@@ -35,7 +35,7 @@ _TISSUE_COLOURS = {
     r"stroma|^str$": "#1f77e0",
     r"lymphoc|immune|inflam|^lym$|^tils?$": "#17d4d4",
     r"adipos|^fat|^adi$": "#f2c80f",
-    r"necro|debris|^deb$": "#555555",
+    r"necro|debris|^deb$": "#6b6b6b",
     r"mucosa|epitheli": "#b6e61e",
     r"musc|^mus$": "#7a4b1e",
     r"low.?grade|dysplas|in.?situ": "#f78c1e",

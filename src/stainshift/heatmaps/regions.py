@@ -81,6 +81,7 @@ def write_regions(
     # QuPath measures from the corner of the scanned bounds.
     classes, origin = qupath_classes(heatmap.classes), (-heatmap.bounds.x, -heatmap.bounds.y)
     remark = "incomplete map" if heatmap.is_incomplete or heatmap.count(PENDING) else ""
+    remark = remark or "part of the slide" * heatmap.is_of_part
     features, rows = [], []
     for number, region in enumerate(regions, 1):
         measures = {name: round(getattr(region, name), 6) for name in MEASURES}

@@ -17,6 +17,7 @@ from stainshift.heatmaps.overlays import Overlay
 from stainshift.stains.maps import Unchanged
 
 TITLES = {"before": "Before", "after": "After", "truth": "Ground truth"}
+_TURN_MS = 10
 
 
 class BeforeAfter(QWidget):
@@ -65,7 +66,6 @@ class BeforeAfter(QWidget):
         self.heatmaps = heatmaps
         if not self.panes:
             self.panes = PaneLayers(self._current.viewer, self._current.layer, list(TITLES))
-            self.panes.show(dict.fromkeys(heatmaps, Unchanged()), {p: TITLES[p] for p in heatmaps})
             self.shown.clear()
             self.shown.addItem("All classes", None)
             for name in heatmaps["before"].classes:
@@ -76,7 +76,12 @@ class BeforeAfter(QWidget):
         self._draw()
 
     def _draw(self, *_: object) -> None:
-        if self.panes:
+        unchanged = dict.fromkeys(self.heatmaps, Unchanged())
+        if self.panes and self.panes.add_one(unchanged):
+            QTimer.singleShot(_TURN_MS, self, self._draw)  # The window's, between two layers.
+        elif self.panes:
+            if not self.panes.shown:
+                self.panes.show(unchanged, {pane: TITLES[pane] for pane in unchanged})
             name, is_running = self.shown.currentData(), self.tasks.is_busy
             overlays = {
                 p: Overlay.of(h, name, preview=is_running) for p, h in self.heatmaps.items()

@@ -59,7 +59,7 @@ class Controls(QWidget):
             )
             tick.setEnabled(pane in _TIPS or find_spec("staintools") is not None)
             tick.toggled.connect(self._announce)
-        self.target = self.reference_a = ReferencePicker(viewer, "centre-0")
+        self.target = ReferencePicker(viewer, "centre-0")
         self.second = ReferencePicker(viewer, "centre-2")
         self.second.box.setToolTip("A second lab. The Blend slider moves every pane towards it.")
         self.sliders = {
@@ -93,7 +93,7 @@ class Controls(QWidget):
         )
         for aim in (self.target, self.second, self.sliders["position"]):
             aim.changed.connect(self.gan.follow_target)
-        for part in (*fields.values(), self.gan):
+        for part in (self.target, self.second, *self.sliders.values(), self.gan):
             part.changed.connect(self._announce)
         self.gan.model_changed.connect(self._offer_domains)
         self.only.currentIndexChanged.connect(self._announce)

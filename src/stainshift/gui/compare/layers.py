@@ -68,11 +68,14 @@ class PaneLayers:
         if list(restainers) != self.shown:
             self._arrange(list(restainers), field)
 
-    def add_one(self, restainers: Mapping[str, Restainer], backdrops: Mapping[str, RGB]) -> bool:
+    def add_one(
+        self, restainers: Mapping[str, Restainer], backdrops: Mapping[str, RGB] | None = None
+    ) -> bool:
         """Adds, still hidden, the first layer that `show` would need. False if there is none."""
         pane = next((each for each in restainers if each not in self.pictures), None)
         if pane:
-            self._add(pane, restainers[pane], backdrops[pane])
+            rgb = backdrops[pane] if backdrops else self.backdrop(restainers[pane])
+            self._add(pane, restainers[pane], rgb)
         return pane is not None
 
     @property
@@ -93,6 +96,11 @@ class PaneLayers:
         for pane, layer in self.pictures.items():
             layer.metadata[OVERLAY_KEY] = overlays.get(pane)
         self._drawing.update()
+
+    def drawn(self, pane: str) -> tuple[Overlay | None, bool]:
+        """The overlay that is on screen, and whether it is filled."""
+        overlay = self.overlays.get(pane) if self._drawing.is_shown else None
+        return overlay, bool(overlay and self._drawing.is_filled(self.pictures[pane], overlay))
 
     def close(self) -> None:
         if not self.pictures:

@@ -34,7 +34,6 @@ class CompareWidget(Dock):
         super().__init__()
         self.current = current = CurrentSlide.of(napari_viewer)
         viewer = current.viewer
-        self.slides = current
         self._comparison: Comparison | None = None
         self._goes_on = False
         # In a list, so that the panes can still be closed once the widget is gone.
@@ -117,7 +116,8 @@ class CompareWidget(Dock):
     def save_figure(self, path: Path) -> None:
         session, entry = self.session, self.current.entry
         assert session and entry
-        captions, shown, overlays = session.captions, session.shown, session.panes.overlays
+        captions, shown = session.captions, session.shown
+        drawn = {pane: session.panes.drawn(pane) for pane in shown}
         slide, view, settings = session.comparison.slide, session.view, session.settings
         outlines = list(entry.outlines)
 
@@ -128,7 +128,7 @@ class CompareWidget(Dock):
                 Panel(
                     "\n".join(filter(None, captions[pane])),
                     restainer,
-                    overlays.get(pane),
+                    *drawn[pane],
                     outlines * (pane != REFERENCE),
                 )
                 for pane, restainer in shown.items()
@@ -151,8 +151,8 @@ class CompareWidget(Dock):
 
             assert settings.gan
             field = field_of(comparison.slide, (view.x + view.width / 2, view.y + view.height / 2))
-            domains = comparison.nearest_domains(settings)
-            yield from iter_gallery(comparison.fitted_gan(settings.gan), field, *domains)
+            first, second = comparison.nearest_domains(settings)
+            yield from iter_gallery(comparison.fitted_gan(settings.gan), field, first, second)
 
         def show(figure: "Figure | None") -> None:
             from stainshift.gui.compare.gallery import GalleryWindow

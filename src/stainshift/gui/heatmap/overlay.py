@@ -9,7 +9,7 @@ from napari.utils.colormaps import Colormap
 
 from stainshift.gui.layer_changes import insert_unselected
 from stainshift.gui.map_drawing import OVERLAY_KEY
-from stainshift.gui.slide_layers import GRID_KEY, OWNER_KEY, LayerData, assign, grid_placement
+from stainshift.gui.slide_layers import GRID_KEY, LayerData, assign, grid_placement
 from stainshift.heatmaps.heatmap import Heatmap
 from stainshift.heatmaps.overlays import OPACITY, Overlay
 
@@ -40,7 +40,7 @@ def heatmap_layer_data(heatmap: Heatmap, overlay: Overlay | None = None) -> Laye
         "blending": "translucent_no_depth",
         "multiscale": False,
         "rgb": False,
-        "metadata": _metadata(heatmap, overlay) | {OWNER_KEY: slide},
+        "metadata": _metadata(heatmap, overlay),
     }
     return overlay.values, options | grid_placement(heatmap.grid) | colouring(overlay), "image"
 

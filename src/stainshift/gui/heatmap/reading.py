@@ -59,6 +59,7 @@ def read_heatmap(heatmap: Heatmap, shown: Shown, threshold: float, is_running: b
             none = f"No patch reaches {100 * limit:.0f} % for {name}."
             title = f"Hot spots of {name} (click to go there)" if spots else none
     remarks = [LAYERS[shown.layer].meaning] if shown.layer else []
+    remarks += ["Only the chosen part of the slide was scored."] * heatmap.is_of_part
     remarks += [*_verdict(heatmap, is_running), *heatmap.remarks()]
     if unlike := unlike_in(heatmap.shift):
         remarks.append("Check the map by eye, or adapt the model in the Adapt tab.")

@@ -80,8 +80,7 @@ class HeatmapWidget(Dock):
         assert slide and entry
         try:
             slide.require_mpp()
-            area = self._chosen_area()
-            spec = self.form.spec(area=area, stride=self.stride.currentData())
+            spec = self.form.spec(area=self._chosen_area(), stride=self.stride.currentData())
         except StainShiftError as error:
             self.tasks.fail(error)
             return
@@ -98,7 +97,7 @@ class HeatmapWidget(Dock):
             "Loading the model and finding tissue",
             work,
             on_step=self._show,
-            on_end=lambda: self._keep(is_whole=area is None),
+            on_end=self._keep,
         )
 
     def _update_buttons(self, *_: object) -> None:
@@ -126,12 +125,12 @@ class HeatmapWidget(Dock):
             self._focus = self.current.view
             self.display.show_run((self._scored, heatmap))
 
-    def _keep(self, is_whole: bool) -> None:
+    def _keep(self) -> None:
         """However the run has ended. A map of a part never replaces one of the whole slide."""
         entry, heatmap, self._scored, self._heatmap = self._scored, self._heatmap, None, None
         if entry and heatmap:
             name = heatmap.provenance["model"]["name"]
-            name += "" if is_whole and not heatmap.count(PENDING) else PART
+            name += PART if heatmap.is_of_part or heatmap.count(PENDING) else ""
             self.current.workspace.keep_map(entry, heatmap, name)
         self.display.show_run(None)
 
