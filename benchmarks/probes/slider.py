@@ -9,6 +9,7 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 from stainshift.gui import slide_layers
+from stainshift.gui.handover import open_widget
 from stainshift.slides.geometry import Box
 
 
@@ -20,13 +21,12 @@ def wait(is_ready):
 
 
 def is_loaded():
-    return not widget.tasks.is_busy and all(
-        layer.loaded for layer in viewer.layers if layer.visible
-    )
+    shown = (layer for layer in viewer.layers if layer.visible)
+    return not widget.tasks.is_busy and all(layer.loaded for layer in shown)
 
 
 viewer = napari.Viewer()
-_, widget = viewer.window.add_plugin_dock_widget("napari-stainshift", "Compare stains")
+widget = open_widget(viewer, "Compare stains")
 (layer,) = viewer.open(sys.argv[1], plugin="napari-stainshift")
 canvas = viewer.window._qt_viewer.canvas.native
 canvas.setFixedSize(1920, 1080)
