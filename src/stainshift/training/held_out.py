@@ -70,11 +70,13 @@ class HeldOut(BaseModel):
 
     def sentence(self) -> str:
         area = "" if self.auc is None else f", AUC {self.auc:.3f}"
+        shares_slides = self.unit in ("strokes", "tiles")
+        tested = self.unit if shares_slides else f"held-out {self.unit}"
         text = (
-            f"Cross-validated on {self.groups} held-out {self.unit}: balanced accuracy "
+            f"Cross-validated on {self.groups} {tested}: balanced accuracy "
             f"{self.balanced_accuracy:.3f}{area}."
         )
-        if self.unit in ("strokes", "tiles"):
+        if shares_slides:
             text += " They can share a slide with the rest, so expect less on new patients."
         if self.untested:
             text += f" Too few {self.unit} to test: {', '.join(self.untested)}."
