@@ -3,6 +3,8 @@ import time
 
 import numpy as np
 import pytest
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 from support import Darkness, darkness_model
 
@@ -36,6 +38,25 @@ def picture(viewer, qtbot):
         return np.asarray(viewer.screenshot(flash=False)[..., :3], int)
 
     return take
+
+
+@pytest.fixture
+def drag(viewer, qtbot):
+    """With the real mouse, through these offsets from the middle of the canvas."""
+    canvas, left = viewer.window._qt_viewer.canvas.native, Qt.MouseButton.LeftButton
+
+    def through(*points, modifiers=Qt.KeyboardModifier.NoModifier):
+        steps = [(QEvent.Type.MouseButtonPress, points[0], left, left)]
+        steps += [
+            (QEvent.Type.MouseMove, each, Qt.MouseButton.NoButton, left) for each in points[1:]
+        ]
+        steps += [(QEvent.Type.MouseButtonRelease, points[-1], left, Qt.MouseButton.NoButton)]
+        for kind, (x, y), button, buttons in steps:
+            at = QPointF(canvas.width() / 2 + x, canvas.height() / 2 + y)
+            QApplication.sendEvent(canvas, QMouseEvent(kind, at, at, button, buttons, modifiers))
+            qtbot.wait(30)
+
+    return through
 
 
 @pytest.fixture

@@ -46,17 +46,6 @@ def colour_at(shown, across=0.5):
     return tuple(shown[len(shown) // 2, int(across * shown.shape[1])])
 
 
-def drag(viewer, qtbot, *points):
-    canvas = viewer.window._qt_viewer.canvas.native
-    first, *rest = (canvas.rect().center() + QPoint(*point) for point in points)
-    qtbot.mousePress(canvas, LEFT, pos=first)
-    for point in rest:
-        qtbot.wait(30)
-        qtbot.mouseMove(canvas, point)
-    qtbot.wait(30)
-    qtbot.mouseRelease(canvas, LEFT, pos=[first, *rest][-1])
-
-
 def test_every_menu_entry_opens_the_one_panel_at_its_tab(viewer, panel, qtbot):
     from napari._qt._qplugins._qnpe2 import _register_qt_actions
     from npe2 import plugin_manager
@@ -108,14 +97,14 @@ def test_keys_walk_the_list_and_each_slide_keeps_its_camera_and_outlines(
 
 
 def test_outlines_are_drawn_erased_imported_and_exported(
-    viewer, panel, folder, settle, picture, qtbot
+    viewer, panel, folder, settle, picture, drag
 ):
     tools, entry = panel.outlines, panel.current.entry
     panel.magnification.zoom_to(5)
     plain, camera = picture(), panel.current.camera
     tools.classes.setEditText("tumour*")  # QuPath would ignore that class.
     tools.tools["draw"].click()
-    drag(viewer, qtbot, (0, 0), (100, 0), (100, 50), (0, 50))
+    drag((0, 0), (100, 0), (100, 50), (0, 50))
     (drawn,) = entry.outlines
     assert drawn.name == "tumour" and panel.current.camera == camera
     assert drawn.area.bounds == pytest.approx((1050, 750, 1450, 950), abs=8)
@@ -125,7 +114,7 @@ def test_outlines_are_drawn_erased_imported_and_exported(
     assert (y.max(), x.max()) == pytest.approx(middle + np.array([50, 100]), abs=5)
 
     tools.tools["erase"].click()
-    drag(viewer, qtbot, (50, 25))
+    drag((50, 25))
     assert not entry.outlines
     tools.undo_button.click()
     (folder / "asap.xml").write_text(ASAP)
@@ -140,13 +129,17 @@ def test_outlines_are_drawn_erased_imported_and_exported(
 
 
 def test_two_slides_stand_side_by_side_until_the_canvas_is_wanted(
-    viewer, panel, folder, finish, picture
+    viewer, panel, folder, finish, picture, drag
 ):
     before = len(viewer.layers)
     panel.beside.show(panel.slides.model.entries[2])
     finish(panel.beside.tasks)
     shown = picture()
     assert (colour_at(shown, 0.25), colour_at(shown, 0.75)) == (PINK, PURPLE)
+    camera, left = panel.current.camera, panel.beside.layers[0].translate[1]
+    drag((100, 0), (130, 0), (160, 0), modifiers=Qt.KeyboardModifier.ShiftModifier)
+    moved = (panel.beside.layers[0].translate[1] - left) * viewer.scene.camera.zoom
+    assert moved == pytest.approx(60, abs=2) and panel.current.camera == pytest.approx(camera)
     assert panel.current.entry.name == "s1"
     panel.show_tab("Train")
     assert len(viewer.layers) == before and colour_at(picture(), 0.7) == PINK

@@ -17,7 +17,7 @@ from vispy.color import Color
 from vispy.scene.visuals import Line
 from vispy.visuals.transforms import STTransform
 
-_ABOVE_LAYERS, _WIDTH, _RIM = 10_000, 2, (0, 0, 0, 0.7)
+_ABOVE_LAYERS, _WIDTH = 10_000, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +46,17 @@ class Segments:
 
 class Lines:
     """Before each draw, `segments_for` is asked about each visible layer. It answers for layers
-    whose pixels are a slide's, with the same object for as long as nothing changes. A dark
-    rim keeps a red line visible on eosin."""
+    whose pixels are a slide's, with the same object for as long as nothing changes. A rim
+    keeps a red line visible on eosin."""
 
     def __init__(
         self,
         viewer: Viewer,
         segments_for: Callable[[Layer], Segments | None],
-        has_rim: bool = False,
+        rim: str = "#000000b0",
     ) -> None:
         self._canvas = viewer.window._qt_viewer.canvas
-        self._segments_for, self._has_rim = segments_for, has_rim
+        self._segments_for, self._rim = segments_for, rim
         self._nodes: dict[Layer, list[Line]] = {}
         self._shown: dict[Layer, object] = {}
         self._canvas._scene_canvas.events.draw.connect(self._follow_layers, position="first")
@@ -81,7 +81,7 @@ class Lines:
 
     def _show(self, layer: Layer, scene: object, segments: Segments | None) -> None:
         if layer not in self._nodes:
-            self._nodes[layer] = [_line(order) for order in range(1 + self._has_rim)]
+            self._nodes[layer] = [_line(is_rim) for is_rim in (False, True)]
         for is_rim, node in enumerate(self._nodes[layer]):
             node.visible = segments is not None
             if segments:
@@ -89,10 +89,10 @@ class Lines:
                     node.parent = scene
                 origin = layer.translate - layer.scale / 2
                 node.transform = STTransform(layer.scale[::-1], origin[::-1])
-                node.set_data(segments.ends, _RIM if is_rim else segments.colours)
+                node.set_data(segments.ends, self._rim if is_rim else segments.colours)
 
 
-def _line(is_rim: int) -> Line:
+def _line(is_rim: bool) -> Line:
     node = Line(connect="segments", width=_WIDTH * (1 + is_rim), antialias=True)
     node.order = _ABOVE_LAYERS - is_rim
     node.set_gl_state("translucent", depth_test=False)

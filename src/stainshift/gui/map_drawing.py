@@ -120,7 +120,7 @@ class MapDrawing(QObject):
         self._marks: dict[Layer, _Marks] = {}
         self._legend, self.legend = _Card(), ""
         self.is_shown, self._always_fills = True, False
-        self._lines = Lines(viewer, self._outline, has_rim=True)
+        self._lines = Lines(viewer, self._outline)
         QShortcut(QKeySequence(FLICK_KEY), window).activated.connect(self.flick)
         self._canvas.events.draw.connect(self._follow_layers, position="first")
         viewer.layers.events.removed.connect(self._drop)

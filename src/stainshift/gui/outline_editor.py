@@ -45,8 +45,9 @@ class OutlineEditor(QObject):
         self._from_shapes: list[Outline] = []
         self._segments: dict[SlideEntry, Segments | None] = {}
         self._stroke: Segments | None = None
-        self._lines = Lines(viewer, self._segments_for, has_rim=True)
-        self._stroke_lines = Lines(viewer, partial(self._segments_for, is_stroke=True))
+        # A white rim tells the user's outlines from a model's.
+        self._lines = Lines(viewer, self._segments_for, rim="white")
+        self._stroke_lines = Lines(viewer, partial(self._segments_for, is_stroke=True), "white")
         workspace.outlines_changed.connect(self._redraw)
         viewer.mouse_drag_callbacks.append(self._follow_drag)
         viewer.layers.selection.events.active.connect(self._follow_selection)

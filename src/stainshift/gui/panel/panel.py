@@ -5,7 +5,15 @@ from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtGui import QDragEnterEvent, QDropEvent, QHideEvent, QKeySequence, QShortcut, QShowEvent
+from qtpy.QtGui import (
+    QDragEnterEvent,
+    QDropEvent,
+    QHideEvent,
+    QKeySequence,
+    QResizeEvent,
+    QShortcut,
+    QShowEvent,
+)
 from qtpy.QtWidgets import QDockWidget, QHBoxLayout, QSizePolicy, QTabWidget, QWidget
 
 from stainshift.gui import workarounds
@@ -53,7 +61,7 @@ class Panel(QWidget):
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
-        self._viewer, self._covered = viewer, list[QDockWidget]()
+        self._viewer, self._covered, self._is_narrow = viewer, list[QDockWidget](), False
         self.current = current = CurrentSlide.of(viewer)
         self.slides, self.opening = SlideList(current), Opening(current)
         self.header, self.magnification = Header(current, self.slides), Magnification(current)
@@ -127,6 +135,10 @@ class Panel(QWidget):
         if not event.spontaneous():
             QTimer.singleShot(0, self, self._share_width)
 
+    def resizeEvent(self, _: QResizeEvent) -> None:
+        if self._is_narrow != (workarounds.main_window(self._viewer).width() < _WIDE_WINDOW):
+            QTimer.singleShot(0, self, self._share_width)
+
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
 
@@ -170,7 +182,8 @@ class Panel(QWidget):
 
     def _share_width(self) -> None:
         window = workarounds.main_window(self._viewer)
-        if self.left.isVisible() and window.width() < _WIDE_WINDOW:
+        self._is_narrow = window.width() < _WIDE_WINDOW
+        if self.left.isVisible() and self._is_narrow:
             self._covered += [d for d in workarounds.layer_docks(self._viewer) if d.isVisible()]
             for dock in self._covered:
                 dock.hide()

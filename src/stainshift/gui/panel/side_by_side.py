@@ -28,7 +28,7 @@ class SideBySide(QObject):
         super().__init__(current)
         self._current, self._viewer = current, current.viewer
         self.layers: list[Layer] = []
-        self._previous: SlideEntry | None = None
+        self._seen: list[SlideEntry] = []
         self._grid: dict[str, object] = {}
         tip = "Show the slide that you saw last beside this one. Right-click the list for another."
         self.button = small_button("Two slides", tip, checkable=True)
@@ -70,15 +70,16 @@ class SideBySide(QObject):
 
     def _other(self) -> SlideEntry | None:
         workspace = self._current.workspace
-        choices = (self._previous, *workspace.entries.values())
-        listed = (each for each in choices if each and each.path in workspace.entries)
+        choices = (*self._seen, *workspace.entries.values())
+        listed = (each for each in choices if each.path in workspace.entries)
         return next((each for each in listed if each is not workspace.current), None)
 
     def _toggle(self, is_on: bool) -> None:
         self.show(other) if is_on and (other := self._other()) else self.close()
 
     def _remember(self) -> None:
-        self._previous = self._current.entry or self._previous
+        if (entry := self._current.entry) and entry not in self._seen[:1]:
+            self._seen = [entry, *self._seen[:1]]
 
     def _refresh(self) -> None:
         self.button.setEnabled(bool(self._current.entry and self._other()))
