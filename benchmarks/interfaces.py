@@ -1,12 +1,15 @@
-"""Every feature through its command and its Python call, on a small and a large input.
+"""Every feature through its command, its Python call and its tab, on a small and a large input.
 
-python benchmarks/interfaces.py CAMELYON17_FOLDER [FEATURE ...] [--size ...] [--through ...]
+xvfb-run -a python benchmarks/interfaces.py CAMELYON17_FOLDER [FEATURE ...] [--size SIZE ...]
+    [--through command call widget]
 
-Each measurement has a fresh process and empty caches of patches and features. A command's time
-includes its start-up. A call is made in a process that has already loaded a model.
+A command's time includes its start-up. The calls are made in turn by one process that has loaded a
+model, and so are the tabs' runs by one window. A job that a tab starts is a command of its own, so
+its CPU time and memory are not the window's.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -16,9 +19,9 @@ import time
 from pathlib import Path
 
 import inputs
-from peers import WORK
+from peers import WORK, probe
 
-SIZES = {"small": (2, 2048), "large": (4, 6144)}  # slides, and their side in pixels
+SIZES = {"small": (2, 2048), "large": (4, 4096)}  # slides, and their side in pixels
 MODEL = "colon-tissue"
 ARGUMENTS = {"adapt": ["model"], "evaluate": ["model", "data"], "export": ["model"]}
 
@@ -73,49 +76,31 @@ def command_words(command, options):
     return [str(word) for word in words]
 
 
-def cpu_seconds():
-    """Of this process and the workers that it has ended."""
-    return sum(os.times()[:4])
-
-
-def time_call(name, options):
-    """What the measured process runs."""
-    import stainshift
-
-    stainshift.load_classifier(MODEL)
-    start, cpu = time.perf_counter(), cpu_seconds()
-    getattr(stainshift, name)(**json.loads(options))
-    print(time.perf_counter() - start, cpu_seconds() - cpu)
-
-
-def measure(arguments, home, times_itself):
-    """Wall seconds, CPU seconds, and the peak memory of the largest process in GB."""
-    variables = os.environ | {"STAINSHIFT_HOME": home}
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *arguments],
-        stdout=subprocess.PIPE,
-        env=variables,
-        cwd=Path(__file__).parent,
-    ) as process:
-        printed = process.stdout.read()
+def through_commands(chosen, table, slide, scratch):
+    costs = {}
+    for feature, (command, _, options) in chosen.items():
+        variables = os.environ | {"STAINSHIFT_HOME": tempfile.mkdtemp(dir=scratch)}
+        words = [sys.executable, "-m", "stainshift", *command_words(command, options)]
+        start = time.perf_counter()
+        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=variables)
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    times = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return *(map(float, printed.split()[-2:]) if times_itself else times), usage.ru_maxrss / 1e6
+        if status:
+            raise RuntimeError(f"{words} failed")
+        cpu = usage.ru_utime + usage.ru_stime
+        costs[feature] = time.perf_counter() - start, cpu, usage.ru_maxrss / 1e6
+    return costs
 
 
-def cost(feature, through, table, slide):
-    with tempfile.TemporaryDirectory() as scratch:
-        command, call, options = features(table, slide, f"{scratch}/out")[feature]
-        program = f"import interfaces; interfaces.time_call({call!r}, {json.dumps(options)!r})"
-        arguments = {
-            "command": ["-m", "stainshift", *command_words(command, options)],
-            "call": ["-c", program],
-        }
-        wall, cpu, gb = measure(arguments[through], f"{scratch}/home", through != "command")
-    return f"{wall:.1f} s, {cpu:.1f} CPU s, {gb:.2f} GB"
+def through_calls(chosen, table, slide, scratch):
+    calls = {feature: entry[1:] for feature, entry in chosen.items()}
+    return probe(None, "calls.py", json.dumps(calls))
+
+
+def through_widgets(chosen, table, slide, scratch):
+    return probe(None, "tabs.py", table, slide, *chosen, variables={"STAINSHIFT_HOME": scratch})
+
+
+INTERFACES = {"command": through_commands, "call": through_calls, "widget": through_widgets}
 
 
 def main():
@@ -123,14 +108,21 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("features", nargs="*", default=list(features("", "", "")))
     parser.add_argument("--size", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--through", nargs="+", default=["command", "call"])
-    chosen = parser.parse_args()
-    cohorts = {size: cohort(chosen.folder.absolute(), size) for size in chosen.size}
-    columns = [(size, through) for size in chosen.size for through in chosen.through]
-    print("| Feature |", *(f"{size}, {through} |" for size, through in columns))
-    for feature in chosen.features:
-        costs = (f"{cost(feature, through, *cohorts[size])} |" for size, through in columns)
-        print(f"| {feature} |", *costs, flush=True)
+    parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
+    asked = parser.parse_args()
+    print("| Feature | Input | Through | Seconds | CPU seconds | Largest process, GB |")
+    print("|---" * 6 + "|")
+    for size, through in itertools.product(asked.size, asked.through):
+        data = cohort(asked.folder.absolute(), size)
+        with tempfile.TemporaryDirectory() as scratch:
+            chosen = {
+                name: features(*data, f"{scratch}/out-{number}")[name]
+                for number, name in enumerate(asked.features)
+            }
+            costs = INTERFACES[through](chosen, *data, scratch)
+        for name, (seconds, cpu, gb) in costs.items():
+            row = f"| {name} | {size} | {through} | {seconds:.1f} | {cpu:.1f} | {gb:.2f} |"
+            print(row, flush=True)
 
 
 if __name__ == "__main__":
