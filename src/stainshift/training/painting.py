@@ -231,7 +231,7 @@ def _suggestions(
     """Well-filled patches in areas where the head is unsure, and as unlike each other as can be."""
     doubt = np.nan_to_num(live.on_grid(uncertainty(probabilities), is_open))
     tissue = live.features.store.quality.tissue_mm2
-    doubt = (tissue * (doubt + ndimage.uniform_filter(doubt, 3)))[tuple(live.cells.T)]
+    doubt = (tissue**2 * (doubt + ndimage.uniform_filter(doubt, 3)))[tuple(live.cells.T)]
     rows = np.flatnonzero(is_open)
     rows = rows[np.argsort(-doubt[rows])[:_CANDIDATES]]
     features, gaps, chosen = live.values[rows], np.full(len(rows), np.inf), [0]

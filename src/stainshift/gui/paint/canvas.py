@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from napari.layers import Image, Labels, Layer, Vectors
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.events import Event
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -12,6 +12,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from stainshift.gui import slide_layers
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.heatmap.overlay import colouring
+from stainshift.gui.layer_changes import insert_unselected
+from stainshift.gui.map_drawing import OVERLAY_KEY, MapDrawing
 from stainshift.heatmaps.overlays import Overlay
 from stainshift.heatmaps.palette import class_colours, is_negative
 from stainshift.slides.geometry import Box
@@ -20,7 +22,8 @@ from stainshift.slides.grid import PatchGrid
 BRUSH, OUTLINE, ERASE, MOVE, SIMILAR = "Brush", "Outline", "Erase", "Move", "Similar"
 MAP_OPACITY = 0.35
 _MODES = {BRUSH: "paint", OUTLINE: "paint", ERASE: "erase", MOVE: "pan_zoom", SIMILAR: "pan_zoom"}
-_STROKE_OPACITY, _CLICK_PIXELS, _SURROUNDING_PATCHES = 0.6, 4, 2
+_CLICK_PIXELS, _SURROUNDING_PATCHES = 4, 2
+_STROKE_OPACITY, _HIGH_POWER_OPACITY, _HIGH_POWER_MPP = 0.7, 0.25, 1.25
 
 
 class Canvas(QObject):
@@ -33,12 +36,13 @@ class Canvas(QObject):
         super().__init__()
         self._current, self._viewer, self._tool = current, current.viewer, MOVE
         self._classes: list[str] = []
+        self._drawing = MapDrawing.of(current.viewer)
         options = {"blending": "translucent_no_depth", "visible": False}
         self.map = Image(
             np.zeros((1, 1), np.float32), name="Painted map", contrast_limits=(0, 1), **options
         )
         self.strokes = Labels(
-            np.zeros((1, 1), np.uint8), name="Strokes", opacity=_STROKE_OPACITY, **options
+            np.zeros((1, 1), np.uint8), name="Strokes", colormap=_stroke_colours([]), **options
         )
         self.marker = Vectors(
             name="Chosen patch", ndim=2, vector_style="line", edge_color="black", opacity=1
@@ -46,6 +50,8 @@ class Canvas(QObject):
         # Later, so that an outline and its inside are one stroke.
         self._settling = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self.stroked)
+        self._drawing.flicked.connect(self._fade_strokes)
+        self._viewer.scene.camera.events.zoom.connect(self._fade_strokes)
         self.strokes.events.paint.connect(self._announce)
         self.strokes.mouse_drag_callbacks.append(self._follow_drag)
         self.strokes.bind_key("Control-Z", lambda _: self.undo_asked.emit(), overwrite=True)
@@ -54,6 +60,7 @@ class Canvas(QObject):
     def clear(self, grid: PatchGrid) -> None:
         """Blank, on a grid of the current slide."""
         self._grid = grid
+        self.map.metadata.pop(OVERLAY_KEY, None)
         self.map.data = np.full(grid.shape, np.nan, np.float32)
         self.strokes.data = np.zeros(grid.shape, np.uint8)
         for layer in (self.map, self.strokes):
@@ -63,6 +70,7 @@ class Canvas(QObject):
     def show(self) -> None:
         self._raise(self.map)
         self._raise(self.strokes)
+        self._fade_strokes()
 
     def hide(self) -> None:
         self.strokes.mode = _MODES[MOVE]
@@ -79,16 +87,19 @@ class Canvas(QObject):
     def show_labels(self, labels: NDArray[np.uint8], classes: list[str]) -> None:
         if classes != self._classes:
             self._classes = classes
-            colours = dict(enumerate(class_colours(classes), 1))
-            self.strokes.colormap = DirectLabelColormap(color_dict={None: "transparent"} | colours)
+            self.strokes.colormap = _stroke_colours(classes)
         _redraw(self.strokes, labels)
 
     def show_calls(self, calls: NDArray[np.float32]) -> None:
         classes = self._classes
         clear = tuple(filter(is_negative, classes))[: len(classes) - 1]
         overlay = Overlay(self._grid, calls, class_colours(classes), "Painted map", classes, clear)
-        slide_layers.assign(self.map, colouring(overlay))
+        before = self.map.metadata.get(OVERLAY_KEY)
+        self.map.metadata[OVERLAY_KEY] = overlay
+        if not before or before.names != classes:
+            slide_layers.assign(self.map, colouring(overlay))
         _redraw(self.map, calls)
+        self._drawing.update()
 
     def go_to(self, box: Box) -> None:
         self.mark(box)
@@ -101,14 +112,19 @@ class Canvas(QObject):
         self.marker.edge_width, self.marker.edge_color = box.width / 16, "black"
         for name in ("scale", "translate", "units"):
             setattr(self.marker, name, getattr(self._current.layer, name))
-        active = self._viewer.layers.selection.active
         self._raise(self.marker)
-        self._viewer.layers.selection.active = active
+
+    def _fade_strokes(self, *_: object) -> None:
+        """At high power the nuclei must show through, and the map's key hides them too."""
+        is_close = 1 / self._viewer.scene.camera.zoom < _HIGH_POWER_MPP
+        opacity = (_HIGH_POWER_OPACITY if is_close else _STROKE_OPACITY) * self._drawing.is_shown
+        if opacity != self.strokes.opacity:
+            self.strokes.opacity = opacity
 
     def _raise(self, layer: Layer) -> None:
         layers = self._viewer.layers
         if layer not in layers:
-            layers.append(layer)
+            insert_unselected(self._viewer, len(layers), layer)
         elif layers.index(layer) < layers.index(self._current.layer):
             layers.move(layers.index(layer), len(layers))
         layer.visible = True
@@ -129,6 +145,11 @@ class Canvas(QObject):
         elif self._tool == SIMILAR and np.abs(event.pos - start).max() <= _CLICK_PIXELS:
             y, x = np.array(path[0]) * self._grid.stride + self._grid.patch / 2
             self.clicked.emit(x, y)
+
+
+def _stroke_colours(classes: list[str]) -> CyclicLabelColormap:
+    """Not a direct colour map, for which napari would compile a loop on the main thread."""
+    return CyclicLabelColormap(colors=["transparent", *class_colours(classes), "transparent"])
 
 
 def _redraw(layer: Layer, values: NDArray[np.number]) -> None:
