@@ -1,6 +1,6 @@
 """Heads on a frozen encoder: attention pooling, painting, similar patches, and a second heatmap.
 
-python benchmarks/heads.py DATA_FOLDER ENCODER [attention] [painting] [similar] [second_head]
+python benchmarks/heads.py DATA_FOLDER ENCODER [PART ...]
 
 Times are CPU times, so run it with STAINSHIFT_THREADS=1 and OMP_NUM_THREADS=1.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 import inputs
 import numpy as np
 import pandas as pd
-from peers import WORK
+from peers import WORK, probe
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
@@ -218,8 +218,23 @@ def second_head():
         )
 
 
+def peer():
+    for name, side in (("resnet18.a1_in1k", 4096), ("vit_small_patch14_dinov2.lvd142m", 2048)):
+        path = inputs.real_slide(DATA / "camelyon17", side, 0.5)
+        ours = probe(None, "encoding.py", "ours", path, name, "float32", "bfloat16")
+        theirs = probe("lazyslide", "encoding.py", "peer", path, name, 32, 8)
+        print(f"{name}, patches/s. Ours by precision: {ours}. LazySlide by batch size: {theirs}")
+
+
+def memory():
+    for side in (5120, 16384):
+        path = inputs.real_slide(DATA / "camelyon17", side, 0.5)
+        found = probe(None, "encoding.py", "ours", path, ENCODER, "float32")
+        print(f"{side} px: {found['float32']:.0f} patches/s, {found['gb']:.2f} GB at most")
+
+
 if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
-    for part in (attention, painting, similar, second_head):
+    for part in (attention, painting, similar, second_head, peer, memory):
         if part.__name__ in sys.argv[3:] or len(sys.argv) == 3:
             part()

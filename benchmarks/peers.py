@@ -16,6 +16,7 @@ REQUIREMENTS = {
         *("wsinfer==0.6.1", "zarr<3", "tiffslide<3", "tifffile<2025.5.21", "numcodecs<0.16"),
         *("openslide-python", "openslide-bin"),
     ],
+    "lazyslide": ["lazyslide==0.13.0"],
     "napari-wsi": ["napari-wsi==1.3.0", "napari", "openslide-python", "openslide-bin"],
     # Its dependencies include a package that reports on its use.
     "openvino": ["--no-deps", "openvino"],

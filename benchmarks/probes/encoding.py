@@ -1,7 +1,7 @@
 """encoding.py ours SLIDE ENCODER PRECISION ..., or peer SLIDE ENCODER BATCH ...
 
-Patches per second of CPU time, from an open slide to its features, for 224 px at 0.5 µm/px. Ours
-includes finding the tissue and writing the store; the peer's includes neither.
+Patches per second of CPU time, from a grid of 224 px patches at 0.5 µm/px to their features. Ours
+includes checking each patch's focus and writing the store. Neither includes finding the tissue.
 """
 
 import json
@@ -15,16 +15,15 @@ who, path, name, *settings = sys.argv[1:]
 
 
 def ours(precision):
-    import numpy as np
-
     import stainshift
+    from stainshift.core.progress import finish
+    from stainshift.inference.slide_features import Encoding, SlideFeatures
 
-    encoder = stainshift.load_encoder(name)
-    encoder.engine("cpu", precision).encode(np.zeros((8, *encoder.shape.size, 3), np.uint8))
-    options = {"precision": precision, "device": "cpu"}
+    encoder, encoding = stainshift.load_encoder(name), Encoding(precision=precision, device="cpu")
     with tempfile.TemporaryDirectory() as os.environ["STAINSHIFT_HOME"]:
-        slide, start = stainshift.open_slide(path), time.process_time()
-        return len(stainshift.features(slide, encoder, **options)) / (time.process_time() - start)
+        features = SlideFeatures.open(stainshift.open_slide(path), encoder, encoding)
+        start = time.process_time()
+        return len(finish(features.encode())) / (time.process_time() - start)
 
 
 def peer(batch):
