@@ -18,7 +18,7 @@ from stainshift.training.loop import seeded
 
 COMPONENTS, _UNITS = 128, 16
 _BAGS_PER_STEP, _MIN_STEPS, _PASSES = 8, 300, 8
-_LEARNING_RATE, _WEIGHT_DECAY, _NOISE = 0.01, 1.0, 0.5
+_LEARNING_RATE, _WEIGHT_DECAY, _NOISE = 0.01, 0.3, 0.5
 
 
 class Bags(Protocol):
