@@ -148,3 +148,17 @@ def test_dinov2_is_the_same_by_timm_and_by_transformers():
         pytest.skip(f"the hub cannot be reached: {error}")
     assert first.shape == (3, 384)
     assert torch.cosine_similarity(torch.tensor(first), torch.tensor(second)).min() > 0.95
+
+
+def test_he_small_hardly_sees_the_stain_and_its_heads_are_whole_models(tmp_path):
+    encoder = load_encoder("he-small")
+    fine, coarse = noise(160, 160, 0), noise(40, 40, 1).repeat(4, 0).repeat(4, 1)
+    patches = np.stack([fine, fine * (0.7, 0.5, 0.6) + (70, 20, 90), coarse]).astype(np.uint8)
+    own, restained, other = encoder(patches)
+    assert np.linalg.norm(own - restained) < 0.25 * np.linalg.norm(own - other)
+    head = Head(np.stack([own, other]) / 1000, np.zeros(2, np.float32))
+    model = Classifier.on_encoder("m", encoder, head, ["a", "b"], ModelContext())
+    save_model(tmp_path / "m", model.config, model.network, "")
+    saved = stainshift.load_classifier(tmp_path / "m")
+    assert saved.config.context.encoder.source is None and saved.encoder.digest == encoder.digest
+    assert np.allclose(saved.predictor()(patches), head(encoder(patches)), atol=1e-5)

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 DEFAULT_GAN = "camelyon17"
-DEFAULT_ENCODER = "colon-tissue"  # It needs no download.
+DEFAULT_ENCODER = "he-small"
 BUNDLED = Path(__file__).parent.parent / "bundled"
 
 
@@ -17,6 +17,10 @@ def sample_folder() -> Path:
 
 def bundled_gans() -> dict[str, Path]:
     return {folder.name: folder for folder in sorted(BUNDLED.glob("gans/*"))}
+
+
+def bundled_encoders() -> dict[str, Path]:
+    return {folder.name: folder for folder in sorted(BUNDLED.glob("encoders/*"))}
 
 
 def bundled_profiles() -> dict[str, Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
-from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.bundled import bundled_classifiers, bundled_encoders
 from stainshift.gui.parts import choice, column, row
 from stainshift.models.foundation import FOUNDATIONS
 
@@ -19,9 +19,11 @@ class EncoderPicker(QWidget):
         super().__init__()
         self.box = choice(
             [(nothing, "")] if nothing else [],
-            "The network that describes each patch. A large one is better, but needs a GPU.",
+            "What turns each patch into numbers to learn from. A large one is better, but needs a "
+            "graphics card.",
         )
         for names, remark in (
+            (bundled_encoders(), " (for any H&E)"),
             (bundled_classifiers(), " (that model’s own)"),
             (FOUNDATIONS, " (large download)"),
         ):

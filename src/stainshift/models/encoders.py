@@ -23,8 +23,8 @@ class _Classes(BaseModel):
 
 
 def load_encoder(encoder: EncoderLike, trust: bool = False) -> Encoder:
-    """A foundation encoder such as `UNI`, a timm name, a folder or repository of timm's
-    or of transformers', or a model. `trust` is as for `load_classifier`."""
+    """Load `he-small`, a foundation encoder such as `UNI`, a timm name, a folder or repository of
+    timm's or of transformers', or a model's own encoder. `trust` is as for `load_classifier`."""
     if isinstance(encoder, Encoder):
         return encoder
     if isinstance(encoder, Classifier) or _is_classifier(encoder):

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from stainshift.core.errors import ModelError, UntrustedModelError, one_line, option
-from stainshift.models import alexnet, zoo_backbones  # noqa: F401 (they add themselves to timm)
+from stainshift.models import alexnet, stage_pooling, zoo_backbones  # noqa: F401 (they join timm)
 from stainshift.models.backbones import timm
 from stainshift.models.config import ModelConfig
 from stainshift.models.folders import WEIGHTS, ModelFiles

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from stainshift.core.bundled import bundled_encoders
 from stainshift.core.documents import read_document
 from stainshift.core.errors import ModelError, one_line
 from stainshift.models.backbones import timm
@@ -71,7 +72,7 @@ class TokenPooling(nn.Module):
 
 
 def load_pretrained(source: str | PathLike[str]) -> Encoder:
-    """A foundation encoder, a timm name, or a folder or repository of timm's or of
+    """A bundled or a foundation encoder, a timm name, or a folder or repository of timm's or of
     transformers'. A folder that bears a foundation encoder's name is taken for that one."""
     is_folder = Path(source).is_dir() and any(
         Path(source, file).is_file() for file in (CONFIG, WEIGHTS, _TENSORS)
@@ -83,9 +84,9 @@ def load_pretrained(source: str | PathLike[str]) -> Encoder:
         if not is_folder and is_backbone(str(source)):
             return _timm_name(str(source))
         try:
-            files = locate_model(source, {})
+            files = locate_model(source, bundled_encoders())
         except ModelError as cause:
-            names = ", ".join(FOUNDATIONS)
+            names = ", ".join([*bundled_encoders(), *FOUNDATIONS])
             raise ModelError(
                 f"There is no encoder '{source}'. Give a timm name, a folder, a Hugging Face "
                 f"repository, a model, or one of: {names}."

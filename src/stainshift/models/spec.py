@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 
-from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.bundled import bundled_classifiers, bundled_encoders
 from stainshift.core.options import EncoderName, ModelName, Option, ReferenceName
 from stainshift.models.foundation import FOUNDATIONS
 
@@ -34,10 +34,10 @@ ModelLike = ModelName | Path | Classifier
 EncoderLike = EncoderName | Path | Encoder | Classifier
 ENCODER_OPTION = Option(
     "Encoder",
-    f"A model, a timm name, a folder, or one of {', '.join(FOUNDATIONS)}.",
+    f"A model, a timm name, a folder, or one of {', '.join([*bundled_encoders(), *FOUNDATIONS])}.",
     is_main=True,
     metavar="ENCODER",
-    choices={name: name for name in (*bundled_classifiers(), *FOUNDATIONS)},
+    choices={name: name for name in (*bundled_encoders(), *bundled_classifiers(), *FOUNDATIONS)},
     is_open=True,
 )
 ModelOption = Annotated[ModelLike, Option("Model", MODEL_HELP, is_main=True, metavar="MODEL")]
