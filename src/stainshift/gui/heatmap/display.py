@@ -38,7 +38,9 @@ class Display(QWidget):
         self.shown = choice(tip="One class, all classes, or where the map deserves less trust.")
         self.visible = QCheckBox(f"Map ({FLICK_KEY})", checked=True)
         self.visible.setToolTip(f"Press {FLICK_KEY} to flick the map off and on.")
-        self.threshold = Slider(THRESHOLD, tip="Tissue less probable than this is left clear.")
+        self.threshold = Slider(
+            THRESHOLD, 0.05, tip="Tissue less probable than this is left clear."
+        )
         self.opacity = Slider(OPACITY, tip="How strongly the map colours the tissue.")
         self.filled = QCheckBox("Keep the colour at high power")
         self.filled.setToolTip("From 10x up, a map is otherwise drawn as outlines only.")

@@ -7,6 +7,7 @@ from stainshift.heatmaps.layers import LAYERS
 from stainshift.heatmaps.overlays import THRESHOLD, Overlay
 from stainshift.heatmaps.palette import class_colours
 from stainshift.models.calls import call_names
+from stainshift.slides.quality import ARTEFACTS
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,16 @@ def read_heatmap(heatmap: Heatmap, shown: Shown, threshold: float, is_running: b
         names = call_names(heatmap.classes)
         colours = dict(zip(names, class_colours(names), strict=True))
         if name and not is_running and not heatmap.is_incomplete:
-            limit = (shown.name and threshold) or THRESHOLD
+            limit = threshold if shown.name else THRESHOLD
             spots = heatmap.hot_spots(name, limit)
             none = f"No patch reaches {100 * limit:.0f} % for {name}."
+            none += " Lower the threshold to see less likely ones." * bool(shown.name)
             title = f"Hot spots of {name} (click to go there)" if spots else none
     remarks = [LAYERS[shown.layer].meaning] if shown.layer else []
     remarks += ["Only the chosen part of the slide was scored."] * heatmap.is_of_part
     remarks += [*_verdict(heatmap, is_running), *heatmap.remarks()]
+    if overlay.unscored is not None and any(map(heatmap.count, ARTEFACTS)):
+        remarks.append("Show “Tissue quality” to see what was left out.")
     if unlike := unlike_in(heatmap.shift):
         remarks.append("Check the map by eye, or adapt the model in the Adapt tab.")
     is_doubtful = heatmap.is_incomplete or bool(unlike)
