@@ -125,6 +125,7 @@ def test_leaving_restores_layers_and_view(viewer, widget, finish, qtbot, how):
         return layers, set(viewer.layers.selection), view, grid.enabled, grid.stride, grid.shape
 
     before = state()
+    widget.toggle(), widget.toggle()  # left before there are panes
     widget.toggle()
     finish(widget.tasks)
     assert viewer.canvas.grid.enabled and not points.visible

@@ -1,6 +1,7 @@
 """Two models' heatmaps of the open slide, side by side, and its ground truth if it has one."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from napari.utils.events import Event
@@ -45,13 +46,17 @@ class BeforeAfter(QWidget):
         slide, models, self._focus = self._current.slide, self.models, self._current.view
         assert slide
         self._current.canvas_wanted.emit()
+        panes = PaneLayers(self._current.viewer, self._current.layer, list(TITLES))
 
         def work() -> Iterator[Progress[dict[str, Heatmap]]]:
             from stainshift.compare.models import iter_before_after
 
+            panes.backdrop(Unchanged())  # Read here, it is at hand for the main thread.
             yield from iter_before_after(slide, *models, focus=lambda: self._focus)
 
-        self.tasks.start("Loading the models", work, on_step=self._show, on_end=self._draw)
+        self.tasks.start(
+            "Loading the models", work, on_step=partial(self._show, panes), on_end=self._draw
+        )
 
     def leave(self) -> None:
         self.tasks.abandon()
@@ -62,10 +67,10 @@ class BeforeAfter(QWidget):
         self.button.setText("Show before and after")
         self.button.setEnabled(self._current.slide is not None)
 
-    def _show(self, heatmaps: dict[str, Heatmap]) -> None:
+    def _show(self, panes: PaneLayers, heatmaps: dict[str, Heatmap]) -> None:
         self.heatmaps = heatmaps
         if not self.panes:
-            self.panes = PaneLayers(self._current.viewer, self._current.layer, list(TITLES))
+            self.panes = panes
             self.shown.clear()
             self.shown.addItem("All classes", None)
             for name in heatmaps["before"].classes:

@@ -12,7 +12,6 @@ _HINT = (
     "The model has never seen this synthetic lab. Restained like its own lab, the slide gets other "
     "answers. Try the sliders, zoom out for the maps, then press Next."
 )
-_FIELD_MICRONS = 220
 
 
 def show_demo(compare: CompareWidget) -> None:
@@ -26,5 +25,6 @@ def show_demo(compare: CompareWidget) -> None:
     compare.model_box.header.setChecked(True)
     compare.hint.say(_HINT)
     x, y = map(round, tissue_centre(slide))
-    compare.current.look_at(Box(x, y, 0, 0).grown(round(_FIELD_MICRONS / 2 / slide.require_mpp())))
+    side = round(compare.current.viewer.canvas.size[0] / 3 / slide.require_mpp())  # 10x in a pane
+    compare.current.look_at(Box(x, y, 0, 0).grown(side // 2))
     compare.toggle()

@@ -105,11 +105,12 @@ class CompareWidget(Dock):
         self._goes_on = False
         if not self.session:
             return
+        session = self._sessions.pop()
         for tasks in (self.tasks, self._placing):
             tasks.abandon()
         for part in (self.predictions, self.network, self.structure):
             part.attach(None)
-        self._sessions.pop().panes.close()
+        session.panes.close()
         self.controls.swatches.hide()
         self._update_buttons()
 
