@@ -13,7 +13,7 @@ from stainshift.stains import sampling
 from stainshift.stains.references import Between, as_sample
 from stainshift.stains.unmixing import degrees_apart
 
-METHODS = ["macenko", "spcn", "reinhard"]
+METHODS = ["macenko", "textbook-macenko", "spcn", "reinhard"]
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
@@ -88,7 +88,7 @@ def test_a_position_between_references_ends_at_each():
 
 
 @needs_real_data
-@every_method
+@pytest.mark.parametrize("method", ["macenko", "spcn", "reinhard"])
 @pytest.mark.parametrize(
     "pen", [(0.15, 0.3, 0.8), (0.2, 0.6, 0.4), (0.12, 0.12, 0.13), (0.9, 0.15, 0.15)]
 )

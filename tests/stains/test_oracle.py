@@ -37,7 +37,7 @@ def dense():
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "degrees"), [("macenko", "macenko", 1), ("spcn", "vahadane", 3)]
+    ("ours", "theirs", "degrees"), [("textbook-macenko", "macenko", 1), ("spcn", "vahadane", 3)]
 )
 def test_vectors_and_outputs_agree(dense, ours, theirs, degrees):
     oracle = import_staintools().StainNormalizer(theirs)
@@ -66,7 +66,7 @@ def test_vectors_and_outputs_agree(dense, ours, theirs, degrees):
 
 
 @pytest.mark.parametrize(
-    ("name", "like"), [("staintools-macenko", "macenko"), ("staintools-vahadane", "spcn")]
+    ("name", "like"), [("staintools-macenko", "textbook-macenko"), ("staintools-vahadane", "spcn")]
 )
 def test_its_estimators_are_selectable(dense, name, like):
     theirs, ours = (fit_stain(dense[-1], dense[0], method)(dense[-1]) for method in (name, like))

@@ -12,8 +12,8 @@ from stainshift.models.config import ModelConfig
 from stainshift.models.references import as_reference, source_references
 from stainshift.slides.formats import SlideLike, as_slide
 from stainshift.stains.matching import Dose, match
-from stainshift.stains.names import NORMALISERS
-from stainshift.stains.references import as_sample
+from stainshift.stains.names import NORMALISERS, TEXTBOOK_MACENKO
+from stainshift.stains.references import as_sample, tones_of
 from stainshift.stains.restainer import Restainer
 
 
@@ -41,7 +41,9 @@ def resolved(
 ) -> Normalisation | Restainer | None:
     """With its references read and drawn, so that every slide of a run gets the same ones."""
     if normalise is None and model and (own := model.config.context.ensemble):
-        return Normalisation(own.method, own.references)
+        # An ensemble is Ren et al.'s baseline, so its Macenko is theirs.
+        method = TEXTBOOK_MACENKO if own.method == "macenko" else own.method
+        return Normalisation(method, own.references)
     if isinstance(normalise, str):
         normalise = Normalisation(normalise)
     if not isinstance(normalise, Normalisation):
@@ -95,4 +97,8 @@ def describe(plan: Normalisation | Restainer | None) -> dict[str, object] | None
     if not isinstance(plan, Normalisation):
         return None if plan is None else {"method": type(plan).__name__}
     fits = [r.lab if plan.method == "reinhard" else r.stains(plan.method) for r in plan.references]
-    return {"method": plan.method, "references": [fit.model_dump(mode="json") for fit in fits]}
+    references = [fit.model_dump(mode="json") for fit in fits]
+    if plan.method == "macenko":
+        for numbers, reference in zip(references, plan.references, strict=True):
+            numbers["tones"] = np.array(tones_of(reference)).tolist()
+    return {"method": plan.method, "references": references}

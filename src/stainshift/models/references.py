@@ -102,7 +102,8 @@ def stain_profile(source: ReferenceLike, area: "Geometry | None" = None) -> Stai
     found = (
         as_reference(source) if area is None else as_sample(cast(StainSource, source), area=area)
     )
-    return StainProfile(macenko=found.stains("macenko"), spcn=found.stains("spcn"), lab=found.lab)
+    stains = {method: found.stains(method) for method in ("macenko", "spcn")}
+    return StainProfile.model_validate(stains | {"lab": found.lab, "tones": found.tones})
 
 
 def save_profile(profile: StainProfile, path: str | PathLike[str], overwrite: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Telling glass, stain and pen by colour."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,12 @@ _GLASS_BLOCK = 4
 _MAX_TINT, _MAX_PINK_TINT = 60, 35
 
 
+@lru_cache(64)
 def density_table(white: White) -> NDArray[np.float32]:
-    """Optical density of each 8-bit value, shape (3, 256). Negative where brighter than white."""
-    return np.log(np.array(white)[:, None] / np.arange(256).clip(1)).astype(np.float32)
+    """Optical density of each 8-bit value, shape (3, 256). It is 0 where brighter than white."""
+    table = np.log(np.array(white)[:, None] / np.arange(256).clip(1)).astype(np.float32).clip(0)
+    table.flags.writeable = False
+    return table
 
 
 def classify_colours(rgb: RGB, white: White) -> NDArray[np.uint8]:
@@ -31,7 +35,7 @@ def classify_colours(rgb: RGB, white: White) -> NDArray[np.uint8]:
     Haematoxylin and eosin both absorb green most, or nearly so. Blue and green pens absorb red
     most, black absorbs all alike, and red absorbs blue as much as green but hardly any red.
     """
-    table = density_table(white).clip(0)
+    table = density_table(white)
     red, green, blue = (table[channel].take(rgb[..., channel]) for channel in range(3))
     weakest = np.minimum(red, blue)
     is_dark = np.maximum(np.maximum(red, green), blue) > _FAINTEST_INK
@@ -54,17 +58,18 @@ def find_white(rgb: RGB, is_scanned: NDArray[np.bool_] | None = None) -> White |
     step = _GLASS_BLOCK * max(
         1, round(math.sqrt(rgb.shape[0] * rgb.shape[1] / 10_000) / _GLASS_BLOCK)
     )
-    tops, lefts = (np.arange(0, side - _GLASS_BLOCK + 1, step) for side in rgb.shape[:2])
-    inner_y, inner_x = np.indices((_GLASS_BLOCK, _GLASS_BLOCK)).reshape(2, -1, 1)
-    is_bright = rgb[np.ix_(tops, lefts)][..., 1] > 170
+    corners = tuple(slice(0, max(0, side - _GLASS_BLOCK + 1), step) for side in rgb.shape[:2])
+    is_bright = rgb[corners][..., 1] > 170
     if is_scanned is not None:
-        is_bright &= is_scanned[np.ix_(tops, lefts)]
-    rows, columns = np.nonzero(is_bright)
-    blocks = rgb[tops[rows] + inner_y, lefts[columns] + inner_x]
-    red, green, blue = colours = blocks.mean(axis=0, dtype=np.float32).T
+        is_bright &= is_scanned[corners]
+    if np.count_nonzero(is_bright) < 2:
+        return None
+    blocks = _blocks(rgb, step, is_bright)
+    sums = blocks.sum(axis=0, dtype=np.uint16).T.astype(np.float32, order="C")
+    red, green, blue = colours = sums / len(blocks)
     tint = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-    darkest = blocks[..., 1].min(axis=0)
-    grain = blocks[..., 1].max(axis=0) - darkest
+    darkest = blocks.min(axis=0)[:, 1]
+    grain = blocks.max(axis=0)[:, 1] - darkest
     is_grey = (tint < 16) & (grain <= np.where(tint < 8, 10, 3))
     is_pink = green <= np.minimum(red, blue)
     is_tinted = (grain <= 12) & (tint <= np.where(is_pink, _MAX_PINK_TINT, _MAX_TINT))
@@ -81,9 +86,20 @@ def find_white(rgb: RGB, is_scanned: NDArray[np.bool_] | None = None) -> White |
                 enough, 2 * np.count_nonzero((depth > 6) & (depth <= 14))
             )
             if is_even or (glass.size and is_glass is is_grey):
-                red_level, green_level, blue_level = np.median(glass, axis=1).round().tolist()
+                ranked, middle = np.sort(glass), glass.shape[1] // 2
+                median = (ranked[:, middle] + ranked[:, ~middle]) / 2  # np.median is far slower.
+                red_level, green_level, blue_level = median.round().tolist()
                 return red_level, green_level, blue_level
     return None
+
+
+def _blocks(rgb: RGB, step: int, is_wanted: NDArray[np.bool_]) -> RGB:
+    """(16, N, 3): the pixels of the wanted blocks, whose corners lie `step` apart."""
+    rows, columns = np.divmod(np.flatnonzero(is_wanted), is_wanted.shape[1])
+    inside = np.add.outer(np.arange(_GLASS_BLOCK) * rgb.shape[1], np.arange(_GLASS_BLOCK))
+    return rgb.reshape(-1, 3).take(
+        inside.reshape(-1, 1) + step * (rows * rgb.shape[1] + columns), 0
+    )
 
 
 def _near_top(values: NDArray[np.uint8]) -> float:

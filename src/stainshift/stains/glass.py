@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 Floats = NDArray[np.floating]
 Values = TypeVar("Values", Floats, "Tensor")
 
-_GLASS_DENSITY, _TISSUE_DENSITY = 0.05, 0.22
+GLASS_DENSITY, TISSUE_DENSITY = 0.05, 0.22
 _UNTINTED_DENSITY = 0.7
 
 
 def tissue_share(density: Values) -> Values:
     """From 0 for glass to 1 for tissue, by the largest channel's density. For numpy or torch."""
-    return ((density - _GLASS_DENSITY) / (_TISSUE_DENSITY - _GLASS_DENSITY)).clip(0, 1)
+    return ((density - GLASS_DENSITY) / (TISSUE_DENSITY - GLASS_DENSITY)).clip(0, 1)
 
 
 def sparing_glass(old: NDArray[np.number], new: NDArray[np.number], white: White) -> Floats:

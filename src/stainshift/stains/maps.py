@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,8 +12,10 @@ from stainshift.slides.colours import White, density_table
 from stainshift.slides.pixels import RGB
 from stainshift.stains import kernels
 from stainshift.stains.arrays import as_rgb
+from stainshift.stains.pigments import PigmentLimits
 from stainshift.stains.restainer import Restainer
 from stainshift.stains.unmixing import unmixing
+from stainshift.stains.vectors import Floats
 
 Colours = NDArray[np.float32]  # (..., 3), from 0 to 255
 
@@ -49,20 +51,60 @@ class TwoStainMap(StainMap):
     amounts times `target`, plus the share `kept` of its old one. Glass keeps its colour."""
 
     white: White
-    source: NDArray[np.float64]
-    target: NDArray[np.float64]
+    source: Floats
+    target: Floats
     kept: float = 0.0
 
     @cached_property
-    def _tables(self) -> tuple[NDArray[np.float32], tuple[np.float32, ...], NDArray[np.uint8]]:
-        matrix, overlap = unmixing(self.source)
+    def _numbers(self) -> kernels.Numbers:
         steps = kernels.STEPS_PER_DENSITY
-        numbers = [*matrix.ravel(), *(steps * self.target).ravel(), overlap, steps * self.kept]
-        light = (np.array(self.white, np.float32)[:, None] * _TRANSMISSION + 0.5).astype(np.uint8)
-        return density_table(self.white).clip(0), tuple(np.array(numbers, np.float32)), light
+        return _remixing(self.source, steps * self.target, steps * self.kept)
 
     def _apply(self, source: NDArray[np.uint8], result: NDArray[np.uint8]) -> None:
-        kernels.two_stains(source, result, *self._tables)
+        density, light = _tables(self.white)
+        kernels.two_stains(source, result, density, self._numbers, light, None)
+
+
+@dataclass(frozen=True, eq=False)
+class TonedMap(StainMap):
+    """Swaps the two `source` stains for `target`, and keeps what they do not explain. Each channel
+    is then scaled by `gains`, which has a row for each of the source's `tones`. Glass, blood and
+    pigment keep their colour."""
+
+    white: White
+    source: Floats
+    target: Floats
+    tones: Floats
+    gains: Floats
+    pigment_limits: PigmentLimits
+    strength: float
+
+    @cached_property
+    def _numbers(self) -> tuple[kernels.Numbers, kernels.Numbers]:
+        # Tones of the same depth would leave nothing to interpolate over.
+        depths = self.tones.sum(axis=1) + 1e-3 * np.arange(3)
+        curve = np.array(
+            [*depths.tolist(), *self.gains.T.ravel().tolist(), self.strength], np.float32
+        )
+        return _remixing(self.source, self.target - self.source, 1), tuple(curve)
+
+    def _apply(self, source: NDArray[np.uint8], result: NDArray[np.uint8]) -> None:
+        (density, light), (numbers, curve) = _tables(self.white), self._numbers
+        kernels.two_stains(source, result, density, numbers, light, (curve, self.pigment_limits))
+
+
+def _remixing(source: Floats, target: Floats, kept: float) -> kernels.Numbers:
+    matrix, overlap = unmixing(source)
+    return tuple(
+        np.array([*matrix.ravel().tolist(), *target.ravel().tolist(), overlap, kept], np.float32)
+    )
+
+
+@lru_cache(64)
+def _tables(white: White) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    """From 8-bit values to density, and from steps of density back."""
+    light = (np.array(white, np.float32)[:, None] * _TRANSMISSION + 0.5).astype(np.uint8)
+    return density_table(white), light
 
 
 @cache

@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 
 from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.slides.colours import White
-from stainshift.stains import reinhard
+from stainshift.stains import reinhard, tones
 from stainshift.stains.cielab import to_lab
 from stainshift.stains.glass import sparing_glass
-from stainshift.stains.maps import Colours, StainMap, TableMap, TwoStainMap, Unchanged, table_nodes
-from stainshift.stains.references import Reference
+from stainshift.stains.maps import (
+    Colours,
+    StainMap,
+    TableMap,
+    TonedMap,
+    TwoStainMap,
+    Unchanged,
+    table_nodes,
+)
+from stainshift.stains.references import Reference, tones_of
 from stainshift.stains.sample import StainSample
 from stainshift.stains.unmixing import amounts
 from stainshift.stains.vectors import HED, Floats
@@ -63,14 +71,34 @@ def match(source: StainSample, reference: Reference, method: str, dose: Dose) ->
         moved = reinhard.transfer(_nodes_in_lab(source.white), source.lab, reference.lab) * white
         colours = sparing_glass(table_nodes(), moved.T.reshape(table_nodes().shape), source.white)
         return dosed_table(colours, source.white, dose)
+    if method == "macenko":
+        return _match_tones(source, reference, dose)
     ours, theirs = source.stains(method), reference.stains(method)
+    scale = np.divide(theirs.maxima, ours.maxima)[:, None]
+    return _two_stains(source.white, np.array(ours.vectors), scale, np.array(theirs.vectors), dose)
+
+
+def _match_tones(source: StainSample, reference: Reference, dose: Dose) -> StainMap:
+    vectors, ours = source.thinned.vectors("macenko"), np.array(source.tones)
+    theirs = np.array(tones_of(reference))
+    target = tones.turned(vectors, ours, np.array(reference.stains("macenko").vectors), theirs)
+    gains = tones.gains(vectors, ours, target, theirs)
+    if dose.only or dose.strength == 0:
+        return _two_stains(source.white, vectors, gains[1], target, dose)
+    target *= dose.amounts
+    limits = source.pigment_limits
+    return TonedMap(source.white, vectors, target, ours, gains, limits, dose.strength)
+
+
+def _two_stains(
+    white: White, vectors: Floats, scale: Floats, new_vectors: Floats, dose: Dose
+) -> StainMap:
     if dose.strength == 0 and dose.only is None:
         return Unchanged()
-    vectors, scale = np.array(ours.vectors), np.divide(theirs.maxima, ours.maxima)[:, None]
-    target = dose.strength * dose.amounts * scale * theirs.vectors
+    target = dose.strength * dose.amounts * scale * new_vectors
     if dose.only is None:
-        return TwoStainMap(source.white, vectors, target, kept=1 - dose.strength)
-    return TwoStainMap(source.white, vectors, dose.shown * (target + (1 - dose.strength) * vectors))
+        return TwoStainMap(white, vectors, target, kept=1 - dose.strength)
+    return TwoStainMap(white, vectors, (target + (1 - dose.strength) * vectors) * dose.shown)
 
 
 @lru_cache(4)

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from stainshift.core.documents import Version
 
 Share = Annotated[float, Field(ge=0, le=1.001)]
 Amount = Annotated[float, Field(gt=0, le=100)]
 Coordinate = Annotated[float, Field(ge=-200, le=200)]
+Tone = tuple[Amount, Amount, Amount]
+# The mean optical density of the tissue's pale, middle and dark pixels.
+Tones = tuple[Tone, Tone, Tone]
 
 
 class _Frozen(BaseModel):
@@ -36,6 +39,12 @@ class StainProfile(_Frozen):
     macenko: Stains
     spcn: Stains
     lab: LabColours
+    tones: Tones | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, serialise: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """A model of 0.1.0 keeps its digest, by which its results are recognised."""
+        return {k: v for k, v in serialise(self).items() if k != "tones" or self.tones}
 
     def stains(self, method: str) -> Stains:
         """staintools' estimators need pixels, so they are given our estimate of the same thing."""

@@ -15,9 +15,10 @@ from stainshift.slides.formats import open_slide
 from stainshift.slides.pixels import Pixels
 from stainshift.slides.slide import Slide
 from stainshift.stains.arrays import as_rgb
-from stainshift.stains.profile import LabColours, StainProfile, Stains
+from stainshift.stains.profile import LabColours, StainProfile, Stains, Tones
 from stainshift.stains.sample import StainSample
 from stainshift.stains.sampling import sample_items, sample_pixels, sample_slide
+from stainshift.stains.tones import as_tones, estimated
 from stainshift.stains.vectors import Floats, unit_rows
 
 if TYPE_CHECKING:
@@ -46,10 +47,20 @@ class Between:
         mean, deviation = self._mixed([a.mean, a.deviation], [b.mean, b.deviation]).tolist()
         return LabColours(mean=mean, deviation=deviation)
 
+    @property
+    def tones(self) -> Tones:
+        return as_tones(self._mixed(tones_of(self.first), tones_of(self.second)))
+
 
 Reference = StainSample | StainProfile | Between
 # A path is that of a slide, an image, a folder or a table.
 StainSource = StainSample | Slide | str | PathLike[str] | Sequence[Item] | NDArray[np.generic]
+
+
+def tones_of(reference: Reference) -> Tones:
+    if isinstance(reference, StainProfile):
+        return reference.tones or estimated(reference)
+    return reference.tones
 
 
 def as_sample(

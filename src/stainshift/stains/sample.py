@@ -1,7 +1,7 @@
 """The tissue pixels that a method is fitted on, and what is estimated from them."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.slides.colours import PURE_WHITE, White, density_table
 from stainshift.slides.pixels import RGB
-from stainshift.stains import macenko, reinhard, spcn, staintools
+from stainshift.stains import macenko, reinhard, spcn, staintools, tones
 from stainshift.stains.cielab import TO_RELATIVE_XYZ, linear_light
-from stainshift.stains.profile import LabColours, StainProfile, Stains
+from stainshift.stains.names import TEXTBOOK_MACENKO
+from stainshift.stains.pigments import PigmentLimits, find_limits
+from stainshift.stains.profile import LabColours, StainProfile, Stains, Tones
 from stainshift.stains.unmixing import amounts, degrees_apart, haematoxylin_first, percentiles
 from stainshift.stains.vectors import Floats
 
 MAX_PIXELS = 2**16
 MIN_PIXELS = 64
+_THINNED_PIXELS, _MAX_THINNING = 768, 9
 _MIN_AMOUNT = 0.02
 _MIN_DEGREES = 4.0
 # Haematoxylin absorbs at least this much red for each unit of green. Eosin absorbs less.
@@ -53,23 +56,39 @@ class StainSample:
         """(3, N)."""
         if len(self.pixels) < MIN_PIXELS:
             raise NoTissueError(f"{self.name} has too little tissue to fit its stains on.")
-        return self._looked_up(density_table(self.white).clip(0))
+        return self._looked_up(density_table(self.white))
 
     @cached_property
     def lab(self) -> LabColours:
         return reinhard.estimate(self.density)
 
+    @cached_property
+    def thinned(self) -> "StainSample":
+        """Enough of the pixels for averages."""
+        step = min(max(1, len(self.pixels) // _THINNED_PIXELS), _MAX_THINNING)
+        return StainSample(self.name, self.pixels[::step], self.glass)
+
+    @cached_property
+    def pigment_limits(self) -> PigmentLimits:
+        return find_limits(self.thinned.density)
+
+    @cached_property
+    def tones(self) -> Tones:
+        return tones.measure(self.thinned.density, self.pigment_limits)
+
     def stains(self, method: str) -> Stains:
         if method not in self._stains:
-            vectors = self._vectors(method)
+            vectors = self.vectors(method)
             maxima = percentiles(amounts(self.density, vectors), (0.99,))[:, 0].clip(_MIN_AMOUNT)
             self._stains[method] = Stains(vectors=vectors.tolist(), maxima=maxima.tolist())
         return self._stains[method]
 
     def profile(self) -> StainProfile:
-        return StainProfile(macenko=self.stains("macenko"), spcn=self.stains("spcn"), lab=self.lab)
+        return StainProfile(
+            macenko=self.stains("macenko"), spcn=self.stains("spcn"), lab=self.lab, tones=self.tones
+        )
 
-    def _vectors(self, method: str) -> NDArray[np.float64]:
+    def vectors(self, method: str) -> NDArray[np.float64]:
         """Macenko's extremes show whether there are two stains at all, and stand in for a method
         that finds the same stain twice."""
         density = self._well_stained()
@@ -80,20 +99,25 @@ class StainSample:
                 f"{self.name} shows only one stain, so haematoxylin and eosin cannot be told "
                 "apart. Fit on a larger area, or use the reinhard method."
             )
-        if method == "macenko":
+        if method in ("macenko", TEXTBOOK_MACENKO):
             return extremes
         found = haematoxylin_first(_ESTIMATORS[method](density))
         return found if degrees_apart(*found) >= _MIN_DEGREES / 2 else extremes
 
     def _looked_up(self, tables: Floats) -> NDArray[np.float32]:
-        return np.stack([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])
+        return np.array([tables[channel].take(self.pixels[:, channel]) for channel in range(3)])
 
     def _well_stained(self) -> NDArray[np.float32]:
         """Faint pixels have no reliable hue, so those with L* under 80 count. On a pale slide that
         would leave nuclei alone: the limit rises to 90 to keep most of the tissue, and further
         to keep a fifth."""
-        light = linear_light(np.exp(-density_table(self.white).clip(0)))
-        density, luminance = self.density, TO_RELATIVE_XYZ[1] @ self._looked_up(light)
+        density, light = self.density, self._looked_up(_light_table(self.white))
+        luminance = TO_RELATIVE_XYZ[1] @ light
         fifth, upper_quartile = percentiles(luminance, (0.2, 0.75))
-        limit = max(fifth, np.clip(upper_quartile, _LUMINANCE_AT_L80, _LUMINANCE_AT_L90))
-        return np.compress(luminance <= limit, density, axis=1)
+        limit = max(fifth, min(max(upper_quartile, _LUMINANCE_AT_L80), _LUMINANCE_AT_L90))
+        return density.compress(luminance <= limit, axis=1)
+
+
+@lru_cache(64)
+def _light_table(white: White) -> Floats:
+    return linear_light(np.exp(-density_table(white)))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -30,6 +29,7 @@ _LARGEST_TILE_MICRONS, _FOCUS_MICRONS, _FIELD_MICRONS = 300, 64, 36
 _MIN_SHARP_SHARE = 0.1
 # A light spot is looked for among 7 x 7 pixels that lie at least 9 apart.
 _PEN_STEP, _PEN_REACH = 9, 3
+_PEN_SHIFTS = (1, 2, 3)  # A running maximum over 2 pixels, then 4, then 7.
 _DARKEST_LIGHT_SPOT, _BLUEST_LIGHT_SPOT = 0.19, 0.9
 
 
@@ -158,23 +158,27 @@ def _tissue_pixels(image: Pixels, glass: White | None, limit: int) -> RGB:
     # An odd step never falls in with JPEG's blocks.
     step = 1 if count <= min(limit, 128**2) else max(3, math.ceil(math.sqrt(count / limit)) | 1)
     grid = image[slice(step // 2, None, step), slice(step // 2, None, step)]
-    rgb, white = np.ascontiguousarray(grid.rgb), glass or PURE_WHITE
+    # Each channel in one piece is quicker to copy, and to work on.
+    channels, white = np.ascontiguousarray(grid.rgb.transpose(2, 0, 1)), glass or PURE_WHITE
+    rgb = channels.transpose(1, 2, 0)
     is_tissue = (classify_colours(rgb, white) == STAIN) & ~_under_pen(rgb, white, step)
     if grid.gaps is not None:
         is_tissue &= grid.gaps == 0
-    return np.compress(is_tissue.ravel(), rgb.reshape(-1, 3), axis=0)
+    return channels.reshape(3, -1).compress(is_tissue.ravel(), axis=1).T
 
 
 def _under_pen(rgb: RGB, white: White, step: int) -> NDArray[np.bool_]:
     """Tissue under a pen stroke can have a stain's colour, but no light spot: the brightest colour
     near it is the pen's own. `rgb` holds every `step`-th pixel."""
     thinning = -(-_PEN_STEP // step)
-    brightest = np.pad(rgb[::thinning, ::thinning], ((_PEN_REACH,) * 2,) * 2 + ((0, 0),))
+    spots = rgb[::thinning, ::thinning]
+    brightest = np.zeros(np.add(spots.shape, (2 * _PEN_REACH, 2 * _PEN_REACH, 0)), np.uint8)
+    brightest[_PEN_REACH:-_PEN_REACH, _PEN_REACH:-_PEN_REACH] = spots
     for _ in range(2):
-        count = len(brightest) - 2 * _PEN_REACH
-        shifts = (brightest[at : at + count] for at in range(2 * _PEN_REACH + 1))
-        brightest = reduce(np.maximum, shifts).swapaxes(0, 1)
-    red, green, blue = np.moveaxis(brightest / np.array(white, np.float32), -1, 0)
+        for shift in _PEN_SHIFTS:
+            brightest = np.maximum(brightest[:-shift], brightest[shift:])
+        brightest = brightest.swapaxes(0, 1)
+    red, green, blue = (brightest[..., at] / np.float32(white[at]) for at in range(3))
     is_pen = (classify_colours(brightest, white) == INK) | (red < _BLUEST_LIGHT_SPOT * green)
     is_pen |= np.minimum(green, blue) < _DARKEST_LIGHT_SPOT
     if not is_pen.any():

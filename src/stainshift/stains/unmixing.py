@@ -19,7 +19,7 @@ def unmixing(vectors: Floats, sparsity: float = SPARSITY) -> tuple[NDArray[np.fl
     """The 2 x 4 affine map from density to unconstrained amounts, and the stains' cosine."""
     overlap = min(float(vectors[0] @ vectors[1]), 0.9999)
     inverse = np.array([[1, -overlap], [-overlap, 1]]) / (1 - overlap**2)
-    return inverse @ np.column_stack([vectors, [-sparsity] * 2]), overlap
+    return inverse @ np.array([[*row, -sparsity] for row in vectors.tolist()]), overlap
 
 
 def constrained(free: Array, other: Array, overlap: Array | float) -> Array:
@@ -38,8 +38,9 @@ def amounts(density: NDArray[np.float32], vectors: Floats, sparsity: float = SPA
 
 def haematoxylin_first(vectors: Floats) -> NDArray[np.float64]:
     """Haematoxylin absorbs more red and less blue. Red alone swaps them where they are alike."""
-    unit = unit_rows(vectors.clip(0) + 1e-12)
-    return unit[np.argsort(unit[:, 2] / 2 - unit[:, 0], kind="stable")]
+    unit = unit_rows(np.maximum(vectors, 0) + 1e-12)
+    first, second = (red - blue / 2 for red, _, blue in unit.tolist())
+    return unit if first >= second else unit[[1, 0]]
 
 
 def degrees_apart(first: Floats, second: Floats) -> Floats:
@@ -49,4 +50,4 @@ def degrees_apart(first: Floats, second: Floats) -> Floats:
 def percentiles(values: Floats, shares: tuple[float, ...]) -> Floats:
     """Along the last axis, by nearest rank. Several times faster than numpy's on small arrays."""
     ranks = [round(share * (values.shape[-1] - 1)) for share in shares]
-    return np.sort(values)[..., ranks]
+    return np.sort(values).take(ranks, axis=-1)

@@ -7,7 +7,7 @@ Floats = NDArray[np.floating]
 
 
 def unit_rows(rows: Floats) -> NDArray[np.float64]:
-    return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True), np.float64)
+    return np.asarray(rows / np.sqrt((rows * rows).sum(axis=-1, keepdims=True)), np.float64)
 
 
 # Optical density in red, green and blue of haematoxylin, eosin and DAB (Ruifrok and Johnston 2001).
