@@ -19,6 +19,10 @@ lymph node. A domain is the look of those images, not of everything that hospita
 centres are numbered as in the HistAuGAN authors' model. It changes colour only: it cannot imitate
 blur, noise or compression. `docs/benchmarks.md` scores this recipe on images kept out of training.
 
+Each result is brought to the mean colour and the contrast of its centre's images, which
+`config.json` records. Centres 1 and 3 differ by only 3 units of CIELAB, so their results are set
+6 apart.
+
 ## Credit
 
 Camelyon17: Bándi et al., IEEE TMI 38:550 (2019), CC0 as stated by third parties. The tiles were

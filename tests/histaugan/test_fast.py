@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from skimage.color import rgb2lab
 from support import REAL, filled, needs_real_data
 
 import stainshift
@@ -43,7 +44,9 @@ def test_any_lab_takes_each_centres_colour_and_keeps_its_glass_and_structure(gan
             assert np.abs(restain(filled(2, 2, glass)).astype(int) - glass).max() <= 2
 
 
-def test_the_table_is_the_network(gan, labs):
+def test_without_tissue_colours_the_table_is_the_network(labs):
+    gan = stainshift.load_histaugan("camelyon17")
+    gan.config.tissue_colours = None
     untinted = (labs["lab-b"] * (255 / np.array(LABS["lab-b"].white))).round().astype(np.uint8)
     rgb, style = untinted[300:400, 300:500], gan.style("centre-1", seed=4)
     fitted = gan.fitted_to(untinted)
@@ -56,6 +59,25 @@ def test_the_table_is_the_network(gan, labs):
             fitted.white,
         )
     assert np.abs(fitted.restainer(style, Dose())(rgb) - network[0]).mean() < 1
+
+
+def test_every_random_style_is_nearest_to_its_centre_and_has_its_contrast(gan, labs):
+    fitted, centres = gan.fitted_to(labs["lab-a"]), np.array(gan.config.tissue_colours)
+    source = labs["lab-a"][::4, ::4]
+    tissue = source[..., 1] < 190
+    for seed in range(20):
+        index = seed % 5
+        lab = rgb2lab(fitted.restainer(gan.style(gan.domains[index], seed=seed), Dose())(source))
+        assert np.linalg.norm(centres[:, :3] - lab[tissue].mean(0), axis=1).argmin() == index
+        assert lab[tissue, 0].std() == pytest.approx(centres[index, 3], rel=0.25)
+
+
+def test_blood_keeps_its_colour_in_every_centre(gan, labs):
+    fitted, blood = gan.fitted_to(labs["lab-c"]), filled(1, 1, (200, 50, 60))
+    for name in gan.domains:
+        assert (
+            np.abs(fitted.restainer(gan.style(name), Dose())(blood) - blood.astype(int)).max() < 8
+        )
 
 
 def test_interpolation_is_gradual_and_styles_differ(gan, labs):
@@ -113,4 +135,4 @@ def test_restain_gallery_and_compare_by_command(gan, tmp_path, command):
         command("compare", slide, *method, "--domain", "centre-3", "--out", tmp_path / "c.svg")[0]
         == 0
     )
-    assert "HistAuGAN (centre-3)" in (tmp_path / "c.svg").read_text()
+    assert "HistAuGAN → centre-3" in (tmp_path / "c.svg").read_text()

@@ -1,7 +1,7 @@
 """A HistAuGAN's `config.json`."""
 
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
@@ -14,8 +14,18 @@ ATTRIBUTES = 8
 MAX_DOMAINS = 64
 
 
+class TissueColour(NamedTuple):
+    """The mean of tissue in CIELAB, and the deviation of its lightness."""
+
+    lightness: Annotated[float, Field(ge=0, le=100)]
+    a: Annotated[float, Field(ge=-128, le=128)]
+    b: Annotated[float, Field(ge=-128, le=128)]
+    contrast: Annotated[float, Field(ge=0, le=50)]
+
+
 class GanConfig(BaseModel):
-    """`attribute_mean` and `attribute_deviation` have a row for each domain."""
+    """`attribute_mean`, `attribute_deviation` and `tissue_colours` have a row for each domain.
+    Without the last, as in 0.1.0 and in the `paper` preset, results are the generator's own."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -27,6 +37,7 @@ class GanConfig(BaseModel):
     mpp: PositiveFloat | None = None
     attribute_mean: list[list[float]]
     attribute_deviation: list[list[PositiveFloat]]
+    tissue_colours: list[TissueColour] | None = None
     training: dict[str, Any] = {}  # free-form JSON, for the model card
 
     @classmethod
@@ -48,6 +59,8 @@ class GanConfig(BaseModel):
         for table in (self.attribute_mean, self.attribute_deviation):
             if [len(row) for row in table] != [ATTRIBUTES] * len(self.domains):
                 raise ValueError(f"attribute tables need {ATTRIBUTES} values for each domain")
+        if self.tissue_colours is not None and len(self.tissue_colours) != len(self.domains):
+            raise ValueError("tissue_colours needs a row for each domain")
         return self
 
 

@@ -6,6 +6,7 @@ generator too, so a generated image has one of its own.
 """
 
 import itertools
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +60,20 @@ def _starting_small(layers: nn.Sequential) -> nn.Sequential:
     return layers
 
 
+class Expanded(NamedTuple):
+    """Each pixel's relative darkness, the terms that a style weighs, its density, and how far it
+    is tissue."""
+
+    relative: Tensor
+    terms: Tensor
+    density: Tensor
+    share: Tensor
+
+    def stained(self, weights: Tensor) -> Tensor:
+        """The new density, up to a gain. It scales darkness, so white stays white."""
+        return self.relative * (self.terms @ weights).clamp(max=3).exp()
+
+
 class FastTranslator(Translator):
     def __init__(self, domains: int, width: int) -> None:
         super().__init__()
@@ -101,31 +116,37 @@ class FastTranslator(Translator):
     def generate(
         self, content: Tensor, attribute: Tensor, domain: Tensor, context: Tensor | None = None
     ) -> Tensor:
-        """`context` is the content of the image's context, if that is not its last row.
+        """`context` is the content of the image's context, if that is not its last row."""
+        around = None if context is None else self.expanded(context)
+        return self.styled(self.expanded(content), attribute, domain, around)
 
-        The style sets the mean colour of the tissue outright, so that none of the source's is left.
-        """
+    def expanded(self, content: Tensor) -> Expanded:
+        """The generator's work that is the same for every style."""
+        relative, features, density = content.permute(0, 2, 3, 1).split([1, _FEATURES, 3], dim=-1)
+        # The curved terms are kept weak, which keeps darker pixels darker.
+        curves = torch.tanh(self.hidden(features)) / self._width
+        return Expanded(
+            relative, torch.cat([features / 4, curves], dim=-1), density, _share(density)
+        )
+
+    def styled(
+        self, content: Expanded, attribute: Tensor, domain: Tensor, context: Expanded | None
+    ) -> Tensor:
+        """The style sets the tissue's mean colour outright, so none of the source's is left."""
         weights = self.style(torch.cat([attribute, domain], dim=1)).view(len(domain), 1, -1, 3)
-        stained, density = self._stained(content, weights[:, :, 1:])
+        stained = content.stained(weights[:, :, 1:])
         if context is None:
-            usual, usual_density = stained[:, -1:], density[:, -1:]
+            usual, share = stained[:, -1:], content.share[:, -1:]
         else:
-            usual, usual_density = self._stained(context, weights[:, :, 1:])
-        share, wanted = _share(usual_density) + 1e-4, weights[:, :, :1].clamp(max=1.5).exp()
+            usual, share = context.stained(weights[:, :, 1:]), context.share
+        share, wanted = share + 1e-4, weights[:, :, :1].clamp(max=1.5).exp()
         gain = wanted
         for _ in range(2):
             reached = -_tissue_mean(torch.exp(-gain * usual), share).clamp(1e-4, 0.99).log()
             gain = gain * wanted / reached
-        stained = density.lerp(torch.minimum(gain, _MAX_GAIN * wanted) * stained, _share(density))
+        gain = torch.minimum(gain, _MAX_GAIN * wanted)
+        stained = content.density.lerp(gain * stained, content.share)
         return (2 * torch.exp(-stained) - 1).permute(0, 3, 1, 2)
-
-    def _stained(self, content: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The new density, up to a gain, and the old. It scales darkness, so white stays white."""
-        relative, features, density = content.permute(0, 2, 3, 1).split([1, _FEATURES, 3], dim=-1)
-        # The curved terms are kept weak, which keeps darker pixels darker.
-        curves = torch.tanh(self.hidden(features)) / self._width
-        log_gain = torch.cat([features / 4, curves], dim=-1) @ weights
-        return relative * log_gain.clamp(max=3).exp(), density
 
     def compared(self, content: Tensor) -> Tensor:
         return content[:, CODE]

@@ -151,6 +151,11 @@ class _StyleFitter(Fitter):
     def on_cpu(self) -> Self:
         return replace(self, model=self.model.on("cpu"))
 
+    def as_first_released(self) -> Self:
+        model = copy.copy(self.model)
+        model.config = model.config.model_copy(update={"tissue_colours": None})
+        return replace(self, model=model)
+
     def gpu_count(self) -> int:
         return gpu_count(self.model.device) if self.model.config.preset == "paper" else 0
 

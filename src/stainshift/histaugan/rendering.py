@@ -1,15 +1,17 @@
 """A HistAuGAN fitted to one slide, ready to give it any style."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stainshift.histaugan.config import GanConfig
-from stainshift.histaugan.fast import FastTranslator
+from stainshift.histaugan.calibration import Calibration, SlideColours, wanted_colour
+from stainshift.histaugan.config import GanConfig, TissueColour
+from stainshift.histaugan.fast import Expanded, FastTranslator
 from stainshift.histaugan.networks import Translator
-from stainshift.histaugan.styles import Style, attribute_spread
+from stainshift.histaugan.styles import TYPICAL, Style, attribute_spread
 from stainshift.parallel.devices import using
 from stainshift.slides.colours import PURE_WHITE, White
 from stainshift.slides.pixels import RGB
@@ -21,6 +23,7 @@ from stainshift.stains.sample import StainSample
 from stainshift.stains.vectors import Floats
 
 _CONTEXT = 8192
+_CALIBRATED = 2048  # pixels of the context
 
 
 def to_tensor(rgb: RGB | Floats, white: White = PURE_WHITE) -> Tensor:
@@ -78,19 +81,48 @@ class Fitted(ABC):
 class FittedFast(Fitted):
     def __init__(self, config: GanConfig, translator: FastTranslator, sample: StainSample) -> None:
         super().__init__(config, translator)
-        self.white = sample.white
-        self.probe = to_tensor(
-            255 * np.exp(-sample.density.T[None, None, :: 1 + len(sample.pixels) // _CONTEXT])
-        )
-        nodes = to_tensor(table_nodes().reshape(1, 1, -1, 3), self.white)
+        self.white, step = sample.white, 1 + len(sample.pixels) // _CONTEXT
+        self.probe = to_tensor(255 * np.exp(-sample.density.T[None, None, ::step]))
+        thinning = 1 + self.probe.shape[-1] // _CALIBRATED
+        nodes = table_nodes().reshape(1, 1, -1, 3)
         with torch.inference_mode():
-            self._content = translator.content(nodes, self.probe)
-            self._context = translator.content(self.probe)
-        self._generate = translator.generate
+            content = translator.content(to_tensor(nodes, self.white), self.probe)
+            context = translator.content(self.probe)
+            self._content, self._context, self._thinned = map(
+                translator.expanded, (content, context, context[..., ::thinning])
+            )
+        self._styled = translator.styled
+        self._tissue = SlideColours.of(sample, step * thinning)
+        self._nodes = SlideColours(self._relative(nodes), self.white, sample.pigment_limits)
+
+    def own_style(self, weights: tuple[float, ...] | None = None) -> Style:
+        return replace(super().own_style(weights), tissue=self._tissue.tissue_colour())
+
+    def _node_colours(self, style: Style) -> Colours:
+        colours = self._generated(self._content, self._context, style)
+        if domains := self.config.tissue_colours:
+            relative = self._calibration(style, domains).apply(self._nodes, self._relative(colours))
+            colours = relative.T * np.array(self.white, np.float32)
+        return colours.reshape(table_nodes().shape)
+
+    def _calibration(self, style: Style, domains: list[TissueColour]) -> Calibration:
+        def tissue_in(style: Style) -> Floats:
+            return self._relative(self._generated(self._thinned, self._thinned, style))
+
+        generated = tissue_in(style)
+        typical = generated if style.attribute == TYPICAL else tissue_in(Style(style.weights))
+        styled, usual = (self._tissue.tissue_colour(each)[:3] for each in (generated, typical))
+        wanted = style.tissue or wanted_colour(domains, style.weights, np.subtract(styled, usual))
+        return Calibration.fitted(self._tissue, generated, wanted)
 
     @torch.inference_mode()
-    def _node_colours(self, style: Style) -> Colours:
-        images = self._generate(self._content, *self.conditions(style), self._context)
-        relative = to_colours(images).reshape(table_nodes().shape) / 255
+    def _generated(self, content: Expanded, context: Expanded, style: Style) -> Colours:
+        # With each channel in one piece, numpy is several times as fast.
+        images = self._styled(content, *self.conditions(style), context).contiguous()
+        relative = to_colours(images) / 255
         depth = -np.log(relative[..., 1:2].clip(1e-3))
         return 255 * relit(relative, depth, np.array(self.white, np.float32) / 255)
+
+    def _relative(self, colours: Colours) -> Floats:
+        channels = np.ascontiguousarray(colours.reshape(-1, 3).T)
+        return channels / np.array(self.white, np.float32)[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from stainshift.core.errors import OptionError, option, require_choice
 from stainshift.data.label_rules import name_key
-from stainshift.histaugan.config import ATTRIBUTES, GanConfig
+from stainshift.histaugan.config import ATTRIBUTES, GanConfig, TissueColour
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,10 +21,12 @@ TYPICAL = (0.0,) * ATTRIBUTES
 @dataclass(frozen=True)
 class Style:
     """`weights` has one entry for each domain, and sums to 1. `attribute` is in standard deviations
-    from that mix's mean, so zeros give its typical look."""
+    from that mix's mean, so zeros give its typical look. `tissue` is that of the image, if any,
+    from which the style was taken."""
 
     weights: tuple[float, ...]
     attribute: tuple[float, ...] = TYPICAL
+    tissue: TissueColour | None = None
 
     @classmethod
     def of(cls, config: GanConfig, domain: Domain, attribute: Sequence[float] = TYPICAL) -> "Style":

@@ -150,6 +150,7 @@ def iter_train_gan(spec: GanSpec) -> Iterator[Progress[Losses]]:
     config = GanConfig.unmeasured(list(domains), preset=spec.preset, width=preset.width, mpp=mpp)
     data = DomainPatches(preset)
     yield from data.read(domains, mpp)
+    config.tissue_colours = data.tissue_colours() if spec.preset == "fast" else None
     identity = {"domains": config.domains, "patches": data.digest}
     with RunFolder(out, chosen | identity, overwrite) as run:
         with seeded(spec.seed):

@@ -15,6 +15,8 @@ from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
 from stainshift.data.patch_sets import PatchSet, cut_patches
+from stainshift.histaugan.calibration import SlideColours
+from stainshift.histaugan.config import TissueColour
 from stainshift.histaugan.presets import Preset
 from stainshift.histaugan.rendering import to_tensor
 from stainshift.parallel.threads import map_ahead
@@ -70,6 +72,20 @@ class DomainPatches:
     @property
     def digest(self) -> str:
         return digest_of([[source.patches.digest for source in lab] for lab in self.sources])
+
+    def tissue_colours(self) -> list[TissueColour]:
+        """For each domain, the mean colour of its images. Those with few nuclei say little about
+        how crisp nuclei are, so the contrast is that of the upper quartile."""
+        labs = (
+            np.array([SlideColours.of(each.sample()).tissue_colour() for each in lab])
+            for lab in self.sources
+        )
+        return [
+            TissueColour(*lab.mean(axis=0).tolist())._replace(
+                contrast=float(np.quantile(lab[:, -1], 0.75))
+            )
+            for lab in labs
+        ]
 
     def batch(self, domains: Tensor, as_colours: bool) -> Tensor:
         """For each domain a random image of it, and a random crop of that. `as_colours` gives the
