@@ -53,7 +53,7 @@ def test_a_histaugan_and_a_profile_give_the_same_colours(slide):
     gan = stainshift.load_histaugan("gan")
     assert gan.domains == ["a", "b"]
     assert mean_colour(slide, gan.fit(slide, domain="a")) == pytest.approx(RECORDED["gan"], abs=1)
-    restain = stainshift.fit_stain(slide, "profile.json", method="macenko")
+    restain = stainshift.fit_stain(slide, "profile.json", method="textbook-macenko")
     assert mean_colour(slide, restain) == pytest.approx(RECORDED["profile"], abs=1)
 
 
@@ -85,6 +85,9 @@ def test_a_later_run_adds_to_a_folder_of_results_and_changes_none(lab, folder):
     assert list(after.status) == ["done"] * 3
     assert after[before.columns][:2].equals(before)
     assert files and all(path.read_bytes() == data for path, data in files.items())
+    if folder == "restained":  # It is finished in the colours that it was begun in.
+        old, new = (mean_colour(stainshift.open_slide(f"restained/{n}.tiff")) for n in "ac")
+        assert new == pytest.approx(old, abs=0.5)
 
 
 def test_jobs_are_listed(lab):

@@ -27,10 +27,11 @@ from stainshift.jobs.ledger import Ledger
 from stainshift.jobs.spec import HeatmapSpec
 from stainshift.jobs.summary import DONE, INCOMPLETE, Row, new_row
 from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
-from stainshift.models.normalisation import describe, resolved
+from stainshift.models.normalisation import Normalisation, describe, resolved
 from stainshift.parallel.devices import gpu_count
 from stainshift.parallel.workers import Steps, Workers
 from stainshift.slides.slide import slide_stem
+from stainshift.stains.names import TEXTBOOK_MACENKO
 from stainshift.stains.restainer import Restainer
 
 
@@ -99,8 +100,12 @@ def iter_cohort_heatmaps(spec: HeatmapSpec) -> Iterator[Progress[list[Row]]]:
         require_choice("class", shown_class, [*model.classes, *LAYERS])
     mask = spec.mask.absolute() if isinstance(spec.mask, Path) else None
     settings = replace(ScanSettings.of(spec), normalise=resolved(spec.normalisation, model))
-    digest, earlier = _digests(model, settings, shown_class)
-    ledger = _HeatmapLedger(spec.out.absolute(), digest, spec.overwrite, earlier)
+    if isinstance(plan := settings.normalise, Normalisation) and plan.method == "macenko":
+        # A folder that 0.1.0 began is finished with its Macenko, so that all its slides match.
+        textbook = replace(settings, normalise=replace(plan, method=TEXTBOOK_MACENKO))
+        if _ledger(spec, model, textbook).has_earlier_results():
+            settings = textbook
+    ledger = _ledger(spec, model, settings)
     ledger.masks = {path.name.casefold(): path for path in mask.glob("*")} if mask else {}
     ledger.require_table_apart(inputs := input_paths(spec.data, items))
     jobs = ledger.plan([[item] for item in items], _name)
@@ -124,6 +129,11 @@ def _name(item: Item) -> Name:
     return Name(slide_stem(item.path))
 
 
+def _ledger(spec: HeatmapSpec, model: Classifier, settings: ScanSettings) -> _HeatmapLedger:
+    digest, earlier = _digests(model, settings, spec.shown_class)
+    return _HeatmapLedger(spec.out.absolute(), digest, spec.overwrite, earlier)
+
+
 def _digests(
     model: Classifier, settings: ScanSettings, shown_class: str | None
 ) -> tuple[str, str | None]:
@@ -131,6 +141,8 @@ def _digests(
     normalise, quality = resolved(settings.normalise, model), settings.quality
     # A restainer of the caller's own cannot be recognised again.
     stains = uuid4().hex if isinstance(normalise, Restainer) else describe(normalise)
+    if isinstance(stains, dict) and stains["method"] == TEXTBOOK_MACENKO:
+        stains["method"] = "macenko"  # Its name in 0.1.0. Today's Macenko has tones besides.
     config, area = model.config.as_digested(), settings.area and settings.area.wkt
     scan = settings.stride, settings.precision, settings.measures_shift, area, stains
     earlier = digest_of("heatmap", model.digest, config, scan, shown_class)

@@ -54,6 +54,11 @@ class Ledger:
         receipts = self._receipts.all().values()
         return {(self.folder / name).resolve() for receipt in receipts for name in receipt.states}
 
+    def has_earlier_results(self) -> bool:
+        """Whether any were made under the `earlier_settings`, and are to be kept."""
+        settings = {receipt.settings for receipt in self._receipts.all().values()}
+        return self._earlier_settings is not None and self._earlier_settings in settings
+
     def require_table_apart(self, inputs: Sequence[Path]) -> None:
         """A table of results can serve as input, and an input is never replaced."""
         if read_summary(self.folder) is not None:

@@ -91,10 +91,11 @@ def iter_restain(spec: RestainSpec) -> Iterator[Progress[list[Row]]]:
     if _is_one_file(out):
         ledger: Ledger = NoLedger(out.parent, spec.overwrite)
     else:
-        settings = "restain", tasks.identity(), spec.jpeg_quality
-        # The OME files of 0.1.0 do not show right in QuPath, so they must not pass for finished.
-        earlier = None if spec.format.startswith("ome.") else digest_of(*settings)
-        ledger = Ledger(out, digest_of(*settings, _REVISION), spec.overwrite, earlier)
+        # A folder that 0.1.0 began is finished in its colours, so that all its slides match.
+        earlier = RestainTasks(fit.as_first_released(), spec.jpeg_quality)
+        if out.exists() and _ledger(out, earlier, spec).has_earlier_results():
+            tasks = earlier
+        ledger = _ledger(out, tasks, spec)
     ledger.require_table_apart(input_paths(spec.data, items))
     # Earlier results in this folder are not input, even those that carry no record.
     made = ledger.results()
@@ -120,6 +121,13 @@ def restain(
     if errors := errors_of(rows):
         raise StainError(" ".join(errors[:10]))
     return [Path(out) if _is_one_file(Path(out)) else Path(out, str(row["stem"])) for row in rows]
+
+
+def _ledger(out: Path, tasks: RestainTasks, spec: RestainSpec) -> Ledger:
+    settings = "restain", tasks.identity(), spec.jpeg_quality
+    # The OME files of 0.1.0 do not show right in QuPath, so they must not pass for finished.
+    earlier = None if spec.format.startswith("ome.") else digest_of(*settings)
+    return Ledger(out, digest_of(*settings, _REVISION), spec.overwrite, earlier)
 
 
 def _is_one_file(out: Path) -> bool:
