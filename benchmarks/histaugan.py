@@ -19,8 +19,8 @@ from sklearn.ensemble import RandomForestClassifier
 import stainshift
 from stainshift.data.patches import by_domain, tissue_patches
 from stainshift.domain_shift.diversity import colour_features, mixing
+from stainshift.domain_shift.labs import TILE_SIDE
 from stainshift.domain_shift.report import colour_spread
-from stainshift.domain_shift.shift import TILE_SIDE
 from stainshift.histaugan.config import GanConfig
 from stainshift.histaugan.model import HistAuGAN, new_translator
 from stainshift.histaugan.styles import Style, random_attribute

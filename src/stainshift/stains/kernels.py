@@ -38,6 +38,7 @@ def _keeping_pigment(old: Colour, new: Colour, limits: PigmentLimits) -> Colour:
     (r, g, b), (new_r, new_g, new_b) = old, new
     beyond = excess(r, g, b, limits)
     hue, depth = _ramp(beyond, _ZERO, _HUE_KEPT), _ramp(beyond, _ZERO, _DEPTH_KEPT)
+    hue *= hue * (np.float32(3) - hue - hue)  # without corners, which a table would cut
     gain = depth + (_ONE - depth) * (new_r + new_g + new_b) / max(r + g + b, _GLASS)
     return (
         new_r + hue * (gain * r - new_r),
