@@ -66,12 +66,13 @@ def test_every_pane_follows_the_sliders_at_any_zoom(viewer, widget, panes, side)
 
 
 def test_every_pane_names_one_target_and_is_what_the_python_call_gives(widget, panes, finish):
-    widget.controls.ticks["reinhard"].setChecked(True)
+    for method in ("reinhard", "textbook-macenko"):
+        widget.controls.ticks[method].setChecked(True)
     widget.controls.sliders["eosin"].value = 1.3
     widget.controls.target.select_domain("centre-3")
     finish(widget.tasks)
     slide, pictures = widget.current.slide, widget.session.panes.pictures
-    for method in ("macenko", "spcn", "reinhard"):
+    for method in ("macenko", "spcn", "reinhard", "textbook-macenko"):
         restain = stainshift.fit_stain(slide, "centre-3", method, eosin=1.3)
         shown = np.asarray(pictures[method].data[0][700:764, 900:964]).astype(int)
         assert np.abs(shown - restain(slide.read(900, 700, 64, 64))).max() <= 1

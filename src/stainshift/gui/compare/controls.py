@@ -27,8 +27,10 @@ from stainshift.stains.matching import STAIN_NAMES, Dose
 from stainshift.stains.profile import Stains
 
 _MAIN_TIPS = {
-    "macenko": "Separates haematoxylin from eosin, and gives each the target’s colour.",
-    "spcn": "Structure-preserving colour normalisation: Macenko’s idea, separated another way.",
+    "macenko": "Gives pale, middle and dark tissue the target’s colours. Blood and pigment keep "
+    "their own.",
+    "spcn": "Structure-preserving colour normalisation: separates the two stains, and gives each "
+    "the target’s colour.",
     GAN_MIX: "A network that redraws the slide in the look of another lab. To a lab that it was "
     "not trained on, it can only come near.",
     "reinhard": "Matches the target’s average colour and its spread.",
@@ -38,6 +40,8 @@ _TIPS = {
     ORIGINAL: "The slide as it was scanned.",
     REFERENCE: "The target itself, if it is a slide or a picture. A saved profile has no pixels.",
     AUGMENTED: "A random change of colour, as used in training.",
+    "textbook-macenko": "Macenko as published. It can look muddy or too vivid, and it changes the "
+    "colour of blood.",
 }
 
 
@@ -87,14 +91,14 @@ class Controls(QWidget):
         self.setLayout(column(grid([self.ticks[pane] for pane in _MAIN_TIPS], 4), form(fields)))
         self.more = stack(
             form({"Show": self.only, "Augment": row(self.augmentation, self.draw_button)}),
-            grid([self.ticks[pane] for pane in _TIPS if pane not in _MAIN_TIPS], 3),
-            grid([tick for pane, tick in self.ticks.items() if pane not in _TIPS], 1),
+            grid([tick for pane, tick in self.ticks.items() if pane not in _MAIN_TIPS], 2),
             self.swatches,
         )
-        for aim in (self.target, self.second, self.sliders["position"]):
-            aim.changed.connect(self.gan.follow_target)
-        for part in (self.target, self.second, *self.sliders.values(), self.gan):
-            part.changed.connect(self._announce)
+        for signal in (self.target.changed, self.second.changed, self.sliders["position"].changed):
+            signal.connect(self.gan.follow_target)
+        signals = [self.target.changed, self.second.changed, self.gan.changed]
+        for signal in signals + [slider.changed for slider in self.sliders.values()]:
+            signal.connect(self._announce)
         self.gan.model_changed.connect(self._offer_domains)
         self.only.currentIndexChanged.connect(self._announce)
         self.augmentation.currentIndexChanged.connect(self._draw_again)
