@@ -1,4 +1,4 @@
-"""Walk through the widgets on the sample data, and save the manual's pictures.
+"""Walk through the panel on the sample data, and save the manual's pictures.
 
 python scripts/take_screenshots.py [FOLDER WIDTH HEIGHT THEME]
 """
@@ -10,13 +10,17 @@ import time
 from pathlib import Path
 
 import napari
-from PIL import Image
+import shapely
 from qtpy.QtWidgets import QApplication, QLabel
 
 from stainshift.core.user_folders import results_folder
-from stainshift.gui.handover import open_widget
+from stainshift.data.annotations import annotations_beside, read_annotations
+from stainshift.data.annotations.outlines import Outline
+from stainshift.gui.handover import open_panel
 from stainshift.gui.launch import start_demo
-from stainshift.samples.cohort import sample_slide, sample_tables
+from stainshift.gui.workarounds import layer_docks
+from stainshift.heatmaps.palette import first_malignant
+from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide, sample_tables
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
@@ -28,38 +32,95 @@ def wait(is_ready):
         time.sleep(0.01)
 
 
-def walk(viewer, save):
-    heatmap = open_widget(viewer, "Heatmap")
-    heatmap.slides.open(sample_slide("lab-a"))
-    wait(lambda: not heatmap.slides.tasks.is_busy)
+def finish(*bars):
+    wait(lambda: not any(bar.is_busy for bar in bars))
+    assert not any(bar.note.is_error for bar in bars), [bar.note.text() for bar in bars]
+
+
+def truth(panel):
+    slide = panel.current.slide
+    return read_annotations(annotations_beside(slide.path), slide)
+
+
+def score(panel, save):
+    heatmap, current = panel.show_tab("Heatmap"), panel.current
+    panel.opening.open([sample_tables()["all labs"]])
+    finish(panel.opening.tasks, current.tasks)
     heatmap.stride.setCurrentIndex(1)
-    heatmap.run()
-    wait(lambda: not heatmap.tasks.is_busy)
+    for lab in ("lab-b", "lab-a"):
+        current.open(sample_slide(lab))
+        finish(current.tasks)
+        heatmap.run()
+        finish(heatmap.tasks, panel.slides.thumbnails)
     save("heatmap")
 
+    name = first_malignant(list(areas := truth(panel)))
+    current.outlines.replace([Outline(name, part) for part in shapely.get_parts(areas[name])])
+    panel.beside.button.click()
+    finish(panel.beside.tasks)
+    save("panel")
+    current.outlines.replace([])
+
+
+def paint(panel, save):
+    """A short stroke in the middle of each large area."""
+    tab = panel.show_tab("Paint")
+    panel.current.fit()
+    tab.start()
+    finish(tab.reading)
+    areas = truth(panel)
+    malignant = areas.pop(first_malignant(list(areas)))
+    for label, area in enumerate((malignant, shapely.union_all(list(areas.values()))), 1):
+        inside = shapely.get_parts(area.buffer(-60))
+        for part in sorted(inside, key=lambda part: -part.area)[:3]:
+            cell = tab.live.grid.cell_at(*part.representative_point().coords[0])
+            tab.canvas.strokes.paint(cell, label)
+            finish(tab.fitting)
+    save("paint")
+
+
+def compare_and_adapt(viewer, panel, save):
+    panel.header.list_button.setChecked(False)
+    for dock in layer_docks(viewer):
+        dock.hide()
     compare = start_demo(viewer)
     wait(lambda: compare.predictions.overlays and not compare.predictions.tasks.is_busy)
     save("compare")
 
     compare.adapt_button.click()
-    adapt = open_widget(viewer, "Adapt")
+    adapt = panel.show_tab("Adapt")
+    panel.header.list_button.setChecked(True)
+    wait(lambda: True)
+    panel.current.fit()
     adapt.adapt()
     wait(lambda: adapt.jobs.record.done > 70 or not adapt.jobs.record.is_active)
     save("adapting")
     wait(lambda: not adapt.jobs.record.is_active)
     adapt.outcome.before_after.toggle()
-    wait(lambda: not adapt.outcome.before_after.tasks.is_busy)
+    finish(adapt.outcome.before_after.tasks)
     save("adapt")
 
-    adapt.outcome.run_cohort()
 
-    cohort = open_widget(viewer, "Cohort")
-    cohort.offer(sample_tables()["all labs"], "demo-one-lab")
-    wait(lambda: not cohort.tasks.is_busy)
-    cohort.run()
-    wait(lambda: "9 of 9" in cohort.summary.text())
-    cohort.open_slide(cohort.table.topLevelItem(0).row)
-    wait(lambda: not cohort.tasks.is_busy)
+def review(panel, save):
+    tab = panel.show_tab("Review")
+    tab.new.data.choose(sample_tables()["lab B"])
+    wait(tab.new.make_button.isEnabled)
+    tab.new.make_button.click()
+    finish(tab.new.tasks)
+    tab.rate("A. Pathologist")
+    tab.rating.showNormal()
+    tab.rating.resize(panel.window().size())
+    save("review", tab.rating)
+    tab.rating.close()
+
+
+def cohort(panel, save):
+    tab = panel.show_tab("Cohort")
+    panel.current.fit()
+    tab.offer(sample_tables()["all labs"], SHIFTED_MODEL)
+    finish(tab.tasks, tab.models.tasks)
+    tab.run()
+    wait(lambda: "9 of 9" in tab.summary.text())
     save("cohort")
 
 
@@ -68,16 +129,20 @@ def main(folder=IMAGES, width=1366, height=768, theme="dark"):
     viewer.theme = theme
     viewer.window.resize(int(width), int(height))
 
-    def save(name):
+    def save(name, window=None):
         for label in QApplication.allWidgets():
             if isinstance(label, QLabel) and (scratch := str(results_folder())) in label.text():
                 label.setText(label.text().replace(scratch, "Documents/StainShift"))
         viewer.screenshot(flash=False)
         wait(lambda: all(layer.loaded for layer in viewer.layers if layer.visible))
-        picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[..., :3])
-        picture.save(Path(folder, f"{name}.jpg"), quality=80)
+        assert (window or panel.window()).grab().save(f"{folder}/{name}.jpg", quality=80)
 
-    walk(viewer, save)
+    panel = open_panel(viewer)
+    score(panel, save)
+    paint(panel, save)
+    compare_and_adapt(viewer, panel, save)
+    review(panel, save)
+    cohort(panel, save)
     viewer.close()
 
 
