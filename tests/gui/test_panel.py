@@ -14,6 +14,7 @@ from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.handover import PLUGIN
 from stainshift.gui.panel.panel import STEPS
 from stainshift.heatmaps.store import write_store
+from stainshift.jobs.summary import read_summary
 
 LEFT = Qt.MouseButton.LeftButton
 ASAP = """<ASAP_Annotations><Annotations><Annotation Type="Polygon" PartOfGroup="stroma">
@@ -171,6 +172,29 @@ def test_a_saved_workspace_reopens_with_its_view_outlines_and_map(
     assert current.drawn_area().area == 81 and current.entry.maps.keys() == old.map_files.keys()
 
 
+def test_a_cohorts_results_reach_the_slide_on_screen_and_lapse_with_its_resolution(
+    panel, spotted, settle, qtbot, tmp_path_factory
+):
+    current, out = panel.current, tmp_path_factory.mktemp("results")
+    stainshift.heatmap_cohort(spotted, darkness_model(), out)
+    current.open(spotted)
+    settle()
+    entry, recorded = current.entry, current.slide.mpp
+    current.workspace.add_results(out, read_summary(out))
+    qtbot.waitUntil(lambda: bool(entry.maps))
+    panel.settings.resolution.setValue(2 * recorded)
+    assert (entry.status, entry.result) == ("score again", None)
+    panel.settings.reset_button.click()
+    assert (entry.status, current.slide.mpp) == ("done", recorded)
+
+    panel.slides.remove([entry])
+    assert current.slide is None and not panel.slides.model.entries
+    current.workspace.restore = lambda _: None  # Only the folder knows of the result.
+    panel.opening.open([out])
+    settle()
+    assert current.entry.result and current.entry.maps
+
+
 def test_a_dropped_files_scenes_join_the_list_and_leave_one_slide_layer(
     viewer, panel, folder, settle
 ):
@@ -197,6 +221,8 @@ def test_a_switch_shows_the_profiles_colours_and_leaves_the_slide_as_stored(
     monkeypatch.setattr(launch, "_new_window", lambda: viewer)
     monkeypatch.setattr(launch.napari, "run", lambda: None)
     assert not panel.settings.profile.isVisible()
+    with pytest.raises(stainshift.StainShiftError, match="gone"):
+        launch.view_slides([tmp_path / "gone.svs"], None)
     launch.view_slides([path], 0.5)
     settle()
     assert panel.settings.profile.isVisible() and tuple(panel.current.layer.scale) == (0.5, 0.5)

@@ -64,7 +64,7 @@ class CurrentSlide(QObject):
         self.shows_profile_colours = False
         self.tasks, self.autosave = TaskBar(interval_ms=5, is_quiet=True), Autosave(self.workspace)
         self.outlines = OutlineEditor(viewer, self.workspace, lambda: self.layer)
-        self._overview = TaskBar(interval_ms=20, is_quiet=True)
+        self._overview, self._maps = (TaskBar(interval_ms=20, is_quiet=True) for _ in range(2))
         # The last few stay open, with their decoded tiles.
         self._open_slide = lru_cache(_KEPT_OPEN)(
             lambda path, mpp, _modified: slide_layers.open_for_viewing(path, mpp)
@@ -75,6 +75,7 @@ class CurrentSlide(QObject):
         for layer in sorted(viewer.layers, key=lambda layer: layer.visible):
             if slide_layers.slide_of(layer):
                 self._adopt(layer, keeps_camera=True)
+        self.workspace.updated.connect(self._read_new_maps)
         self._saving = QTimer(self, interval=_SAVE_EVERY_MS)
         self._saving.timeout.connect(self.save)
         self._saving.start()
@@ -143,7 +144,7 @@ class CurrentSlide(QObject):
         scenes = list_scenes(entry.path)
         try:
             slide = self._open_slide(scenes[0], entry.mpp, _modified(entry.path))
-            entry.error = ""
+            entry.error, entry.recorded_mpp = "", slide.scan.mpp
         except (SlideError, OptionError) as error:
             entry.error = str(error)
             raise
@@ -185,6 +186,17 @@ class CurrentSlide(QObject):
         while self.autosave.problems:
             self.tasks.note.say(self.autosave.problems.popleft(), is_error=True)
 
+    def _read_new_maps(self, entry: SlideEntry) -> None:
+        """A cohort's run has reached the slide on screen."""
+
+        def show(maps: dict[str, Heatmap]) -> None:
+            entry.maps = maps | entry.maps
+            self.workspace.maps_changed.emit(entry)
+
+        if entry is self.entry and entry.map_files.keys() - entry.maps.keys():
+            work = single_step("Reading", lambda: self.autosave.read_maps(entry))
+            self._maps.start("Reading", work, show)
+
     def _show(self, slide: Slide) -> None:
         """In the last slide's layer, since adding and removing one takes napari much longer."""
         self.canvas_wanted.emit()
@@ -207,6 +219,7 @@ class CurrentSlide(QObject):
 
     def _leave(self, next_slide: Slide | None) -> None:
         self._overview.abandon()
+        self._maps.abandon()
         self.leaving.emit()
         self.outlines.leave_slide()
         if entry := self.entry:
@@ -255,12 +268,13 @@ class CurrentSlide(QObject):
         if self.layer is not None:
             self._discard(self.layer)
         self.layer, entry = layer, self.workspace.entry_of(slide)
-        if entry.mpp and entry.mpp != slide.mpp and slide.mpp == slide.scan.mpp:
+        entry.recorded_mpp = slide.scan.mpp
+        if slide.mpp != slide.scan.mpp:
+            entry.mpp = slide.mpp
+        if entry.mpp not in (None, slide.mpp):
             self._show_pixels(slide := slide.at_mpp(entry.mpp))
         elif self.shows_profile_colours and slide.icc_profile:
             self._show_pixels(slide)
-        if slide.mpp != slide.scan.mpp:
-            entry.mpp = slide.mpp
         entry.maps = self.autosave.read_maps(entry) | entry.maps
         if index := self.viewer.layers.index(layer):  # Maps and strokes lie above it.
             self.viewer.layers.move(index, 0)

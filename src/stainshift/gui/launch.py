@@ -1,6 +1,5 @@
 """Opening napari from the command line."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,22 +10,25 @@ from qtpy.QtWidgets import QApplication
 
 from stainshift.compare.panes import ORIGINAL
 from stainshift.core.errors import StainShiftError
-from stainshift.core.identity import file_of
 from stainshift.core.output import atomic_output, require_free
 from stainshift.gui.compare.demo import show_demo
 from stainshift.gui.compare.widget import CompareWidget
 from stainshift.gui.handover import open_panel, open_widget
 from stainshift.gui.slide_layers import add_slide, open_for_viewing
 from stainshift.gui.tasks import TaskBar
+from stainshift.gui.workspace.files import SUFFIX
+from stainshift.gui.workspace.listing import OUTLINE_SUFFIXES, TABLE_SUFFIXES
 from stainshift.samples.cohort import sample_slide
+from stainshift.slides.formats import list_scenes, open_slide
 from stainshift.slides.slide import require_valid_mpp
 
 
 def view_slides(paths: Sequence[Path], mpp: float | None) -> None:
-    for path in paths:
-        if not os.path.exists(file_of(path)):
-            raise StainShiftError(f"{path} does not exist.")
     require_valid_mpp("the slides", mpp)
+    for path in paths:  # A slide that is named, and broken, fails before any window opens.
+        is_list = path.suffix.lower() in (*TABLE_SUFFIXES, *OUTLINE_SUFFIXES, SUFFIX)
+        if not (path.is_dir() or (is_list and path.exists())):
+            open_slide(list_scenes(path)[0])
     open_panel(_new_window()).opening.open(paths, mpp)
     napari.run()
 

@@ -14,8 +14,14 @@ from stainshift.gui.parts import Note, button, column, confirm, grid, small_butt
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.gui.workspace.autosave import Opened, recent_workspaces
 from stainshift.gui.workspace.files import SUFFIX
-from stainshift.gui.workspace.listing import OUTLINE_SUFFIXES, TABLE_SUFFIXES, find_slides
+from stainshift.gui.workspace.listing import (
+    OUTLINE_SUFFIXES,
+    TABLE_SUFFIXES,
+    find_slides,
+    scored_rows,
+)
 from stainshift.gui.workspace.state import SlideEntry
+from stainshift.jobs.summary import Row
 from stainshift.slides.formats import SUFFIXES, is_saved_heatmap, is_zarr
 
 _WELCOME = "Open a slide or a folder of them, or drop them here."
@@ -71,15 +77,23 @@ class Opening(QWidget):
             except StainShiftError as error:
                 self.tasks.fail(error)
 
-        def show(found: list[SlideEntry]) -> None:
-            self._current.workspace.extend(found)
+        def find() -> tuple[list[SlideEntry], dict[Path, list[Row]]]:
+            results = {path.absolute(): scored_rows(path) for path in slides}
+            return find_slides(self._current.workspace, slides, mpp), results
+
+        def show(both: tuple[list[SlideEntry], dict[Path, list[Row]]]) -> None:
+            (found, results), workspace = both, self._current.workspace
+            for entry in workspace.extend(found):
+                if entry.mpp:
+                    workspace.updated.emit(entry)
+            for folder, rows in results.items():
+                workspace.add_results(folder, rows)
             self._current.open(found[0].path, found[0].mpp, add_the_rest)
 
         if not slides:
             add_the_rest()
             return
-        work = single_step("Listing", lambda: find_slides(self._current.workspace, slides, mpp))
-        self.tasks.start("Looking for slides", work, show)
+        self.tasks.start("Looking for slides", single_step("Listing", find), show)
 
     def save_as(self, file: Path) -> None:
         autosave, message = self._current.autosave, f"Saved {file.name}. Changes now go there too."

@@ -148,7 +148,7 @@ class Panel(QWidget):
 
     def _bind(self, keys: str, action: Callable[[], object]) -> QShortcut:
         """Wherever in the window the focus is."""
-        shortcut = QShortcut(QKeySequence(keys), self)
+        shortcut = QShortcut(QKeySequence(keys), workarounds.main_window(self._viewer))
         shortcut.activated.connect(action)
         return shortcut
 

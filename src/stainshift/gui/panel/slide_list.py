@@ -114,6 +114,8 @@ class _Painter(QStyledItemDelegate):
             painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
 
         painter.save()
+        painter.setPen(QColor(128, 128, 128, 90))
+        painter.drawLine(option.rect.bottomLeft(), option.rect.bottomRight())
         write(f"{entry.path.parent.name}/" * (model.names[entry.name] > 1) + entry.name, 0)
         painter.setOpacity(1 if entry.status else 0.6)
         write(status_of(entry), 1, is_alert=entry.status in (FAILED, INCOMPLETE))

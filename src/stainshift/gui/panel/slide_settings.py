@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from stainshift.gui.current_slide import CurrentSlide
-from stainshift.gui.parts import Note, column, form, resolution_box
+from stainshift.gui.parts import Note, button, column, form, resolution_box
 
 _MISSING = "This file does not record its resolution. Enter it here, and press Enter."
 
@@ -20,7 +20,9 @@ class SlideSettings(QWidget):
             "Show the colours that the scanner’s own viewer shows. For viewing only: models and "
             "stain methods keep the stored values."
         )
-        self.setLayout(column(self.note, form({"Resolution": self.resolution}), self.profile))
+        self.reset_button = button("", self._reset, "Go back to the resolution in the file.")
+        fields = form({"Resolution": self.resolution})
+        self.setLayout(column(self.note, fields, self.reset_button, self.profile))
         self.resolution.valueChanged.connect(self._set_resolution)
         self.profile.clicked.connect(current.show_profile_colours)
         current.changed.connect(self._refresh)
@@ -30,6 +32,10 @@ class SlideSettings(QWidget):
         self._current.set_resolution(mpp)
         self._refresh()
 
+    def _reset(self) -> None:
+        if (entry := self._current.entry) and entry.recorded_mpp:
+            self._set_resolution(entry.recorded_mpp)
+
     def _refresh(self) -> None:
         slide = self._current.slide
         self.setVisible(slide is not None)
@@ -37,5 +43,8 @@ class SlideSettings(QWidget):
         self.resolution.setValue((slide and slide.mpp) or 0)
         self.resolution.blockSignals(False)
         self.note.say(_MISSING if slide and not slide.mpp else "", is_error=True)
+        recorded = self._current.entry.recorded_mpp if self._current.entry else None
+        self.reset_button.setVisible(bool(slide and recorded and recorded != slide.mpp))
+        self.reset_button.setText(f"Use the file’s {recorded or 0:.4g} µm/px")
         self.profile.setVisible(bool(slide and slide.icc_profile))
         self.profile.setChecked(self._current.shows_profile_colours)

@@ -1,5 +1,6 @@
 """The list of slides, the current one, and each one's camera, outlines, maps and result."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from stainshift.data.annotations.outlines import Outline
     from stainshift.heatmaps.heatmap import Heatmap
 
+OUTDATED = "score again"
 PARTLY_SCORED, PART = "partly scored", ", part of the slide"
 
 
@@ -47,6 +49,7 @@ class SlideEntry:
     summary: Row = field(default_factory=dict)
     key: str = ""
     error: str = ""
+    recorded_mpp: float | None = None  # the file's own, once it has been opened
 
     def __post_init__(self) -> None:
         self.key = self.key or digest_of(str(self.path))[:16]
@@ -57,16 +60,34 @@ class SlideEntry:
 
     @property
     def status(self) -> str:
-        return FAILED if self.error else str(self.summary.get("status") or "")
+        if self.error:
+            return FAILED
+        return OUTDATED if self._is_outdated else str(self.summary.get("status") or "")
+
+    @property
+    def _is_outdated(self) -> bool:
+        """Whether it was scored at another resolution than it has now."""
+        scored, now = float(self.summary.get("mpp") or 0), self.mpp or self.recorded_mpp
+        return bool(scored and now and not math.isclose(scored, now, rel_tol=1e-3))
 
     @property
     def shift(self) -> float | None:
         shift = self.summary.get("shift")
-        return None if shift in ("", None) else float(shift or 0)
+        return None if shift in ("", None) or self._is_outdated else float(shift or 0)
 
     @property
     def result(self) -> tuple[str, float] | None:
-        return result_of(self.summary)
+        return None if self._is_outdated else result_of(self.summary)
+
+    def take_result(self, folder: Path, row: Row) -> None:
+        """From a cohort's table. The map stays in the cohort's folder."""
+        self.summary = row
+        if row["status"] in (DONE, INCOMPLETE):
+            name = str(row.get("model") or folder.name)
+            self.mpp = float(row.get("mpp") or 0) or self.mpp
+            self.maps.pop(name, None)
+            self.map_files.pop(name, None)
+            self.map_files[name] = folder / f"{row['stem']}.zarr"
 
 
 def result_of(row: Row) -> tuple[str, float] | None:
@@ -156,16 +177,9 @@ class Workspace:
         """Lists the slides of a cohort's table. Their maps are read when they are opened."""
         entries = self.add(Path(str(row["path"])) for row in rows)
         for entry, row in zip(entries, rows, strict=True):
-            if row == entry.summary:
-                continue
-            entry.summary = row
-            if row["status"] in (DONE, INCOMPLETE):
-                name = str(row.get("model") or folder.name)
-                entry.mpp = float(row.get("mpp") or 0) or entry.mpp
-                entry.maps.pop(name, None)
-                entry.map_files.pop(name, None)
-                entry.map_files[name] = folder / f"{row['stem']}.zarr"
-            self.updated.emit(entry)
+            if row != entry.summary:
+                entry.take_result(folder, row)
+                self.updated.emit(entry)
         return entries
 
     def set_outlines(self, entry: SlideEntry, outlines: "Iterable[Outline]") -> None:
