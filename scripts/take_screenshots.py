@@ -18,7 +18,6 @@ from stainshift.data.annotations import annotations_beside, read_annotations
 from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.handover import open_panel
 from stainshift.gui.launch import start_demo
-from stainshift.gui.workarounds import layer_docks
 from stainshift.heatmaps.palette import first_malignant
 from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide, sample_tables
 
@@ -80,9 +79,6 @@ def paint(panel, save):
 
 
 def compare_and_adapt(viewer, panel, save):
-    panel.header.list_button.setChecked(False)
-    for dock in layer_docks(viewer):
-        dock.hide()
     compare = start_demo(viewer)
     wait(lambda: compare.predictions.overlays and not compare.predictions.tasks.is_busy)
     save("compare")

@@ -42,6 +42,7 @@ def _new_window() -> napari.Viewer:
 def start_demo(viewer: napari.Viewer) -> CompareWidget:
     """A model of one lab on another lab's slide, with its heatmap under four stains."""
     compare = open_widget(viewer, "Compare stains")
+    open_panel(viewer).hide_lists()
     QApplication.processEvents()
     add_slide(viewer, open_for_viewing(sample_slide("lab-b")))
     show_demo(compare)

@@ -46,7 +46,7 @@ STEPS: dict[str, tuple[Callable[[Viewer], Dock], str]] = {
 }
 _LIST_WIDTH, _MARGIN = 230, 4
 # In a narrower window, the slide list and napari's own layer list take turns.
-_WIDE_WINDOW = 1600
+_WIDE_WINDOW = 1800
 
 
 class Panel(QWidget):
@@ -111,6 +111,12 @@ class Panel(QWidget):
     def show_tab(self, name: str) -> Dock:
         self.tabs.setCurrentWidget(step := self.steps[name])
         return step
+
+    def hide_lists(self) -> None:
+        """Of slides and of layers, to leave the canvas all the room."""
+        self.header.list_button.setChecked(False)
+        for dock in workarounds.layer_docks(self._viewer):
+            dock.hide()
 
     def undock(self) -> None:
         if isinstance(dock := self.parentWidget(), QDockWidget):
