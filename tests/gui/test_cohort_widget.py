@@ -4,6 +4,7 @@ from qtpy.QtCore import Qt
 from support import write_tiff
 
 from stainshift.gui.cohort.table import RESULT, SLIDE
+from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_widget
 from stainshift.samples.cohort import sample_slide
 
@@ -58,7 +59,7 @@ def test_a_row_opens_its_slide_with_its_map_and_takes_its_own_resolution(
     run("3 of 3 done")
 
 
-def test_encoders_are_compared_as_a_job(viewer, qtbot, finish):
+def test_encoders_are_compared_and_tiles_are_cut_as_jobs(viewer, qtbot, finish):
     widget = open_widget(viewer, "Cohort")
     panel = widget.encoders
     assert not panel.run_button.isEnabled() and not panel.report_button.isEnabled()
@@ -66,7 +67,12 @@ def test_encoders_are_compared_as_a_job(viewer, qtbot, finish):
     finish(widget.tasks), finish(widget.models.tasks)
     panel.form.controls["encoders"].value = "demo; demo-one-lab"
     panel.form.controls["patches"].value = 60
-    panel.run_button.click()
+    tiles = widget.tiles
+    tiles.form.picker("data", DataPicker).choose(sample_slide("lab-a"))
+    tiles.form.controls["limit"].value = "3"
+    tiles.run_button.click(), panel.run_button.click()
+    qtbot.waitUntil(lambda: not tiles.jobs.record.is_active, timeout=180_000)
+    assert len((tiles.jobs.record.out / "tiles.csv").read_text("utf-8").splitlines()) == 4
     qtbot.waitUntil(lambda: not panel.jobs.record.is_active, timeout=180_000)
     assert panel.report_button.isEnabled(), panel.jobs.record.error
     assert ">demo-one-lab</td><td>HistAuGAN</td>" in panel.jobs.record.out.read_text("utf-8")

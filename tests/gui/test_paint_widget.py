@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QListWidget
 from support import PINK, PURPLE, filled, write_tiff
 
 import stainshift
+from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_widget
 from stainshift.gui.paint.widget import PaintWidget
 
@@ -107,6 +108,8 @@ def test_strokes_make_a_map_survive_the_window_and_become_a_model(
 
 def test_a_similar_patch_leads_to_its_place_on_another_slide(viewer, paint, drag, settle, slides):
     stainshift.features(slides / "b.tiff", "demo")
+    paint.cohort.form.picker("data", DataPicker).choose(slides)
+    assert paint.cohort._spec().encoder == "demo"
     paint.controls.tools["Similar"].click()
     paint.patches.among.choose(slides)
     drag((2, 1))

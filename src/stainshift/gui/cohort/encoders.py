@@ -16,7 +16,7 @@ class EncoderPanel(QWidget):
         super().__init__()
         self._data, self.jobs = data, JobPanel([ShiftSpec.command])
         self.form = SpecForm(ShiftSpec, ShiftSpec.options().keys() - {"encoders", "patches"})
-        self.form.controls["encoders"].value = "colon-tissue; lymph-node"
+        self.form.controls["encoders"].value = "he-small; colon-tissue; lymph-node"
         self.run_button = button(
             "Compare",
             lambda: self.jobs.start(self._spec),

@@ -17,6 +17,7 @@ from stainshift.gui.cohort.table import Line, SlideTable
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.data_picker import DataPicker
 from stainshift.gui.handover import open_file, open_widget
+from stainshift.gui.job_form import JobForm
 from stainshift.gui.job_panel import JobPanel
 from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.output_picker import OutputPicker
@@ -24,7 +25,7 @@ from stainshift.gui.parts import Dock, Folded, Note, button, form, resolution_bo
 from stainshift.gui.slide_table import as_recorded, listed_items, table_of
 from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, in_widget_words, single_step
-from stainshift.jobs.spec import HeatmapSpec
+from stainshift.jobs.spec import HeatmapSpec, PatchesSpec
 from stainshift.jobs.summary import (
     DONE,
     FAILED,
@@ -61,10 +62,12 @@ class CohortWidget(Dock):
         self._resolution_row = form({"This slide’s resolution": self.resolution})
         self._resolution_row.hide()
         self.encoders = EncoderPanel(self.data)
+        self.tiles = JobForm(PatchesSpec, "Save the tiles", "As images, with a table of them.")
         self.more = Folded(
             "More options",
             self.form.more,
             Folded("Which encoder is safe for my labs?", self.encoders),
+            Folded("Cut slides into tiles", self.tiles),
         )
         self.fill(
             *(self.form.main, self.more, row(self.run_button, self.folder_button), self.jobs),

@@ -12,14 +12,13 @@ from stainshift.core.progress import Progress
 from stainshift.data.strokes import Painting
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import open_widget
-from stainshift.gui.job_panel import JobPanel
+from stainshift.gui.job_form import JobForm
 from stainshift.gui.output_picker import OutputPicker
 from stainshift.gui.paint.canvas import SIMILAR, Canvas
 from stainshift.gui.paint.controls import Controls
 from stainshift.gui.paint.painting_picker import PaintingPicker
 from stainshift.gui.paint.patches import Patches, Spot
 from stainshift.gui.parts import Dock, Folded, Note, button, form
-from stainshift.gui.spec_form import SpecForm
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.jobs.spec import FeaturesSpec
 from stainshift.slides.geometry import Box
@@ -56,12 +55,12 @@ class PaintWidget(Dock):
         )
         self.output = OutputPicker()
         self.output.setToolTip("The folder for the model.")
-        self.cohort, self.jobs = (
-            SpecForm(FeaturesSpec, ["encoder"]),
-            JobPanel([FeaturesSpec.command]),
+        self.cohort = JobForm(
+            FeaturesSpec,
+            "Read these slides",
+            "Read these slides once now, so that searching and painting them needs no wait.",
+            {"encoder": lambda: self.paintings.painting().record.encoder},
         )
-        tip = "Read these slides once now, so that searching and painting them needs no wait."
-        self.encode_button = button("Read these slides", self.encode_cohort, tip)
         self.fill(
             *(self.paintings, self.start_button, self.controls, self.reading),
             *(self.fitting, self.note, self.patches, self.save_button, self.saving),
@@ -69,11 +68,7 @@ class PaintWidget(Dock):
                 "More options",
                 self.paintings.encoder_row,
                 form({"Save as": self.output}),
-                Folded(
-                    "Read many slides in the background",
-                    *(self.cohort.main, Folded("Its options", self.cohort.more)),
-                    *(self.encode_button, self.jobs),
-                ),
+                Folded("Read many slides in the background", self.cohort),
             ),
         )
 
@@ -89,10 +84,9 @@ class PaintWidget(Dock):
         self.controls.named.connect(self._name_class)
         self.controls.undo_asked.connect(self.undo)
         self.patches.chosen.connect(self._go_to)
-        self.jobs.changed.connect(self.patches.forget_cohort)
+        self.cohort.jobs.changed.connect(self.patches.forget_cohort)
         self.reading.busy_changed.connect(self._update_buttons)
         self.output.offer("painted-model")
-        self.cohort.picker("out", OutputPicker).offer("features")
         self._follow_slide()
 
     @cached_property
@@ -109,7 +103,7 @@ class PaintWidget(Dock):
         elif self.painter and self.current.slide and not self.reading.is_busy:
             self.start()
         elif self.painter is None:
-            self.paintings.suggest_for(self.current.slide and self.current.slide.path)
+            self.paintings.suggest_for(self.current.slide.path if self.current.slide else None)
             self._update_buttons()
 
     def on_leave(self) -> None:
@@ -141,10 +135,6 @@ class PaintWidget(Dock):
         self.saving.start(
             "Saving", single_step("Saving", lambda: painter.save(live, out)), self._hand_over
         )
-
-    def encode_cohort(self) -> None:
-        """With the painting's encoder."""
-        self.jobs.start(lambda: self.cohort.spec(encoder=self.paintings.painting().record.encoder))
 
     def _read(self, painting: Painting) -> None:
         self._stop()
