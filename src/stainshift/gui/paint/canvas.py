@@ -37,6 +37,8 @@ class Canvas(QObject):
         self._current, self._viewer, self._tool = current, current.viewer, MOVE
         self._classes: list[str] = []
         self._drawing = MapDrawing.of(current.viewer)
+        # napari would leave a black square wherever the brush was last.
+        self._viewer.canvas.overlays._brush_circle.box = False
         options = {"blending": "translucent_no_depth", "visible": False}
         self.map = Image(
             np.zeros((1, 1), np.float32), name="Painted map", contrast_limits=(0, 1), **options
