@@ -11,7 +11,8 @@ from stainshift.core.progress import time_left
 from stainshift.jobs.background import find_job, list_jobs, own_job
 
 Name = Annotated[
-    str, Option("Job", "Its name in the list, or its output.", is_argument=True, metavar="JOB")
+    str,
+    Option("Job", "The job's name in the list, or its output.", is_argument=True, metavar="JOB"),
 ]
 
 

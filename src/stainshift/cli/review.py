@@ -33,7 +33,9 @@ def label(spec: LabellingSpec) -> None:
 
 
 def rate(
-    study: Annotated[Path, Option("Study", "Its folder.", is_argument=True, metavar="STUDY")],
+    study: Annotated[
+        Path, Option("Study", "The study's folder.", is_argument=True, metavar="STUDY")
+    ],
     rater: Annotated[str | None, Option("Rater", "Your name. Default: it is asked for.")] = None,
 ) -> None:
     opened = Study.open(study)
@@ -45,7 +47,8 @@ def rate(
 
 def report(
     studies: Annotated[
-        list[Path], Option("Studies", "Each rater's copy.", is_argument=True, metavar="STUDY...")
+        list[Path],
+        Option("Studies", "Each rater's copy of the study.", is_argument=True, metavar="STUDY..."),
     ],
     key: KeyFile,
     out: Annotated[Path, Option("Save as", "An .html file.")],

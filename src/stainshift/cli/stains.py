@@ -24,10 +24,11 @@ def gallery(
     out: FigureFile,
     gan: Gan = DEFAULT_GAN_NAME,
     between: Annotated[
-        tuple[str, str] | None, Option("Between", "Two domains.", metavar="A B")
+        tuple[str, str] | None, Option("Between", "Two domains to show a blend of.", metavar="A B")
     ] = None,
     centre: Annotated[
-        tuple[int, int] | None, Option("Centre", "In level-0 pixels.", metavar="X Y")
+        tuple[int, int] | None,
+        Option("Centre", "The field's centre, in level-0 pixels.", metavar="X Y"),
     ] = None,
     mpp: Mpp = None,
     seed: Seed = 0,

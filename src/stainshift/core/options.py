@@ -129,7 +129,7 @@ Domains = Annotated[
     ),
 ]
 Seed = Annotated[int, Option("Seed", "The same seed gives the same result.")]
-Device = Annotated[str, Option("Device", "auto, cpu, cuda, cuda:N or mps.")]
+Device = Annotated[str, Option("Device", "Where to compute: auto, cpu, cuda, cuda:N or mps.")]
 Scheduler = Annotated[
     str | None,
     Option(

@@ -18,7 +18,9 @@ def name_key(name: str) -> str:
 
 
 class LabelRules(BaseModel):
-    """`groups` joins labels into classes. With `positive`, all else is one negative class.
+    """How labels become classes.
+
+    `groups` joins labels into classes. With `positive`, all else is one negative class.
     An annotation must cover more than `share` of a patch. `slide_labels` ignores annotations."""
 
     model_config = ConfigDict(frozen=True)

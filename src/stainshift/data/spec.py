@@ -63,13 +63,16 @@ class ReadsLabels(Spec):
     ] = Field(default={})
     positive: Annotated[
         str | None,
-        Option("Positive class", "This class against all the rest.", metavar="CLASS", unset="None"),
+        Option(
+            "Positive class", "Set this class against all the rest.", metavar="CLASS", unset="None"
+        ),
     ] = None
     share: Annotated[
         float | None,
         Option(
             "Outlined share",
-            "Of a patch, that an outline must cover. Default: 0.5, or 0.01 with a positive class.",
+            "The share of a patch that an outline must cover. "
+            "Default: 0.5, or 0.01 with a positive class.",
         ),
     ] = None
     slide_labels: Annotated[

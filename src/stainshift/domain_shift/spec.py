@@ -26,13 +26,17 @@ class ShiftSpec(ReadsData, OnCluster):
     out: Annotated[Path | None, Option("Save as", "An .html file.")]
     model: Annotated[
         ModelLike | None,
-        Option("Model", "Rank by distance from its training data.", metavar="MODEL"),
+        Option(
+            "Model",
+            "Rank slides by their distance from this model's training data.",
+            metavar="MODEL",
+        ),
     ] = None
     encoders: Annotated[
         list[EncoderLike],
         Option(
             "Encoders",
-            f"Compare how far each separates the labs. {ENCODER_OPTION.help}",
+            f"Measure how far this encoder separates the labs. {ENCODER_OPTION.help}",
             flag="encoder",
             metavar="ENCODER",
         ),
@@ -41,20 +45,21 @@ class ShiftSpec(ReadsData, OnCluster):
         list[str],
         Option(
             "Restain",
-            "Also try each encoder after it.",
+            "A restaining method to try before each encoder.",
             flag="method",
             metavar="METHOD",
             choices=RESTAININGS,
         ),
     ] = Field(default=["macenko", "spcn", "reinhard", "histaugan"])
     patches: Annotated[
-        int, Option("Patches", "The encoders are compared on so many.", minimum=40, maximum=5000)
+        int, Option("Patches", "How many patches to compare encoders on.", minimum=40, maximum=5000)
     ] = 1000
     augmentations: Annotated[
         list[str] | None,
         Option(
             "Augment",
-            f"Compare labs after it. Without a model: {', '.join(SHIFT_AUGMENTATIONS)}.",
+            "An augmentation to compare the labs after. "
+            f"Default without a model: {', '.join(SHIFT_AUGMENTATIONS)}.",
             flag="augment",
         ),
     ] = None

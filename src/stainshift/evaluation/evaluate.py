@@ -96,7 +96,8 @@ def write_evaluation(result: Evaluation, out: Path, overwrite: bool = False) -> 
 def evaluate(
     model: ClassifierLike, data: Data, out: str | PathLike[str] | None = None, **options: object
 ) -> Evaluation:
-    """`out` is an HTML report. The options are the fields of `EvaluateSpec`."""
+    """Score a model on labelled data. `out` is an optional HTML report.
+    The options are the fields of `EvaluateSpec`."""
     result = finish(iter_evaluate(EvaluateSpec.of(model=model, data=data, out=out, **options)))
     assert result
     return result

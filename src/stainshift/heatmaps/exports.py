@@ -48,7 +48,7 @@ def export_heatmap(
     shown_class: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write all four files, or none. The picture shows `slide`.
+    """Write a heatmap's four files, or none. The picture shows `slide`.
 
     `overwrite` replaces only this slide's earlier export, as it was written. Where another slide's
     results or a user's files are in the way, the stem gets a tag.

@@ -52,7 +52,9 @@ class HotSpot:
 
 @dataclass(frozen=True, eq=False)
 class Heatmap:
-    """`probabilities` is (rows, columns, classes), and NaN wherever `status` is not SCORED.
+    """A model's map of one slide.
+
+    `probabilities` is (rows, columns, classes), and NaN wherever `status` is not SCORED.
 
     While a run goes on, the arrays fill in place. `tissue_mm2` is the tissue that each cell
     stands for; without it, every cell counts whole. `layers` are (rows, columns), by their names in
@@ -142,7 +144,7 @@ class Heatmap:
         return self.provenance.get("shift") or {}
 
     def remarks(self) -> list[str]:
-        """What a reader must know before believing it."""
+        """Warnings about this map, such as that it is incomplete."""
         remarks = []
         if self.is_incomplete:
             share = self.area(DAMAGED) / self.area(PENDING, SCORED, DAMAGED)

@@ -34,12 +34,20 @@ class EncodingSpec(Spec):
     stride: Annotated[float, Option("Stride", "Step between patches, as a share of a patch.")] = 1.0
     normalise: Annotated[
         str | InstanceOf[Normalisation] | Restainer | None,
-        Option("Normalise", "Restain first.", metavar="METHOD", unset="No", choices=NORMALISERS),
+        Option(
+            "Normalise",
+            "Restain each slide first.",
+            metavar="METHOD",
+            unset="No",
+            choices=NORMALISERS,
+        ),
     ] = None
     reference: Annotated[
         list[str | Path],
         Option(
-            "Reference", "Default: the model's training data. Several are averaged.", metavar="REF"
+            "Reference",
+            "The stain to aim for. Default: that of the model's training data.",
+            metavar="REF",
         ),
     ] = Field(default=[])
     ensemble: Annotated[
@@ -51,7 +59,7 @@ class EncodingSpec(Spec):
         str,
         Option(
             "Precision",
-            "Of the network's numbers.",
+            "The precision that the network computes in.",
             choices=titled("auto", "float32", "bfloat16", "float16"),
         ),
     ] = "auto"
@@ -96,6 +104,6 @@ class SimilarSpec(FeatureSpec, ReadsData):
         DataLike | None,
         Option("Among", "Also search these slides, if their features are stored.", metavar="DATA"),
     ] = None
-    count: Annotated[int, Option("Count", "How many to find.", minimum=1, maximum=200)] = 11
+    count: Annotated[int, Option("Count", "How many patches to find.", minimum=1, maximum=200)] = 11
     out: Annotated[Path | None, Option("Save as", "A figure of the patches, such as a PNG.")] = None
     overwrite: Overwrite = False

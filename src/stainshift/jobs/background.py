@@ -101,7 +101,7 @@ class Job:
 
 
 def list_jobs() -> dict[Job, Record]:
-    """The newest first."""
+    """Every job with its record, the newest first."""
     records = {}
     for job in map(Job, jobs_folder().iterdir()):
         with suppress(JobError):

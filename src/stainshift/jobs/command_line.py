@@ -83,7 +83,8 @@ def _flag(name: str) -> str:
 
 def _parameter(field: Field) -> Parameter:
     option, names = field.option, _flag(field.flag)
-    text = option.help + (f" One of: {', '.join(option.choices)}." if option.choices else "")
+    listing = "Known names" if option.is_open else "One of"
+    text = option.help + (f" {listing}: {', '.join(option.choices)}." if option.choices else "")
     text += " It can be repeated." * (
         get_origin(field.kind) in (list, dict) and not option.is_argument
     )

@@ -87,7 +87,7 @@ class PatchesSpec(ReadsData, ReadsLabels, OnCluster):
     ] = 0.5
     limit: Annotated[
         int | None,
-        Option("Tiles a slide", "At most so many of each slide and class.", unset="All", minimum=1),
+        Option("Tiles a slide", "The most tiles for each slide and class.", unset="All", minimum=1),
     ] = None
     quality: Quality = True
     overwrite: Overwrite = False
@@ -122,13 +122,14 @@ class RestainSpec(Dosed, ReadsData, OnCluster):
     attribute: list[float] | None = None
     white: float | list[float] | None = None
     fit_per: Annotated[
-        str, Option("Fit per", "What tiles share one fit.", choices=titled(*GROUPINGS))
+        str,
+        Option("Fit per", "Which tiles are taken to share one stain.", choices=titled(*GROUPINGS)),
     ] = "slide"
     format: Annotated[
         str,
         Option(
             "Format",
-            "For slides written to a folder.",
+            "The format of slides in a folder.",
             choices={"tiff": "TIFF", "ome.tiff": "OME-TIFF", "ome.zarr": "OME-Zarr"},
         ),
     ] = "tiff"

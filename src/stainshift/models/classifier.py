@@ -68,8 +68,8 @@ class Predictor:
 
 
 class Classifier:
-    """`network` is the encoder and the head in one, as they are trained and stored. A model
-    with `attention` was trained on the labels of whole slides, and makes a call for each."""
+    """A model that gives each patch a class. `network` is its encoder and its head in one. A model
+    with `attention` was trained on the labels of whole slides, and gives each slide a class too."""
 
     def __init__(
         self,
@@ -95,6 +95,7 @@ class Classifier:
 
     @property
     def classes(self) -> list[str]:
+        """The names, in the order of the probabilities."""
         return list(self.config.class_names)
 
     @property

@@ -27,7 +27,9 @@ class Origin(NamedTuple):
 
 
 class Encoder:
-    """`network` takes standardised images of `shape.size`, and gives `width` features for each.
+    """Call it to turn (N, H, W, 3) uint8 patches into (N, width) features.
+
+    `network` takes standardised images of `shape.size`, and gives `width` features for each.
     One without an `origin` hides its layers."""
 
     def __init__(

@@ -24,7 +24,9 @@ class DescribedModel(Protocol):
 
 @dataclass(frozen=True)
 class Normalisation:
-    """Without `references`, the model's training data is the reference. With several, logits are
+    """How to restain a slide before a model sees it.
+
+    Without `references`, the model's training data is the reference. With several, logits are
     averaged over them. `ensemble` draws that many of the slides that the references hold."""
 
     method: str = "macenko"

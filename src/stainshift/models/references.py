@@ -98,7 +98,7 @@ def profiles_by_slide(items: Sequence[Item]) -> list[StainProfile]:
 
 
 def stain_profile(source: ReferenceLike, area: "Geometry | None" = None) -> StainProfile:
-    """Fit every method once. The result can be saved, and is the quickest kind of reference."""
+    """Measure a stain for every method. The result can be saved, and used as a reference."""
     found = (
         as_reference(source) if area is None else as_sample(cast(StainSource, source), area=area)
     )
@@ -107,6 +107,7 @@ def stain_profile(source: ReferenceLike, area: "Geometry | None" = None) -> Stai
 
 
 def save_profile(profile: StainProfile, path: str | PathLike[str], overwrite: bool = False) -> None:
+    """Write a stain profile as JSON."""
     if Path(path).suffix.lower() != ".json":
         raise StainError(f"{path}: a stain profile's name must end in .json.")
     write_document(Path(path), profile, overwrite)

@@ -34,7 +34,7 @@ ModelLike = ModelName | Path | Classifier
 EncoderLike = EncoderName | Path | Encoder | Classifier
 ENCODER_OPTION = Option(
     "Encoder",
-    f"A model, a timm name, a folder, or one of {', '.join([*bundled_encoders(), *FOUNDATIONS])}.",
+    "An encoder's name or folder, a timm name, or a model.",
     is_main=True,
     metavar="ENCODER",
     choices={name: name for name in (*bundled_encoders(), *bundled_classifiers(), *FOUNDATIONS)},

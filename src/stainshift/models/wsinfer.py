@@ -28,7 +28,7 @@ class _TwoOutputs(nn.Module):
 
 
 def export_model(model: ClassifierLike, out: str | PathLike[str], overwrite: bool = False) -> None:
-    """Write `config.json` and `torchscript_model.pt`, or refuse what they cannot express."""
+    """Write a model for WSInfer, or refuse one that its format cannot express."""
     model = load_plain(model)
     config, (height, width) = model.config, model.config.input_size
     require_not_input([Path(out)], [model.folder] if model.folder else [])

@@ -90,7 +90,7 @@ class RatingSession:
         return self.answers.get(case, Answer())
 
     def record(self, case: int, **changes: Unpack[AnswerFields]) -> None:
-        """Changes fields of a case's `Answer`. It is on the disk when this returns."""
+        """Save part of an answer at once, such as `choice=0` for the first class or grade."""
         answer = self.answer(case)._replace(**changes)
         if not _fits(self.study, case, answer):
             raise OptionError(f"{self.study.folder} has no case {case} with {answer.choice}.")

@@ -52,7 +52,7 @@ class ReviewSpec(StudySpec, InArea):
         list[str],
         Option(
             "Methods",
-            "Each tile is shown under every one.",
+            "A restaining method to review.",
             is_main=True,
             flag="method",
             choices=NORMALISERS | {"histaugan": "HistAuGAN"},
@@ -65,7 +65,7 @@ class ReviewSpec(StudySpec, InArea):
         int,
         Option(
             "Tiles",
-            "How many are shown under each method.",
+            "How many tiles to show for each method.",
             is_main=True,
             minimum=1,
             maximum=_MAX_PAIRS,
@@ -73,10 +73,10 @@ class ReviewSpec(StudySpec, InArea):
     ] = 20
     side: Annotated[
         int,
-        Option("Side (px)", "Of a tile, in pixels.", minimum=MIN_SIDE, maximum=1024),
+        Option("Side (px)", "The side of a tile, in pixels.", minimum=MIN_SIDE, maximum=1024),
     ] = 512
     outlined: Annotated[
-        bool, Option("Only inside the annotations", "Only inside each slide's annotations.")
+        bool, Option("Only inside the annotations", "Take tiles only from inside outlines.")
     ] = False
 
     @field_validator("methods")
@@ -97,7 +97,13 @@ class LabellingSpec(StudySpec):
     model: ModelOption
     patches: Annotated[
         int,
-        Option("Patches", "How many the rater labels.", is_main=True, minimum=2, maximum=MAX_CASES),
+        Option(
+            "Patches",
+            "How many patches the rater labels.",
+            is_main=True,
+            minimum=2,
+            maximum=MAX_CASES,
+        ),
     ] = 50
     definitions: Definitions = Field(default={})
     device: Device = "auto"
@@ -119,7 +125,11 @@ class AuditSpec(StudySpec):
     patches: Annotated[
         int,
         Option(
-            "Patches", "How many the rater labels.", is_main=True, minimum=10, maximum=MAX_CASES
+            "Patches",
+            "How many patches the rater labels.",
+            is_main=True,
+            minimum=10,
+            maximum=MAX_CASES,
         ),
     ] = 100
     definitions: Definitions = Field(default={})

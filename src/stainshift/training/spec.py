@@ -30,7 +30,7 @@ _MIN_STEPS = 300
 _RECIPE_TITLES = {"default": "Default", "ren": "As in Ren et al.", "wagner": "As in Wagner et al."}
 _ENCODER = replace(
     ENCODER_OPTION,
-    help=f"Fit only a head on this frozen encoder, which takes seconds: {ENCODER_OPTION.help}",
+    help=f"Fit only a head on this frozen encoder, which takes seconds. {ENCODER_OPTION.help}",
     unset="None: train a whole network",
 )
 # These say how a whole network is trained.
@@ -87,9 +87,15 @@ class TrainSpec(ReadsLabels, ReadsData):
     learning_rate: LearningRate = None
     balance: Annotated[
         str | None,
-        Option("Balance", "Evens out the classes.", choices=titled("sample", "weight", "none")),
+        Option(
+            "Balance",
+            "How to even out rare and common classes.",
+            choices=titled("sample", "weight", "none"),
+        ),
     ] = None
-    erasing: Annotated[bool | None, Option("Erasing", "Random erasing.")] = None
+    erasing: Annotated[
+        bool | None, Option("Erasing", "Hide a random box in half of the patches.")
+    ] = None
     validation: Annotated[
         float | None,
         Option(
@@ -101,7 +107,7 @@ class TrainSpec(ReadsLabels, ReadsData):
         ),
     ] = None
     patience: Annotated[
-        int | None, Option("Patience", "Checks without gain before stopping.", minimum=1)
+        int | None, Option("Patience", "Stop after so many checks without a gain.", minimum=1)
     ] = None
     tissue: Annotated[
         str | None, Option("Tissue", "What the model is for, such as colon.", unset="As listed")
