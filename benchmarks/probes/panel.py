@@ -36,9 +36,13 @@ def worst(results):
     return {key: max(each[key] for each in results) for key in results[0]}
 
 
-def switches():
-    paths = [*slides[1:], slides[0]]
-    return worst(measure(lambda p=p: current.open(p), idle(current.tasks)) for p in paths)
+def switches(is_new=False):
+    results = []
+    for path in [*slides[1:], slides[0]]:
+        if is_new:
+            current._open_slide.cache_clear()
+        results.append(measure(lambda path=path: current.open(path), idle(current.tasks)))
+    return worst(results)
 
 
 def add_outlines():
@@ -49,13 +53,21 @@ def add_outlines():
     current.outlines.replace([Outline("tumour", ring) for ring in rings])
 
 
+current.workspace.add(slides)
+slides = [entry.path for entry in panel.slides.model.entries]
 steps["Open the first slide"] = measure(lambda: current.open(slides[0]), idle(current.tasks))
-steps["Switch to a new slide"] = switches()
+wait(lambda: len(panel.slides.model.icons) == len(slides))
+wait(lambda: True, 1500)
+steps["Switch to the next slide, after a look of 1.5 s"] = worst(
+    measure(lambda: panel.slides.step(1), idle(current.tasks), linger=1.5) for _ in slides[1:]
+)
+steps["Switch to a slide that is not read ahead"] = switches(is_new=True)
 steps["Change the magnification"] = worst(
     measure(each.click, is_shown) for each in panel.magnification.buttons.values()
 )
 steps["Show 100 outlines of 1,000 points"] = measure(add_outlines)
 current.outlines.replace([])
+current.set_resolution(current.slide.mpp or 0.5)
 panel.magnification.zoom_to(5)
 heatmap.area.setCurrentText("Current view")
 assert "torch" not in sys.modules

@@ -64,7 +64,7 @@ class CurrentSlide(QObject):
         self.shows_profile_colours = False
         self.tasks, self.autosave = TaskBar(interval_ms=5, is_quiet=True), Autosave(self.workspace)
         self.outlines = OutlineEditor(viewer, self.workspace, lambda: self.layer)
-        self._overview, self._maps = (TaskBar(interval_ms=20, is_quiet=True) for _ in range(2))
+        self._overview, self._maps, self._ahead = (TaskBar(20, is_quiet=True) for _ in range(3))
         # The last few stay open, with their decoded tiles.
         self._open_slide = lru_cache(_KEPT_OPEN)(
             lambda path, mpp, _modified: slide_layers.open_for_viewing(path, mpp)
@@ -149,6 +149,15 @@ class CurrentSlide(QObject):
             entry.error = str(error)
             raise
         return scenes, slide, self.autosave.read_maps(entry)
+
+    def read_ahead(self, entry: SlideEntry) -> None:
+        """So that it shows at once when it is opened."""
+
+        def read() -> Slide:
+            return self._open_slide(list_scenes(entry.path)[0], entry.mpp, _modified(entry.path))
+
+        if not self._ahead.is_busy:
+            self._ahead.start("Opening", single_step("Opening", read))
 
     def close(self) -> None:
         if self.layer is not None:

@@ -9,24 +9,22 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
-import numpy as np
-
 from stainshift.core.progress import Progress
 from stainshift.parallel.threads import check_stop
 from stainshift.slides.formats import open_slide
 from stainshift.slides.pixels import RGB, fitted_into
 
+Thumbnails = list[tuple[str, RGB | None]]  # None for a slide that cannot be read
+
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
 
 
-def iter_thumbnails(paths: Sequence[str], side: int) -> Iterator[Progress[list[tuple[str, RGB]]]]:
-    """Grey for a slide that cannot be read."""
-    found: list[tuple[str, RGB]] = []
-    grey = np.full((side, side, 3), 128, np.uint8)
+def iter_thumbnails(paths: Sequence[str], side: int) -> Iterator[Progress[Thumbnails]]:
+    found: Thumbnails = []
     while rest := paths[len(found) :]:
         with closing(_until_a_failure(rest, side)) as pictures:
             for path, rgb in zip(rest, pictures, strict=False):
-                found = [*found, (path, grey if rgb is None else rgb)]
+                found = [*found, (path, rgb)]
                 yield Progress("Reading thumbnails", len(found), len(paths), found)
 
 

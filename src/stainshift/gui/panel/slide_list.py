@@ -21,7 +21,7 @@ from stainshift.gui.parts import ALERT, as_icon, choice, column, plain_tip, row
 from stainshift.gui.tasks import TaskBar, in_widget_words
 from stainshift.gui.workspace.state import SlideEntry
 from stainshift.jobs.summary import DONE, FAILED, INCOMPLETE
-from stainshift.jobs.thumbnails import iter_thumbnails
+from stainshift.jobs.thumbnails import Thumbnails, iter_thumbnails
 from stainshift.slides.pixels import RGB, fitted_into
 
 THUMBNAIL, _PADDING, _SETTLE_MS = 46, 3, 250
@@ -64,7 +64,7 @@ class _Model(QAbstractListModel):
         super().__init__()
         self.entries: list[SlideEntry] = []
         self.names = Counter[str]()
-        self.icons: dict[str, QIcon] = {}
+        self.icons: dict[str, QIcon | None] = {}
 
     def rowCount(self, _: QModelIndex | None = None) -> int:
         return len(self.entries)
@@ -151,6 +151,7 @@ class SlideList(QWidget):
 
         self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settling.timeout.connect(self._ask_for_thumbnails)
+        self._settling.timeout.connect(self._read_ahead)
         self.view.verticalScrollBar().valueChanged.connect(lambda: self._settling.start())
         self.view.verticalScrollBar().rangeChanged.connect(lambda: self._settling.start())
         self.view.clicked.connect(self._open_row)
@@ -198,7 +199,8 @@ class SlideList(QWidget):
 
     def _show_overview(self, rgb: RGB) -> None:
         assert self._current.entry
-        self._show_thumbnails([(str(self._current.entry.path), rgb)])
+        self._show_thumbnails([(str(self._current.entry.path), fitted_into(rgb, 2 * THUMBNAIL))])
+        self._settling.start()
 
     def _mark_current(self, *_: object) -> None:
         if (wanted := self._current.wanted) in self.model.entries:
@@ -237,10 +239,15 @@ class SlideList(QWidget):
                 self._show_thumbnails,
             )
 
-    def _show_thumbnails(self, thumbnails: list[tuple[str, RGB]]) -> None:
+    def _read_ahead(self) -> None:
+        """Only a slide that has given a thumbnail, and so does not crash its decoder."""
+        if (entry := self.neighbour(1)) and self.model.icons.get(str(entry.path)):
+            self._current.read_ahead(entry)
+
+    def _show_thumbnails(self, thumbnails: Thumbnails) -> None:
         for path, rgb in thumbnails:
-            if path not in self.model.icons:
-                self.model.icons[path] = as_icon(fitted_into(rgb, 2 * THUMBNAIL))
+            if not self.model.icons.get(path):
+                self.model.icons[path] = None if rgb is None else as_icon(rgb)
         self._repaint()
 
     def showEvent(self, _: object) -> None:
