@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import OpenGL.GL  # noqa: F401  # vispy would import it in the middle of a draw.
 import shapely
 from napari import Viewer
 from napari.layers import Layer
