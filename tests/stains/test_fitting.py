@@ -146,6 +146,15 @@ def test_noise_never_swaps_the_stains(method):
         assert degrees_apart(a, b).sum() < degrees_apart(a, b[::-1]).sum(), path
 
 
+def test_an_eosin_that_absorbs_no_blue_is_not_taken_for_haematoxylin():
+    """As in a pool of one lab's brown haematoxylin and another's magenta eosin."""
+    stains = np.array([(0.48, 0.67, 0.56), (0.26, 0.96, 0.04)])
+    density = np.random.default_rng(0).dirichlet((0.3, 0.3), (99, 99)) @ stains * 1.5
+    rgb = (255 * np.exp(-density)).astype(np.uint8)
+    found = np.array(as_sample(rgb).stains("macenko").vectors)
+    assert degrees_apart(found, stains).max() < degrees_apart(found, stains[::-1]).min() / 2
+
+
 def test_other_pixel_types_are_converted_or_refused_by_name(labs):
     rgb = labs["lab-b"]
     expected = fit_stain(rgb, "centre-0")(rgb)

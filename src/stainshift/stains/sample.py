@@ -14,7 +14,13 @@ from stainshift.stains.cielab import TO_RELATIVE_XYZ, linear_light
 from stainshift.stains.names import TEXTBOOK_MACENKO
 from stainshift.stains.pigments import PigmentLimits, find_limits
 from stainshift.stains.profile import LabColours, StainProfile, Stains, Tones
-from stainshift.stains.unmixing import amounts, degrees_apart, haematoxylin_first, percentiles
+from stainshift.stains.unmixing import (
+    amounts,
+    degrees_apart,
+    haematoxylin_first,
+    may_be_haematoxylin,
+    percentiles,
+)
 from stainshift.stains.vectors import Floats
 
 MAX_PIXELS = 2**16
@@ -22,8 +28,6 @@ MIN_PIXELS = 64
 _THINNED_PIXELS, _MAX_THINNING = 768, 9
 _MIN_AMOUNT = 0.02
 _MIN_DEGREES = 4.0
-# Haematoxylin absorbs at least this much red for each unit of green. Eosin absorbs less.
-_MIN_RED_IN_HAEMATOXYLIN = 0.38
 _LUMINANCE_AT_L80, _LUMINANCE_AT_L90 = 0.5668, 0.7630
 
 _ESTIMATORS: dict[str, Callable[[NDArray[np.float32]], NDArray[np.float64]]] = {
@@ -93,8 +97,7 @@ class StainSample:
         that finds the same stain twice."""
         density = self._well_stained()
         extremes = haematoxylin_first(macenko.estimate(density))
-        red, green, _ = extremes[0]
-        if degrees_apart(*extremes) < _MIN_DEGREES or red < _MIN_RED_IN_HAEMATOXYLIN * green:
+        if degrees_apart(*extremes) < _MIN_DEGREES or not may_be_haematoxylin(*extremes[0, :2]):
             raise StainError(
                 f"{self.name} shows only one stain, so haematoxylin and eosin cannot be told "
                 "apart. Fit on a larger area, or use the reinhard method."

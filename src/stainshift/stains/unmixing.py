@@ -36,10 +36,18 @@ def amounts(density: NDArray[np.float32], vectors: Floats, sparsity: float = SPA
     return constrained(free, free[::-1], overlap)
 
 
+def may_be_haematoxylin(red: float, green: float) -> bool:
+    """Eosin absorbs less red than this for each unit of green."""
+    return red >= 0.38 * green
+
+
 def haematoxylin_first(vectors: Floats) -> NDArray[np.float64]:
-    """Haematoxylin absorbs more red and less blue. Red alone swaps them where they are alike."""
+    """Haematoxylin absorbs more red and less blue. Red alone swaps them where they are alike,
+    and blue does in a pool of labs, where one lab's eosin may absorb almost none."""
     unit = unit_rows(np.maximum(vectors, 0) + 1e-12)
-    first, second = (red - blue / 2 for red, _, blue in unit.tolist())
+    first, second = (
+        (may_be_haematoxylin(red, green), red - blue / 2) for red, green, blue in unit.tolist()
+    )
     return unit if first >= second else unit[[1, 0]]
 
 
