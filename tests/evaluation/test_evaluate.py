@@ -50,6 +50,7 @@ def test_a_tied_vote_is_wrong_and_a_mixed_slide_has_none():
     slides = np.array([0, 0, 0, 1, 1, 2, 2, -1])
     votes = Level([Scores("ab", truth, np.eye(2)[calls])], slides).voted(slides)
     assert votes.scores[0].is_right.tolist() == [True, False]
+    assert "several labels: 1 of the 3 slides." in votes.to_dict()["note"]
 
 
 def test_two_patients_give_no_number_but_their_slides_keep_the_papers_test(tmp_path, items):

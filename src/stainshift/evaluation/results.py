@@ -67,6 +67,7 @@ class Level:
     scores: Sequence[Scores]
     patients: NDArray[np.intp]
     is_slides: bool = False
+    mixed_slides: int = 0
 
     def voted(
         self, slides: NDArray[np.intp], attention: Mapping[int, NDArray[np.float32]] | None = None
@@ -89,7 +90,9 @@ class Level:
                     [pooled(attention[index][rows], each.probabilities[rows]) for rows in members]
                 )
             scores.append(Scores(first.classes, first.truth[firsts], shares, first.positive))
-        return Level([each.subset(kept) for each in scores], self.patients[firsts][kept], True)
+        mixed = int((is_mixed & (slides[firsts] >= 0)).sum())
+        scores = [each.subset(kept) for each in scores]
+        return Level(scores, self.patients[firsts][kept], True, mixed)
 
     def to_dict(self) -> LevelSummary:
         patients, own = Patients(self.patients), self._summary(self.scores[0])
@@ -98,6 +101,10 @@ class Level:
             note = f"No interval or test by patient: {patients.shortfall}."
         elif any(own.get(name) is not None and not own["intervals"][name] for name in METRICS):
             note = "Some intervals are missing, since a class comes from one patient alone."
+        if mixed := self.mixed_slides:
+            total = mixed + len(self.patients)
+            reason = f"Not voted on, for having several labels: {mixed} of the {total} slides."
+            note = f"{reason} {note}" if note else reason
         counts = {"count": len(self.patients), "patients": patients.count, "note": note}
         found = cast(LevelSummary, counts | own)
         if len(self.scores) > 1:
@@ -210,7 +217,13 @@ class Evaluation:
             remarks = *mcnemar_lines(level, unit == "slides"), level["note"]
             lines += [f"  {remark}" for remark in remarks if remark]
         if any(self.summary["intervals"].values()):
-            lines.append(f"In brackets: 95 % intervals over {self.summary['patients']} patients.")
+            patients, voted = self.summary["patients"], self.summary["slides"]
+            fewer = (
+                f" ({voted['patients']} by slide)"
+                if voted and voted["patients"] != patients
+                else ""
+            )
+            lines.append(f"In brackets: 95 % intervals over {patients} patients{fewer}.")
         return lines + left_out_lines(self.left_out)
 
 
