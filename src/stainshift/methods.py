@@ -87,7 +87,8 @@ def fitter(
     **dose: "Unpack[DoseOptions]",
 ) -> "Fitter":
     """For many sources: the options are checked, and the reference or model is loaded, once.
-    With histaugan, a `reference` is an image whose style is taken. Only it uses the `device`."""
+    With histaugan, a `reference` is a domain, or an image whose style is taken. Only it uses the
+    `device`."""
     if require_choice("method", method, RESTAINERS) != "histaugan":
         if any(value is not None for value in (gan, domain, attribute, seed)):
             raise OptionError(
@@ -101,7 +102,9 @@ def fitter(
     if white is not None:
         raise OptionError("The histaugan method takes no white point.")
     if isinstance(like, str) and like in model.domains:
-        raise OptionError(f"'{like}' is a domain of this HistAuGAN. Give it as {option('domain')}.")
+        if domain:
+            raise OptionError(f"'{like}' is a domain too. Give each domain as {option('domain')}.")
+        domain, like = like, None
     return model.fitter(domain, TYPICAL if attribute is None else attribute, seed, like, **dose)
 
 
