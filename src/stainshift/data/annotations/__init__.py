@@ -37,7 +37,7 @@ _FAULTS = (
 
 
 def read_annotations(path: Path, slide: Slide) -> dict[str, Geometry]:
-    """In level-0 pixels. Areas do not overlap: of two outlines, the smaller wins."""
+    """Each class's area, in level-0 pixels. Where two outlines overlap, the smaller wins."""
     return areas_by_class(outlines_on(path, slide))
 
 
