@@ -43,7 +43,7 @@ TUNING = {
     for rate in (1e-6, 1e-5, 1e-4, 3e-4)
 }
 DEVELOPMENT_SEED = 10
-_HINT_TILES = 256
+_TARGET_TILES, _HINT_TILES = 1000, 256
 
 
 class Run(NamedTuple):
@@ -140,7 +140,7 @@ def measure(run, data, device):
         reverse = "-to-".join(HOSPITALS.get(run.shift, ())[::-1])  # Its source is this target.
         model = trained(reverse or f"{run.shift} target", split.target, run.seed, device)
         return found | {"after": recalls(model, split.test, device)}
-    target, out = split.unlabelled(run.share), FOLDER / "models" / run.name
+    target, out = split.unlabelled(run.share, _TARGET_TILES), FOLDER / "models" / run.name
     settings = (METHODS | TUNING)[run.method] | {"seed": run.seed, "device": device}
     source = None if run.method == "weights alone" else items(split.source)
     start = time.process_time()

@@ -19,7 +19,7 @@ POSITIVE = "tumour"
 SHARES = (0.9, 0.5, 0.1, 0.02, 0.0)
 SEEDS = (0, 1, 2)
 # The default network. Without colour augmentation, as most published models are.
-RECIPE = {"input_size": 96, "steps": 400, "augment": "geometric"}
+RECIPE = {"input_size": 96, "steps": 400, "augment": "geometric", "validation": 0}
 
 HOSPITALS = {
     "radboud-to-utrecht": ("radboud", "utrecht"),
@@ -52,12 +52,12 @@ class Split:
     test: pd.DataFrame
     seed: int
 
-    def unlabelled(self, share):
-        """The most target tiles, up to 2,000, of which `share` are tumour. `adapt` drops labels."""
+    def unlabelled(self, share, limit=2000):
+        """The most target tiles, up to `limit`, of which `share` are tumour. `adapt` drops labels."""
         shuffled = self.target.sample(frac=1, random_state=self.seed)
         parts = [shuffled[shuffled.label == POSITIVE], shuffled[shuffled.label != POSITIVE]]
         wanted = list(zip(parts, (share, 1 - share), strict=True))
-        total = min(_PCAM_TILES_PER_CLASS, *(len(part) / each for part, each in wanted if each))
+        total = min(limit, *(len(part) / each for part, each in wanted if each))
         return pd.concat([part.head(round(total * each)) for part, each in wanted])
 
     def within(self, tiles):

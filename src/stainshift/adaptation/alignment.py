@@ -13,6 +13,7 @@ from scipy.optimize import nnls
 from torch import Tensor, nn
 
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
+from stainshift.adaptation.concordance import concordance, credibility
 from stainshift.adaptation.method import Problem
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.data.patch_sets import PatchSet
@@ -31,6 +32,7 @@ from stainshift.training.supervised import targets_of
 
 _FITTED_PATCHES, _SHARE_PATCHES = 256, 512
 _SHARE_ROUNDS = 2
+_CAUTIOUS_STRENGTH, _CREDIBLE_WEIGHT = 0.25, 0.6
 _SUM_WEIGHT = 100  # of the equation that makes shares add up to 1
 
 
@@ -43,6 +45,8 @@ class Alignment:
         self._target, self._rows = problem.target, self._class_rows()
         if self._rows is not None:  # Batch norms have seen the emptier patches too.
             self._target = self._target.subset(well_filled(self._target))
+        self._some = problem.target.sample(_SHARE_PATCHES)
+        self._colours_alone = self._credibility = 0.0
         self._found = measure(self._target, problem.feeder, self._original)
         self._expected = (
             self._without_classes() if self._rows is None else self._found.like(self._rows.mean(0))
@@ -55,7 +59,56 @@ class Alignment:
             return _distance(found, expected)
         return None if expected.rgb is found.rgb else _distance(replace(found, layers=[]), expected)
 
-    def estimate_shares(self) -> None:
+    def calibrate(self) -> float:
+        """Estimates the shares and the original's credibility. Returns the concordance of its
+        answers with the aligned ones."""
+        self._estimate_shares()
+        unaligned = self._feeder.score(self._original, self._some)[1]
+        aligned = self._scores(self._some, renormalised=True)[1]
+        self._credibility = credibility(unaligned, aligned)
+        if self._has_norms:
+            recoloured = self._scores(self._some, renormalised=False)[1]
+            self._colours_alone = credibility(recoloured, aligned)
+        return concordance(unaligned, aligned)
+
+    def teacher_scores(self, patches: PatchSet) -> tuple[Tensor, Tensor]:
+        """Features and logits of the patches in the old lab's colours. Views that are less
+        aligned make other mistakes, so a credible one gets a say."""
+        features, logits = self._scores(patches, renormalised=True)
+        if weight := _CREDIBLE_WEIGHT * self._colours_alone:
+            logits = logits.lerp(self._scores(patches, renormalised=False)[1], weight)
+        if weight := _CREDIBLE_WEIGHT * self._credibility:
+            logits = logits.lerp(self._feeder.score(self._original, patches)[1], weight)
+        return features, logits
+
+    @torch.no_grad()
+    def student(self) -> nn.Module:
+        """A network for the new lab's patches as they are. A layer can hold only a map that is
+        affine in RGB, which fits stains less well than the teacher's.
+
+        Labs differ in their tissue too, and alignment takes that for stain. So it goes all the way
+        only for a model that has clearly failed."""
+        network = self._problem.network()
+        fold(network, transport(self._found.rgb, self._expected.rgb), self._feeder.config)
+        self._renormalise(network, None)
+        original = self._original.state_dict()
+        for name, values in network.state_dict().items():
+            if values.is_floating_point():
+                values.lerp_(original[name], (1 - _CAUTIOUS_STRENGTH) * self._credibility)
+        return network
+
+    @property
+    def _has_norms(self) -> bool:
+        """A frozen encoder has not learned one lab's look, and new statistics only unsettle it."""
+        return bool(self._expected.layers) and not self._feeder.config.context.encoder
+
+    def _scores(self, patches: PatchSet, renormalised: bool) -> tuple[Tensor, Tensor]:
+        colours, network = self._colours(self._expected), self._original
+        if renormalised and self._has_norms:
+            self._renormalise(network := self._problem.network(), colours)
+        return self._feeder.score(network, patches, [colours])
+
+    def _estimate_shares(self) -> None:
         """Until this is done, the classes are taken to be equally common. Mean probabilities stay
         nearer to that where the model is unsure, which suits classes that differ between labs."""
         if self._rows is None:
@@ -63,27 +116,9 @@ class Alignment:
         # A model that goes by colour confirms whatever shares it starts from, so texture decides.
         if self._found.layers:
             self._expected = min(self._expected, self._nearest_mixture(), key=self._misfit)
-        some = self._target.sample(_SHARE_PATCHES)
         for _ in range(_SHARE_ROUNDS):
-            shares = self.teacher_scores(some)[1].softmax(1).mean(0)
+            shares = self._scores(self._some, renormalised=True)[1].softmax(1).mean(0)
             self._expected = self._found.like(shares @ self._rows)
-
-    def teacher_scores(self, patches: PatchSet) -> tuple[Tensor, Tensor]:
-        """Features and logits of the patches in the old lab's colours."""
-        colours = self._colours(self._expected)
-        teacher = self._original
-        # A frozen encoder has not learned one lab's look, and new statistics only unsettle it.
-        if self._expected.layers and not self._feeder.config.context.encoder:
-            self._renormalise(teacher := self._problem.network(), colours)
-        return self._feeder.score(teacher, patches, [colours])
-
-    def student(self) -> nn.Module:
-        """A network for the new lab's patches as they are. A layer can hold only a map that is
-        affine in RGB, which fits stains less well than the teacher's."""
-        network = self._problem.network()
-        fold(network, transport(self._found.rgb, self._expected.rgb), self._feeder.config)
-        self._renormalise(network, None)
-        return network
 
     def _renormalise(self, network: nn.Module, colours: DensityMap | None) -> None:
         originals = early_norms(self._original, self._feeder)

@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 
 import numpy as np
-from torch.nn.functional import one_hot
+from torch import nn
 
 from stainshift.adaptation.alignment import Alignment
 from stainshift.adaptation.head import distil_head
@@ -13,8 +13,10 @@ from stainshift.adaptation.self_training import SelfTraining
 from stainshift.training.loop import Losses
 
 _MIN_PATCHES, _MIN_PATCHES_TO_LEARN = 8, 40
-_COMPARED_PATCHES, _SAME_CALLS, _CALLED_SHARE = 512, 0.9, 0.05
+_SAME_ANSWERS, _SIMILAR_ANSWERS = 0.9, 0.8  # as concordances
+_DISTILLED_PATCHES = 1024
 _DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.1
+_MATCHED = "It was matched to the new lab's stain"
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
 _LARGEST_TRAINED_ON_A_CPU = 150e9
@@ -46,27 +48,33 @@ class Auto(Method):
         alignment = Alignment(problem)
         if (distance := alignment.distance()) is not None and distance < _SHIFT:
             return Adapted(remark="The new lab looks like the one that the model knows.")
-        alignment.estimate_shares()
-        if _agreement(problem, alignment) >= _SAME_CALLS:
+        if (concordance := alignment.calibrate()) >= _SAME_ANSWERS:
             return Adapted(
                 remark="Matching the new lab's stain to its own hardly changes its calls."
             )
-        is_frozen = problem.model.config.context.encoder is not None
-        if not (is_frozen or is_slow or count < _MIN_PATCHES_TO_LEARN):
-            self._training = SelfTraining(problem, alignment)
-            remark = "Aligned, and then trained."
-            if not self._training.steps:
-                remark = (
-                    "Aligned, but not self-trained: a class seems absent, and would be forgotten."
-                )
-            return Adapted(self._training.network, remark=remark)
-        if not is_frozen:
-            reason = "network is too large for a CPU" if is_slow else "patches are too few"
-            return Adapted(alignment.student(), remark=f"Aligned, but not trained: the {reason}.")
-        features, logits = problem.feeder.score(problem.model.network, problem.target)
-        change = alignment.teacher_scores(problem.target)[1] - logits
-        distil_head(network := problem.network(), features, change)
-        return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
+        if problem.model.config.context.encoder is not None:
+            network = self._distilled(problem.network(), alignment)
+            return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
+        if concordance >= _SIMILAR_ANSWERS:
+            reason = "the model copes with this lab fairly well, and training could harm it"
+        elif is_slow:
+            reason = "the network is too large for a CPU"
+        elif count < _MIN_PATCHES_TO_LEARN:
+            reason = "the patches are too few"
+        elif (training := SelfTraining(problem, alignment)).steps:
+            self._training = training
+            return Adapted(training.network, remark=f"{_MATCHED}, and then trained.")
+        else:
+            reason = "a class seems absent, and would be forgotten"
+        network = self._distilled(alignment.student(), alignment)
+        return Adapted(network, remark=f"{_MATCHED}, but not trained: {reason}.")
+
+    def _distilled(self, network: nn.Module, alignment: Alignment) -> nn.Module:
+        if self.problem.model.head.weight is not None:
+            some = self.problem.target.sample(_DISTILLED_PATCHES)
+            features, logits = self.feeder.score(network, some)
+            distil_head(network, features, alignment.teacher_scores(some)[1] - logits)
+        return network
 
     def rate_factor(self, share_done: float) -> float:
         return self._training.rate_factor(share_done) if self._training else 1
@@ -84,10 +92,10 @@ class Auto(Method):
         return self._has_diverged
 
     def result(self) -> Adapted:
-        if not (self._training and self._training.steps):
+        if not self._training:
             return self._adapted
         if self._has_diverged or not self._finish(self._training):
-            return replace(self._adapted, remark="Training diverged, so it was only aligned.")
+            return replace(self._adapted, remark=f"{_MATCHED}. Training diverged, and was undone.")
         return self._adapted
 
     def _finish(self, training: SelfTraining) -> bool:
@@ -100,19 +108,3 @@ class Auto(Method):
             return False
         self.network.load_state_dict(trained)
         return True
-
-
-def _agreement(problem: Problem, alignment: Alignment) -> float:
-    """The Dice overlap of the calls before and after alignment, for the class where it is least.
-    Agreeing on one class alone counts for nothing: a model that has failed calls all the same."""
-    some = problem.target.sample(_COMPARED_PATCHES)
-    before, after = (
-        one_hot(logits.argmax(1), logits.shape[1]).float()
-        for _, logits in (
-            problem.feeder.score(problem.model.network, some),
-            alignment.teacher_scores(some),
-        )
-    )
-    shares = (before + after).mean(0) / 2
-    overlaps = ((before * after).mean(0) / shares)[shares >= _CALLED_SHARE]
-    return overlaps.min().item() if len(overlaps) > 1 else 0

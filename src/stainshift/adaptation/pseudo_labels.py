@@ -11,6 +11,7 @@ _EM_STEPS = 50
 _MIN_SHARE = 0.01
 _ABSENT, _PRESENT = 0.03, 0.15  # as parts of an even share
 _TEMPERATURE = 0.5
+_CONFIDENT_SHARE, _MIN_CONFIDENT = 0.5, 5
 
 
 def propagated(features: Tensor, logits: Tensor) -> Tensor:
@@ -39,6 +40,17 @@ def trust(probabilities: Tensor) -> float:
     would then stop the model from forgetting it."""
     rarest = class_shares(probabilities).min().item() * probabilities.shape[1]
     return min(1, max(0, (rarest - _ABSENT) / (_PRESENT - _ABSENT)))
+
+
+def most_confident(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows and their calls: the more confident half of the patches that each class is estimated to
+    have. A class that seems absent has none, however many false calls it gets."""
+    confidence, calls = probabilities.max(1)
+    counts = (_CONFIDENT_SHARE * len(calls) * class_shares(probabilities)).ceil().int().tolist()
+    order = confidence.argsort(descending=True)
+    enough = min(_MIN_CONFIDENT, max(counts))
+    rows = torch.cat([order[calls[order] == c][:n] for c, n in enumerate(counts) if n >= enough])
+    return rows, calls[rows]
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from torch.nn.functional import cross_entropy
 
 from stainshift.adaptation.alignment import Alignment
 from stainshift.adaptation.method import Adapted, Method, Problem
-from stainshift.adaptation.pseudo_labels import PseudoLabels, propagated, trust
+from stainshift.adaptation.pseudo_labels import PseudoLabels, most_confident, propagated, trust
 from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
 from stainshift.training.batches import balanced, draw, last_layer, optimiser_step
 from stainshift.training.loop import Losses, cosine
 from stainshift.training.supervised import targets_of
 
-_STEPS, _BATCH, _ROUNDS = 120, 32, 4
+_STEPS, _STEPS_WITH_SOURCE, _BATCH, _ROUNDS = 100, 180, 32, 4
 _RATE = 4e-4
 _RESTAINED_SHARE = 0.7
 _MEMORY, _SMOOTHING = 0.3, 0.05
@@ -27,7 +27,7 @@ class SelfTraining(Method):
 
     def __init__(self, problem: Problem, alignment: Alignment | None = None) -> None:
         if alignment is None:
-            (alignment := Alignment(problem)).estimate_shares()
+            (alignment := Alignment(problem)).calibrate()
         super().__init__(problem, alignment.student())
         settings, source = problem.settings, problem.source
         self._count = (settings.batch_size or _BATCH) // (2 if source else 1)
@@ -35,8 +35,9 @@ class SelfTraining(Method):
         self._strong, self._plain = augmentation("stain-strong"), augmentation("geometric")
         first = propagated(*alignment.teacher_scores(problem.target))
         self.networks.register_buffer("probabilities", first)
-        self._trust, self._first_calls = trust(first), first.argmax(1)
-        self.steps = (settings.steps or _STEPS) if source or self._trust else 0
+        self._trust, (self._anchors, self._anchor_calls) = trust(first), most_confident(first)
+        steps = settings.steps or (_STEPS_WITH_SOURCE if source else _STEPS)
+        self.steps = steps if source or self._trust else 0
         self.aligned = copy.deepcopy(self.network.state_dict())
         # What alignment changed belongs to one lab, so the source keeps the original's.
         self._of_source = {
@@ -85,10 +86,12 @@ class SelfTraining(Method):
         return super().result()
 
     def agreement(self) -> float:
-        """The network's balanced accuracy against the first pseudo-labels."""
-        calls = self.feeder.score(self.network, self.problem.target)[1].argmax(1)
-        weights = balanced(self._first_calls)
-        return (weights[calls == self._first_calls].sum() / weights.sum()).item()
+        """The network's balanced accuracy against the most confident first pseudo-labels. To
+        overturn the others may be just what it had to learn."""
+        anchors = self.problem.target.subset(self._anchors.numpy())
+        calls = self.feeder.score(self.network, anchors)[1].argmax(1)
+        weights = balanced(self._anchor_calls)
+        return (weights[calls == self._anchor_calls].sum() / weights.sum()).item()
 
     def _images(self, patches: PatchSet, chosen: Tensor) -> Tensor:
         """Some keep their stain: within one lab, colour tells classes apart."""

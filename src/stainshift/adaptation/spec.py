@@ -99,9 +99,12 @@ class AdaptSpec(ReadsLabels, ReadsData):
     overwrite: Overwrite = False
 
     @model_validator(mode="after")
-    def _check_key(self) -> Self:
+    def _check_companions(self) -> Self:
         if self.key and not isinstance(self.labels, Path):
             raise OptionError(f"{option('key')} goes with a study's folder as {option('labels')}.")
+        for name in ("source", "labels"):
+            if getattr(self, f"{name}_mpp") and getattr(self, name) is None:
+                raise OptionError(f"{option(f'{name}_mpp')} goes with {option(name)}.")
         return self
 
     def check(self) -> None:
