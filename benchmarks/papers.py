@@ -95,6 +95,7 @@ class Experiment:
                 folder,
                 augment=augment,
                 steps=self.options.source_steps,
+                validation=0,
                 seed=self.seed,
                 **{name: getattr(self.options, name) for name in names},
             )

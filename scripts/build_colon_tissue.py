@@ -1,4 +1,4 @@
-"""Rebuild the bundled `colon-tissue` model, and its card, with the defaults of `stainshift train`.
+"""Rebuild the bundled `colon-tissue` model, and its card, with the default recipe.
 
     python scripts/build_colon_tissue.py KATHER2016/tiles.csv WORK_FOLDER
 
@@ -45,7 +45,7 @@ ImageNet-1k, from timm (Apache-2.0). Rebuild with `scripts/build_colon_tissue.py
 
 def trained(items, folder):
     if not folder.exists():
-        stainshift.train(items, folder, tissue="colon")
+        stainshift.train(items, folder, tissue="colon", validation=0)
     return stainshift.load_classifier(folder)
 
 

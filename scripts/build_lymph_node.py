@@ -18,7 +18,7 @@ from stainshift.models.saving import save_model
 from stainshift.training.cards import classifier_card
 
 NAME = "lymph-node"
-SETTINGS = {"tissue": "lymph node", "input_size": 128}
+SETTINGS = {"tissue": "lymph node", "input_size": 128, "validation": 0}
 
 CARD_END = """
 The tiles come from two hospitals, Radboud and Utrecht.

@@ -84,6 +84,7 @@ def write_models(scratch):
             [tile for tile in tiles if tile.site in labs],
             scratch / name,
             arch="lcnet_050",
+            validation=0,
             pretrained=False,
             augment=augment,
             steps=700,

@@ -7,7 +7,8 @@ from PIL import Image
 
 import stainshift
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
-from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares, trust
+from stainshift.adaptation.concordance import concordance, credibility
+from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares, most_confident, trust
 from stainshift.models.class_moments import ClassMoments
 from stainshift.models.classifier import Classifier
 from stainshift.models.networks import standardised
@@ -63,11 +64,12 @@ def test_a_model_that_knows_less_of_its_lab_is_still_adapted(tmp_path, model, ti
     assert recalls(adapted, tiles[1]).min() > 0.85
 
 
-def test_without_context_other_shares_alone_leave_a_model_as_it_is(tmp_path, model, tiles):
+def test_without_context_other_shares_alone_do_no_harm(tmp_path, model, tiles):
     adapted = stainshift.adapt(
         with_context(model), with_dense(tiles[0], 12), tmp_path / "m", **QUICK
     )
-    assert adapted.digest == model.digest and "hardly changes" in remark(adapted)
+    assert "then trained" not in remark(adapted)
+    assert (recalls(adapted, tiles[0]) >= recalls(model, tiles[0]) - 0.03).all()
 
 
 def test_a_network_without_batch_norm_is_adapted(tmp_path, train, tiles):
@@ -130,6 +132,22 @@ def test_pseudo_labels_teach_even_shares(share):
 def test_false_calls_of_an_absent_class_earn_no_trust():
     probabilities = uncertain_answers(0)
     assert (probabilities[:, 0] > 0.5).float().mean() > 0.1 and trust(probabilities) == 0
+
+
+def test_an_absent_class_has_no_confident_patches_to_hold_on_to():
+    assert most_confident(uncertain_answers(0)[:2000])[1].unique().tolist() == [1]
+    calls = most_confident(uncertain_answers(0.1))[1]
+    assert (calls == 0).float().mean() == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_a_model_that_misses_a_whole_class_is_not_credible(share):
+    """Although it agrees with the aligned model on most patches."""
+    aligned = uncertain_answers(share).log()
+    with seeded(1):
+        similar = aligned + 0.3 * torch.randn_like(aligned)
+    assert concordance(aligned, aligned) == 1 and credibility(similar, aligned) == 1
+    assert credibility(aligned - torch.tensor([8, 0]), aligned) == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

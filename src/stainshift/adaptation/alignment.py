@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
 from stainshift.adaptation.concordance import concordance, credibility
 from stainshift.adaptation.method import Problem
+from stainshift.adaptation.pseudo_labels import class_shares
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import fit_stain
@@ -31,7 +32,7 @@ from stainshift.training.moments import (
 from stainshift.training.supervised import targets_of
 
 _FITTED_PATCHES, _SHARE_PATCHES = 256, 512
-_SHARE_ROUNDS = 2
+_EVEN_WEIGHT = 0.15  # Estimated shares are drawn so far towards even ones.
 _CAUTIOUS_STRENGTH, _CREDIBLE_WEIGHT = 0.25, 0.6
 _SUM_WEIGHT = 100  # of the equation that makes shares add up to 1
 
@@ -66,9 +67,6 @@ class Alignment:
         unaligned = self._feeder.score(self._original, self._some)[1]
         aligned = self._scores(self._some, renormalised=True)[1]
         self._credibility = credibility(unaligned, aligned)
-        if self._has_norms:
-            recoloured = self._scores(self._some, renormalised=False)[1]
-            self._colours_alone = credibility(recoloured, aligned)
         return concordance(unaligned, aligned)
 
     def teacher_scores(self, patches: PatchSet) -> tuple[Tensor, Tensor]:
@@ -109,16 +107,24 @@ class Alignment:
         return self._feeder.score(network, patches, [colours])
 
     def _estimate_shares(self) -> None:
-        """Until this is done, the classes are taken to be equally common. Mean probabilities stay
-        nearer to that where the model is unsure, which suits classes that differ between labs."""
-        if self._rows is None:
-            return
+        """Until this is done, the classes are taken to be equally common."""
         # A model that goes by colour confirms whatever shares it starts from, so texture decides.
-        if self._found.layers:
+        if self._rows is not None and self._found.layers:
             self._expected = min(self._expected, self._nearest_mixture(), key=self._misfit)
-        for _ in range(_SHARE_ROUNDS):
-            shares = self._scores(self._some, renormalised=True)[1].softmax(1).mean(0)
-            self._expected = self._found.like(shares @ self._rows)
+        logits = self._scores(self._some, renormalised=False)[1]
+        if self._has_norms:
+            renormalised = self._scores(self._some, renormalised=True)[1]
+            self._colours_alone = credibility(logits, renormalised)
+            logits = renormalised.lerp(logits, self._colours_alone)
+        if self._rows is not None:
+            self._expect(self._rows, logits)
+            # New statistics confirm the shares that they were made for. Colours do so less.
+            self._expect(self._rows, self._scores(self._some, self._colours_alone < 0.5)[1])
+
+    def _expect(self, rows: Tensor, logits: Tensor) -> None:
+        shares = class_shares(logits.softmax(1))
+        shares = shares.lerp(torch.tensor(1 / len(shares)), _EVEN_WEIGHT)
+        self._expected = self._found.like(shares @ rows)
 
     def _renormalise(self, network: nn.Module, colours: DensityMap | None) -> None:
         originals = early_norms(self._original, self._feeder)
