@@ -30,6 +30,8 @@ FOLDER = WORK / "adaptation"
 METHODS = {
     "with source": {},
     "weights alone": {},
+    "no context": {},
+    "frozen encoder": {},
     # On PCam, 30 steps come within a point of the best setting that was found.
     "siamese": {"method": "siamese", "steps": 30, "learning_rate": 1e-5},
 }
@@ -43,6 +45,8 @@ TUNING = {
     for rate in (1e-6, 1e-5, 1e-4, 3e-4)
 }
 DEVELOPMENT_SEED = 10
+_WITHOUT_SOURCE = "weights alone", "no context", "frozen encoder"
+_HEAD_RECIPE = {"encoder": "he-small"}
 _TARGET_TILES, _HINT_TILES = 1000, 256
 
 
@@ -75,17 +79,20 @@ def runs(options):
             found.append(Run("siamese", shift, seed, share, shift in HOSPITALS))
         if shift in HOSPITALS:
             found.append(Run("with source", shift, seed, share, by_slide=True))
+            # he-small has learned from the colon's labels, so only PCam can judge it.
+            found.append(Run("frozen encoder", shift, seed, share))
+        found.append(Run("no context", shift, seed, share))
     return [run for run in found if all(word in run.name for word in options.only)]
 
 
-def trained(name, table, seed, device):
+def trained(name, table, seed, device, recipe=RECIPE):
     """Once, by whichever process needs it first."""
     import stainshift
 
     folder = FOLDER / "models" / f"{name} {seed}"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            stainshift.train(items(table), folder, seed=seed, device=device, **RECIPE)
+            stainshift.train(items(table), folder, seed=seed, device=device, **recipe)
     return stainshift.load_classifier(folder)
 
 
@@ -124,10 +131,11 @@ def hints(original, adapted, table, device):
 
 
 @cache
-def baseline(shift, seed, by_slide, data, device):
+def baseline(shift, seed, by_slide, is_head, data, device):
     split = split_of(shift, data, seed)
     split = split.within(split.test) if by_slide else split
-    original = trained(NO_SHIFTS.get(shift, shift), split.source, seed, device)
+    name, recipe = NO_SHIFTS.get(shift, shift), _HEAD_RECIPE if is_head else RECIPE
+    original = trained(name + " head" * is_head, split.source, seed, device, recipe)
     home, before = (recalls(original, table, device) for table in (split.home, split.test))
     return split, original, {"home": home, "before": before}
 
@@ -135,14 +143,18 @@ def baseline(shift, seed, by_slide, data, device):
 def measure(run, data, device):
     import stainshift
 
-    split, original, found = baseline(run.shift, run.seed, run.by_slide, data, device)
+    is_head = run.method == "frozen encoder"
+    split, original, found = baseline(run.shift, run.seed, run.by_slide, is_head, data, device)
+    if run.method == "no context":
+        config = original.config.model_copy(update={"stainshift": None})
+        original = type(original)(original.name, config, original.network, original.digest)
     if run.share is None:
         reverse = "-to-".join(HOSPITALS.get(run.shift, ())[::-1])  # Its source is this target.
         model = trained(reverse or f"{run.shift} target", split.target, run.seed, device)
         return found | {"after": recalls(model, split.test, device)}
     target, out = split.unlabelled(run.share, _TARGET_TILES), FOLDER / "models" / run.name
     settings = (METHODS | TUNING)[run.method] | {"seed": run.seed, "device": device}
-    source = None if run.method == "weights alone" else items(split.source)
+    source = None if run.method in _WITHOUT_SOURCE else items(split.source)
     start = time.process_time()
     model = stainshift.adapt(
         original, items(target), out, source=source, overwrite=True, **settings

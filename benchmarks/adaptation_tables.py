@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from adaptation_data import NO_SHIFTS
 
-AUTO = ["with source", "weights alone"]
+AUTO = ["with source", "weights alone", "no context", "frozen encoder"]
 
 
 def show(title, table):

@@ -114,7 +114,10 @@ def iter_adapt(spec: AdaptSpec) -> Iterator[Progress[Losses]]:
 def adapt(
     model: ClassifierLike, target: Data, out: str | PathLike[str], **options: object
 ) -> Classifier:
-    """The target's own labels are never read. The options are the fields of `AdaptSpec`."""
+    """Adapt `model` to `target`, whose labels are never read, and save it as `out`.
+
+    The options are the fields of `AdaptSpec`.
+    """
     finish(iter_adapt(AdaptSpec.of(model=model, target=target, out=out, **options)))
     return load_classifier(Path(out))
 

@@ -31,7 +31,7 @@ from stainshift.training.moments import (
 )
 from stainshift.training.supervised import targets_of
 
-_FITTED_PATCHES, _SHARE_PATCHES = 256, 512
+_FITTED_PATCHES, _SHARE_PATCHES, _FEW_PATCHES = 256, 512, 3
 _EVEN_WEIGHT = 0.15  # Estimated shares are drawn so far towards even ones.
 _CAUTIOUS_STRENGTH, _CREDIBLE_WEIGHT = 0.25, 0.6
 _SUM_WEIGHT = 100  # of the equation that makes shares add up to 1
@@ -63,8 +63,10 @@ class Alignment:
     def calibrate(self) -> float:
         """Estimates the shares and the original's credibility. Returns the concordance of its
         answers with the aligned ones."""
-        self._estimate_shares()
         unaligned = self._feeder.score(self._original, self._some)[1]
+        if self._rows is None:
+            self._even_out(unaligned)
+        self._estimate_shares()
         aligned = self._scores(self._some, renormalised=True)[1]
         self._credibility = credibility(unaligned, aligned)
         return concordance(unaligned, aligned)
@@ -125,6 +127,18 @@ class Alignment:
         shares = class_shares(logits.softmax(1))
         shares = shares.lerp(torch.tensor(1 / len(shares)), _EVEN_WEIGHT)
         self._expected = self._found.like(shares @ rows)
+
+    def _even_out(self, unaligned: Tensor) -> None:
+        """Without each class's moments, the old lab cannot be mixed in the new lab's shares. So the
+        new lab is drawn in about even shares, unless the model's calls are too wrong to go by."""
+        calls, before = unaligned.argmax(1).numpy(), (self._target, self._found, self._expected)
+        chances = 1 / (np.bincount(calls)[calls] + _FEW_PATCHES)
+        drawn = np.random.default_rng(0).choice(len(calls), len(calls), p=chances / chances.sum())
+        self._target = self._some.subset(drawn)
+        self._found = measure(self._target, self._feeder, self._original)
+        self._expected = self._without_classes()
+        if not credibility(unaligned, self._scores(self._some, renormalised=True)[1]):
+            self._target, self._found, self._expected = before
 
     def _renormalise(self, network: nn.Module, colours: DensityMap | None) -> None:
         originals = early_norms(self._original, self._feeder)

@@ -48,11 +48,13 @@ class Auto(Method):
         alignment = Alignment(problem)
         if (distance := alignment.distance()) is not None and distance < _SHIFT:
             return Adapted(remark="The new lab looks like the one that the model knows.")
-        if (concordance := alignment.calibrate()) >= _SAME_ANSWERS:
+        is_frozen = problem.model.config.context.encoder is not None
+        concordance = alignment.calibrate()
+        if concordance >= (_SIMILAR_ANSWERS if is_frozen else _SAME_ANSWERS):
             return Adapted(
                 remark="Matching the new lab's stain to its own hardly changes its calls."
             )
-        if problem.model.config.context.encoder is not None:
+        if is_frozen:
             network = self._distilled(problem.network(), alignment)
             return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
         if concordance >= _SIMILAR_ANSWERS:

@@ -45,11 +45,11 @@ def trust(probabilities: Tensor) -> float:
 def most_confident(probabilities: Tensor) -> tuple[Tensor, Tensor]:
     """Rows and their calls: the more confident half of the patches that each class is estimated to
     have. A class that seems absent has none, however many false calls it gets."""
-    confidence, calls = probabilities.max(1)
-    counts = (_CONFIDENT_SHARE * len(calls) * class_shares(probabilities)).ceil().int().tolist()
+    (confidence, calls), shares = probabilities.max(1), class_shares(probabilities)
+    counts = (_CONFIDENT_SHARE * len(calls) * shares).clamp_min(_MIN_CONFIDENT).int()
+    counts[shares * len(shares) <= _ABSENT] = 0
     order = confidence.argsort(descending=True)
-    enough = min(_MIN_CONFIDENT, max(counts))
-    rows = torch.cat([order[calls[order] == c][:n] for c, n in enumerate(counts) if n >= enough])
+    rows = torch.cat([order[calls[order] == each][:count] for each, count in enumerate(counts)])
     return rows, calls[rows]
 
 

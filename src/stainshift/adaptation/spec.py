@@ -71,7 +71,7 @@ class AdaptSpec(ReadsLabels, ReadsData):
     ] = None
     key: Annotated[
         Path | None,
-        Option("Study’s key", "If the labels are a study.", metavar="FILE", unset="None"),
+        Option("Study’s key", "The key, if the labels are a study.", metavar="FILE", unset="None"),
     ] = None
     out: ModelFolder
     method: Annotated[str, Option("Method", "How to adapt.", choices=ADAPTATIONS)] = "auto"
@@ -88,7 +88,7 @@ class AdaptSpec(ReadsLabels, ReadsData):
         str,
         Option(
             "Pair head",
-            "Of the Siamese method. The paper's is concatenated.",
+            "How the Siamese method compares two patches. The paper's is concatenated.",
             choices=titled("difference", "concatenated"),
         ),
     ] = "difference"
