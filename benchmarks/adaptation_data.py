@@ -53,7 +53,7 @@ class Split:
     seed: int
 
     def unlabelled(self, share, limit=2000):
-        """The most target tiles, up to `limit`, of which `share` are tumour. `adapt` drops labels."""
+        """Up to `limit` target tiles, of which `share` are tumour. `adapt` drops the labels."""
         shuffled = self.target.sample(frac=1, random_state=self.seed)
         parts = [shuffled[shuffled.label == POSITIVE], shuffled[shuffled.label != POSITIVE]]
         wanted = list(zip(parts, (share, 1 - share), strict=True))

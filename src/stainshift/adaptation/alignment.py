@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 from torch import Tensor, nn
 
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
-from stainshift.adaptation.concordance import concordance, credibility
+from stainshift.adaptation.concordance import concordance, credibility, even_weights
 from stainshift.adaptation.method import Problem
 from stainshift.adaptation.pseudo_labels import class_shares
 from stainshift.core.errors import NoTissueError, StainError
@@ -31,7 +31,7 @@ from stainshift.training.moments import (
 )
 from stainshift.training.supervised import targets_of
 
-_FITTED_PATCHES, _SHARE_PATCHES, _FEW_PATCHES = 256, 512, 3
+_FITTED_PATCHES, _SHARE_PATCHES = 256, 512
 _EVEN_WEIGHT = 0.15  # Estimated shares are drawn so far towards even ones.
 _CAUTIOUS_STRENGTH, _CREDIBLE_WEIGHT = 0.25, 0.6
 _SUM_WEIGHT = 100  # of the equation that makes shares add up to 1
@@ -131,9 +131,8 @@ class Alignment:
     def _even_out(self, unaligned: Tensor) -> None:
         """Without each class's moments, the old lab cannot be mixed in the new lab's shares. So the
         new lab is drawn in about even shares, unless the model's calls are too wrong to go by."""
-        calls, before = unaligned.argmax(1).numpy(), (self._target, self._found, self._expected)
-        chances = 1 / (np.bincount(calls)[calls] + _FEW_PATCHES)
-        drawn = np.random.default_rng(0).choice(len(calls), len(calls), p=chances / chances.sum())
+        before, count = (self._target, self._found, self._expected), len(unaligned)
+        drawn = even_weights(unaligned).multinomial(count, replacement=True).numpy()
         self._target = self._some.subset(drawn)
         self._found = measure(self._target, self._feeder, self._original)
         self._expected = self._without_classes()

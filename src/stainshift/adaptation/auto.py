@@ -52,7 +52,7 @@ class Auto(Method):
         concordance = alignment.calibrate()
         if concordance >= (_SIMILAR_ANSWERS if is_frozen else _SAME_ANSWERS):
             return Adapted(
-                remark="Matching the new lab's stain to its own hardly changes its calls."
+                remark="Matching the new lab's stain to its own hardly changes its predictions."
             )
         if is_frozen:
             network = self._distilled(problem.network(), alignment)
@@ -62,7 +62,7 @@ class Auto(Method):
         elif is_slow:
             reason = "the network is too large for a CPU"
         elif count < _MIN_PATCHES_TO_LEARN:
-            reason = "the patches are too few"
+            reason = f"that takes {_MIN_PATCHES_TO_LEARN} patches, and there are {count}"
         elif (training := SelfTraining(problem, alignment)).steps:
             self._training = training
             return Adapted(training.network, remark=f"{_MATCHED}, and then trained.")

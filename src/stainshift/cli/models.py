@@ -44,8 +44,9 @@ def adapt(spec: AdaptSpec) -> None:
         from stainshift.training.cards import outcome_lines
 
         run(iter_adapt(spec), spec)
-    lines = outcome_lines(find_classifier(spec.out)[1])
-    echo("\n".join([*lines, f"Wrote the model to {spec.out}."]))
+    config = find_classifier(spec.out)[1]
+    written = "the model" if config.context.adaptation["is_changed"] else "an unchanged copy"
+    echo("\n".join([*outcome_lines(config), config.notice, f"Wrote {written} to {spec.out}."]))
 
 
 def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:

@@ -5,6 +5,8 @@ import re
 from stainshift.histaugan.config import GanConfig
 from stainshift.models.config import ModelConfig
 
+_AUDIT_IT = "Only labels can tell whether it is better: audit it in a blinded review."
+
 
 def as_text(text: str) -> str:
     """A user's words, with nothing that Markdown or HTML would act on."""
@@ -66,10 +68,10 @@ def outcome_lines(config: ModelConfig) -> list[str]:
         change = "{:.0%} → {:.0%}".format
         shares = ", ".join(f"{name} {change(*pair)}" for name, pair in hints["shares"].items())
         lines += [
-            f"Hints, not accuracy: {hints['changed_calls']:.0%} of the calls changed.",
-            f"Shares of the calls: {shares}.",
+            f"{hints['changed_calls']:.0%} of the predictions changed, for better or worse.",
+            f"Shares of the predictions: {shares}.",
         ]
-    return lines + ["Only labels can tell whether it is better: audit it."] * facts["is_changed"]
+    return lines + [_AUDIT_IT] * facts["is_changed"]
 
 
 def gan_card(name: str, config: GanConfig) -> str:
