@@ -9,7 +9,9 @@ from support import write_tiff
 import stainshift
 from stainshift.core.errors import DataError
 from stainshift.data.items import Item
+from stainshift.domain_shift.encoders import EncoderComparison, Trial
 from stainshift.domain_shift.robustness import Design, robustness
+from stainshift.domain_shift.verdict import verdict
 from stainshift.samples.cohort import sample_slide
 
 ROWS = np.arange(480)
@@ -27,6 +29,15 @@ def test_the_index_tells_features_of_the_tissue_from_features_of_the_lab():
     lab = robustness(features(classes=1, labs=30), DESIGN)
     assert tissue.index.value > 0.99 and tissue.across_labs == 1 and tissue.score > 0.99
     assert lab.index.value < 0.01 and lab.own_lab.value > 0.99 and lab.score < 0.01
+
+
+def test_the_verdict_names_the_unsafe_encoder_beside_the_safe_one():
+    trials = [
+        Trial(name, None, robustness(features(**{name: 30}), DESIGN))
+        for name in ("classes", "labs")
+    ]
+    sentences = verdict(EncoderComparison(trials, ["a", "b"], ["x", "y"], 480, 24, []))
+    assert sentences[:2] == ["Safe without restaining: classes.", "Not safe without it: labs."]
 
 
 def test_a_patchs_own_case_is_never_its_neighbour():

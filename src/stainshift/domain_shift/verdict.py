@@ -27,6 +27,8 @@ def verdict(comparison: "EncoderComparison") -> list[str]:
     best, plain = comparison.trials[0], [t for t in comparison.trials if t.method is None]
     if safe := [trial.encoder for trial in plain if trial.robustness.score >= SAFE]:
         sentences, best = [f"Safe without restaining: {', '.join(safe)}."], plain[0]
+        if unsafe := [trial.encoder for trial in plain if trial.robustness.score < SAFE]:
+            sentences.append(f"Not safe without it: {', '.join(unsafe)}.")
     elif best.robustness.score >= SAFE:
         sentences = [f"None is safe without restaining, but {named(best)} is."]
     else:
