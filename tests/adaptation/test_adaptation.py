@@ -57,7 +57,7 @@ def test_auto_without_source_data_helps_on_a_sample_lab(tmp_path, command):
     slides = stainshift.load_data(sample_tables()["lab C"])
     options = "--target", slides[0].path, "--out", tmp_path / "m", "--steps", 12
     status, printed = command("adapt", "demo-one-lab", *options)
-    assert status == 0 and "Hints, not accuracy" in printed
+    assert status == 0 and "for better or worse" in printed
     after, before = stainshift.evaluate(
         tmp_path / "m", slides[1:2], against="demo-one-lab"
     ).patches.scores
