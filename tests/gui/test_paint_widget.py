@@ -57,8 +57,9 @@ def drag(viewer, paint, settle, qtbot):
         event = QMouseEvent(kind, at, at, button, buttons, Qt.KeyboardModifier.NoModifier)
         QApplication.sendEvent(canvas, event), qtbot.wait(30)
 
-    def through(*cells):
+    def through(*cells, meanwhile=lambda: None):
         send(QEvent.Type.MouseButtonPress, cells[0], LEFT, LEFT)
+        meanwhile()
         for cell in cells[1:]:
             send(QEvent.Type.MouseMove, cell, NONE, LEFT)
         send(QEvent.Type.MouseButtonRelease, cells[-1], LEFT, NONE), settle(paint)
@@ -131,3 +132,17 @@ def test_train_offers_only_the_options_that_apply_to_an_encoder(viewer, slides):
     train.encoders.choose("demo")
     assert (train.spec().encoder, train.spec().steps) == ("demo", None)
     assert not train.classifier.controls["recipe"].native.isVisible()
+
+
+def test_a_stroke_stays_on_its_slide_and_the_brush_outlasts_an_outline(paint, slides, drag, settle):
+    def turn_to(name):
+        paint.current.open(slides / f"{name}.tiff"), settle(paint)
+
+    drag((1, 1), (1, 2), (3, 2), meanwhile=lambda: turn_to("b"))
+    assert not paint.canvas.strokes.data.any()
+    turn_to("a")
+    assert np.argwhere(paint.canvas.strokes.data).tolist() == [[1, 1]]
+    paint.current.draw()
+    paint.current.outlines.use(None)
+    drag((3, 1))
+    assert paint.canvas.strokes.data[3, 1]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 from napari import Viewer
 from napari._vispy.canvas import VispyCanvas
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from napari.settings import get_settings
 from napari.utils.events import Event
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +35,15 @@ def main_window(viewer: Viewer) -> QMainWindow:
 def is_closing(viewer: Viewer) -> bool:
     """It then removes every layer, and can no longer draw one."""
     return bool(viewer._layer_slicer._executor._shutdown)
+
+
+def end_stroke(layer: Labels) -> None:
+    """napari goes on painting for as long as the button is held, whatever the layer now shows."""
+    while layer._mouse_drag_gen:
+        _, drag = layer._mouse_drag_gen.popitem()
+        del layer._persisted_mouse_event[drag]
+        drag.close()
+    layer._commit_staged_history()
 
 
 def layer_docks(viewer: Viewer) -> list[QDockWidget]:

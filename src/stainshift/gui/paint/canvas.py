@@ -9,7 +9,7 @@ from napari.utils.events import Event
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from stainshift.gui import slide_layers
+from stainshift.gui import slide_layers, workarounds
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.heatmap.overlay import colouring
 from stainshift.gui.layer_changes import insert_unselected
@@ -75,6 +75,11 @@ class Canvas(QObject):
         self._fade_strokes()
 
     def hide(self) -> None:
+        """A stroke that is under way ends here, so that it stays with its own slide."""
+        workarounds.end_stroke(self.strokes)
+        if self._settling.isActive():
+            self._settling.stop()
+            self.stroked.emit()
         self.strokes.mode = _MODES[MOVE]
         for layer in (self.map, self.strokes, self.marker):
             layer.visible = False

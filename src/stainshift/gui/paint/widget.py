@@ -78,6 +78,7 @@ class PaintWidget(Dock):
         )
         self.current.leaving.connect(self._stop)
         self.current.changed.connect(self._follow_slide)
+        self.current.outlines.tool_changed.connect(self._take_back_mouse)
         self.paintings.changed.connect(self._close_painting)
         self.controls.changed.connect(self._take_up_tool)
         self.controls.opacity.changed.connect(self._set_opacity)
@@ -174,8 +175,8 @@ class PaintWidget(Dock):
         self._update_buttons()
 
     def _close_painting(self) -> None:
-        self.painter = None
         self._stop()
+        self.painter = None
 
     def _follow_slide(self) -> None:
         """Out of sight, it does not start to encode each slide that is opened."""
@@ -232,6 +233,15 @@ class PaintWidget(Dock):
             self.canvas.take_up(
                 self.controls.tool, self.controls.label, self.controls.brush.value()
             )
+
+    def _take_back_mouse(self) -> None:
+        """From the outline tools, unless the user has selected another layer."""
+        current = self.current
+        is_free = (
+            not current.outlines.tool and current.viewer.layers.selection.active is current.layer
+        )
+        if self.live and is_free and self.canvas.strokes.visible:
+            self._take_up_tool()
 
     def _set_opacity(self, *_: object) -> None:
         self.canvas.map.opacity = self.controls.opacity.value
