@@ -147,3 +147,23 @@ def test_a_result_is_the_malignant_classs_share_even_when_it_is_none():
     assert result_of({"mm2_normal": 3.0, "mm2_tumour": 0.0}) == ("tumour", 0)
     assert result_of({"mm2_fat": "1", "mm2_muscle": "3", "vote": ""}) == ("muscle", 0.75)
     assert result_of({"mm2_fat": "", "status": "failed"}) is None
+
+
+def test_naming_a_workspace_hides_no_outlines_and_replaces_no_other_work(worked, tmp_path):
+    def outlines_when_opened_alone():
+        named.flush()
+        return len(started()[0].add([entry.path])[0].outlines)
+
+    entry, (workspace, named) = worked[2], started()
+    named.save_as(tmp_path / "case.stainshift")
+    (added,) = workspace.add([entry.path])
+    assert_same(named, added, entry)
+    assert all(file.is_relative_to(named.folder) for file in added.map_files.values())
+    workspace.set_outlines(added, [RING, SPOT, SPOT])
+    assert outlines_when_opened_alone() == 3
+
+    other, other_autosave = started()
+    other.set_outlines(other.add([entry.path])[0], [RING])
+    other_autosave.flush()
+    workspace.set_outlines(added, [])
+    assert outlines_when_opened_alone() == 1 and not named.problems

@@ -96,7 +96,7 @@ class Opening(QWidget):
         self.tasks.start("Looking for slides", single_step("Listing", find), show)
 
     def save_as(self, file: Path) -> None:
-        autosave, message = self._current.autosave, f"Saved {file.name}. Changes now go there too."
+        autosave, message = self._current.autosave, f"Saved {file.name}. It keeps saving itself."
         self._current.save()
         try:
             autosave.save_as(file.absolute())

@@ -37,12 +37,14 @@ def recent_workspaces() -> list[Path]:
 
 class Autosave:
     """Workspaces that the user has not named share one folder, so a slide has its outlines and
-    maps whenever it is opened again. `problems` collects what the user must be told."""
+    maps whenever it is opened again. A named one starts from there, and keeps the outlines there
+    up to date. `problems` collects what the user must be told."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._home = workspace, workspaces_folder()
         name = f"{datetime.now():%Y-%m-%d %H.%M} {uuid4().hex[:4]}{files.SUFFIX}"
-        self.file, self.folder = self._home / name, self._home / "slides"
+        self._shared = self._home / "slides"
+        self.file, self.folder = self._home / name, self._shared
         self.problems = deque[str]()
         self._writer = ThreadPoolExecutor(1, "stainshift-autosave")
         self._last_list: object = None
@@ -59,6 +61,10 @@ class Autosave:
 
     def restore(self, entry: SlideEntry, folder: Path | None = None) -> None:
         """From any thread, for an entry that is not listed yet."""
+        if not folder and self.is_named and not (self.folder / entry.key).exists():
+            self.restore(entry, self._shared)
+            self._copy_from(self._shared, entry)
+            return
         folder = folder or self.folder
         if not (folder / entry.key).exists():
             return
@@ -105,15 +111,7 @@ class Autosave:
         files.write_list(file, folder, [], None)
         old, self.file, self.folder, self._last_list = self.folder, file, folder, None
         for entry in entries:
-            for name, path in entry.map_files.items():
-                if path.is_relative_to(old):
-                    entry.map_files[name] = copy = folder / path.relative_to(old)
-                    if name not in entry.maps:
-                        self._submit(shutil.copytree, path, copy)
-            if entry.outlines:
-                self._save_outlines(entry)
-            if entry.summary or entry.mpp or entry.map_files:
-                self._save_record(entry)
+            self._copy_from(old, entry)
         self.save_list()
 
     def flush(self) -> None:
@@ -139,6 +137,17 @@ class Autosave:
         saved = {name for name, file in entry.map_files.items() if file.exists()}
         entry.maps = {name: each for name, each in entry.maps.items() if name not in saved}
 
+    def _copy_from(self, old: Path, entry: SlideEntry) -> None:
+        for name, path in entry.map_files.items():
+            if path.is_relative_to(old):
+                entry.map_files[name] = copy = self.folder / path.relative_to(old)
+                if name not in entry.maps:
+                    self._submit(shutil.copytree, path, copy)
+        if entry.outlines or files.outlines_file(old, entry).exists():
+            self._submit(self._write_outlines, self.folder, replace(entry))
+        if entry.summary or entry.mpp or entry.map_files:
+            self._save_record(entry)
+
     def _save_record(self, entry: SlideEntry) -> None:
         for name in entry.maps:
             entry.map_files.setdefault(name, self.folder / entry.key / f"{uuid4().hex[:8]}.zarr")
@@ -158,8 +167,15 @@ class Autosave:
                 f"The outlines of {entry.name} were changed outside this window. To add those, "
                 f"import {kept}"
             )
+        # Outlines that differ there are other work, as when this workspace is a colleague's.
+        shared = files.outlines_file(self._shared, here := replace(entry, key=""))
+        is_in_step = folder != self._shared and (
+            not shared.exists() or files.have_same_outlines(shared, file)
+        )
         files.write_entry_outlines(folder, entry)
         self._stamps[file] = _stamp(file)
+        if is_in_step:
+            files.write_entry_outlines(self._shared, here)
 
     def _note_recent(self, file: Path) -> None:
         paths = list(dict.fromkeys([file, *recent_workspaces()]))

@@ -132,5 +132,14 @@ def read_entry_outlines(folder: Path, entry: SlideEntry) -> None:
         entry.outlines = read_outlines(file, _LEVEL_0)
 
 
+def have_same_outlines(first: Path, second: Path) -> bool:
+    def read(file: Path) -> list[object]:
+        return [o._replace(area=o.area.normalize()) for o in read_outlines(file, _LEVEL_0)]
+
+    with suppress(DataError, OSError):
+        return first.read_bytes() == second.read_bytes() or read(first) == read(second)
+    return False
+
+
 def _size(slide: Path) -> int | None:
     return os.path.getsize(file) if os.path.isfile(file := file_of(slide)) else None
