@@ -24,6 +24,7 @@ from stainshift.gui.heatmap import display
 from stainshift.gui.heatmap.overlay import heatmap_of
 from stainshift.gui.heatmap.reading import Shown
 from stainshift.gui.map_drawing import MapDrawing
+from stainshift.gui.parts import DOCK_HEIGHT, DOCK_WIDTH
 from stainshift.heatmaps.heatmap import PENDING
 from stainshift.heatmaps.palette import class_colour
 from stainshift.slides.geometry import Box
@@ -84,7 +85,7 @@ def in_colour_of(name, picture):
 
 
 @needs_real_data
-def test_a_real_slide_stays_visible_under_its_map(viewer, widget, settle, picture):
+def test_a_real_slide_stays_visible_under_its_map(viewer, widget, settle, picture, qtbot):
     widget.current.open(REAL / "slides" / "cmu-1-small-region.svs")
     settle()
     plain = picture()
@@ -94,6 +95,12 @@ def test_a_real_slide_stays_visible_under_its_map(viewer, widget, settle, pictur
     assert 0 < (np.abs(picture() - plain).max(axis=-1) > 30).mean() < 0.1
     assert "Probability of tumour" in MapDrawing.of(viewer).legend
     assert widget.widget().width() <= widget.viewport().width()
+    assert not widget.display.maps.isVisible()
+    widget.models.select("lymph-node")
+    assert widget.display.maps.isVisible() and widget.display.maps.currentText() == "colon-tissue"
+    widget.setFixedSize(DOCK_WIDTH, DOCK_HEIGHT + 40)
+    qtbot.waitUntil(lambda: widget.display.results.legend.verticalScrollBar().value() > 0)
+    qtbot.waitUntil(lambda: not widget.verticalScrollBar().isVisible())
 
 
 @pytest.mark.parametrize("stride", [1.0, 0.5])
@@ -209,6 +216,7 @@ def test_resolution_and_trust_are_asked_for(widget, finish, settle, tmp_path):
     assert "“Resolution”" in widget.tasks.note.text()
     widget.current.open(path, 0.5)
     settle()
+    assert not widget.tasks.note.text()
     widget.run()
     settle()
     assert "Trust this model" in widget.tasks.note.text()
@@ -232,6 +240,8 @@ def test_each_slide_keeps_its_own_map_even_if_it_was_left_while_running(
     assert not heatmap_of(settle()).hot_spots("purple")
     widget.current.open(spotted, 0.25)
     layer = settle()
+    assert "not 0.25" in widget.display.results.summary.text()
+    assert set(legend(widget).values()) == {"–"} and not widget.display.reading.spots
     assert layer.visible and heatmap_of(layer).hot_spots("purple")
     centre = widget.current.layer.world_to_data(layer.data_to_world((7, 9)))
     assert centre == pytest.approx((239.5, 303.5))
@@ -288,3 +298,18 @@ def test_at_low_power_the_map_is_filled_up_to_the_slides_edge(viewer, widget, st
     tissue = picture()[:-90].any(axis=-1)
     assert (overlaid.any(axis=-1) != tissue).sum() < 0.01 * tissue.sum()
     assert in_colour_of("pink", overlaid).sum() > 0.9 * tissue.sum()
+
+
+def test_a_run_never_writes_into_a_workspace_that_was_opened_meanwhile(
+    widget, start, settle, slow_model, qtbot, tmp_path
+):
+    autosave, first, second = widget.current.autosave, tmp_path / "a.stainshift", tmp_path / "b"
+    start(), settle()
+    autosave.save_as(first), autosave.flush(), autosave.save_as(second)
+    folder, entries, _ = autosave.read(first)
+    start(slow_model)
+    qtbot.waitUntil(lambda: widget.tasks.bar.value() > 0, timeout=30_000)
+    widget.current.close()
+    autosave.switch_to(first, folder, entries)
+    settle(), autosave.flush()
+    assert autosave.read_maps(entries[0]) and not autosave.problems

@@ -32,9 +32,10 @@ class Display(QWidget):
         self._running: tuple[SlideEntry, Heatmap] | None = None
         self._views: list[Shown] = []
         self._wish: Shown | None = None
+        self._chosen_model = ""
         self.reading: Reading | None = None
 
-        self.maps = choice(tip="This slide has several maps. Choose the one to show.")
+        self.maps = choice(tip="The model whose map is shown. Each model’s map is kept.")
         self.shown = choice(tip="One class, all classes, or where the map deserves less trust.")
         self.visible = QCheckBox(f"Map ({FLICK_KEY})", checked=True)
         self.visible.setToolTip(f"Press {FLICK_KEY} to flick the map off and on.")
@@ -50,7 +51,7 @@ class Display(QWidget):
         self.results, self.redrawing, self.tasks = Results(), LatestTask(), TaskBar(interval_ms=50)
         self.options = stack(form({"Opacity": self.opacity}), self.filled)
         self._maps_row, self._cut_off = (
-            form({"Map": self.maps}),
+            form({"Map by": self.maps}),
             form({"Threshold": self.threshold}),
         )
         shown = form({"Show": row(self.shown, self.visible)})
@@ -67,6 +68,7 @@ class Display(QWidget):
         self.results.spot_chosen.connect(self._go_to)
         self.results.class_chosen.connect(lambda name: self.choose(Shown(name)))
         current.leaving.connect(self._clear)
+        current.leaving.connect(lambda: self.tasks.note.say(""))
         current.changed.connect(self._list_maps)
         current.workspace.maps_changed.connect(self._follow_maps)
         current.viewer.cursor.events.position.connect(self._follow_cursor)
@@ -96,16 +98,23 @@ class Display(QWidget):
         if shown in self._views:
             self.shown.setCurrentIndex(self._views.index(shown))
 
+    def set_chosen_model(self, name: str) -> None:
+        """The one that Run would use. A map of any other is named, so as not to pass for its."""
+        self._chosen_model = name
+        self.redraw()
+
     def redraw(self, *_: object) -> None:
         if (heatmap := self.heatmap) is None or not self._is_in_front:
             self._clear()
             return
         is_running = bool(self._running and self._running[1] is heatmap)
         shown, threshold = self._offer_views(heatmap), self.threshold.value
-        self._maps_row.setVisible(self.maps.count() > 1 and not is_running)
+        is_by_another = heatmap.provenance["model"]["name"] != self._chosen_model
+        self._maps_row.setVisible((self.maps.count() > 1 or is_by_another) and not is_running)
         self.export_button.setEnabled(not is_running)
+        mpp = self._current.slide.mpp if self._current.slide else None
         self.redrawing.request(
-            lambda: read_heatmap(heatmap, shown, threshold, is_running), self._show
+            lambda: read_heatmap(heatmap, shown, threshold, is_running, mpp), self._show
         )
 
     def export(self, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """All that the tab shows of a heatmap, worked out away from the window."""
 
+import math
 from dataclasses import dataclass
 
 from stainshift.heatmaps.heatmap import PENDING, QUALITY_NAMES, Heatmap, HotSpot, unlike_in
@@ -38,7 +39,11 @@ class Reading:
     spots: list[HotSpot]
 
 
-def read_heatmap(heatmap: Heatmap, shown: Shown, threshold: float, is_running: bool) -> Reading:
+def read_heatmap(
+    heatmap: Heatmap, shown: Shown, threshold: float, is_running: bool, mpp: float | None
+) -> Reading:
+    """`mpp` is the slide's present resolution. A map made at another gives no sizes."""
+    is_outdated = bool(mpp and not math.isclose(mpp, heatmap.grid.mpp, rel_tol=1e-3))
     if shown.quality:
         overlay = Overlay.of_quality(heatmap)
         areas = {QUALITY_NAMES[kind]: area for kind, area in heatmap.quality_areas().items()}
@@ -60,6 +65,9 @@ def read_heatmap(heatmap: Heatmap, shown: Shown, threshold: float, is_running: b
             none = f"No patch reaches {100 * limit:.0f} % for {name}."
             none += " Lower the threshold to see less likely ones." * bool(shown.name)
             title = f"Hot spots of {name} (click to go there)" if spots else none
+    if is_outdated:
+        text = f"This map was made at {heatmap.grid.mpp:g} µm/px, not {mpp:g}. Press Run again."
+        return Reading(heatmap, shown, overlay, colours, {}, text, True, "", [])
     remarks = [LAYERS[shown.layer].meaning] if shown.layer else []
     remarks += ["Only the chosen part of the slide was scored."] * heatmap.is_of_part
     remarks += [*_verdict(heatmap, is_running), *heatmap.remarks()]

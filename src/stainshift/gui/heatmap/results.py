@@ -9,7 +9,7 @@ from stainshift.gui.parts import Note, column, swatch
 from stainshift.heatmaps.heatmap import HotSpot
 from stainshift.slides.slide import Slide
 
-_LEGEND_ROWS = 8
+_MIN_ROWS, _MAX_ROWS = 3, 12
 _ROW_STYLE = "QAbstractItemView::item { padding: 0; margin: 0; height: 17px }"
 
 
@@ -21,6 +21,7 @@ class Results(QWidget):
         super().__init__()
         self._spots: list[HotSpot] = []
         self._lists_classes = True
+        self._shown_class: str | None = None
         self.legend = QTreeWidget(rootIsDecorated=False, styleSheet=_ROW_STYLE)
         self.legend.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.legend.setHeaderLabels(["Class", "mm²", "Share", "At cursor"])
@@ -43,6 +44,8 @@ class Results(QWidget):
         self.legend.headerItem().setText(0, "Class" if self._lists_classes else "Tissue")
         self.legend.setColumnHidden(3, not self._lists_classes)
         self._show_areas(reading.colours, reading.areas)
+        self._shown_class = reading.shown.name
+        self._reveal_shown_class()
         self.summary.say(reading.remarks, is_error=reading.is_doubtful)
         self.spots_title.say(reading.spots_title)
         self._spots = reading.spots
@@ -53,6 +56,20 @@ class Results(QWidget):
             item = self.legend.topLevelItem(index)
             value = (values or {}).get(item.text(0))
             item.setText(3, "–" if value is None else f"{100 * value:.0f} %")
+
+    def grow_table(self, pixels: int) -> None:
+        """Or shrink it, as far as its rows allow."""
+        count, row = self.legend.topLevelItemCount(), self.legend.sizeHintForRow(0)
+        frame = self.legend.header().sizeHint().height() + 6
+        fitting = (self.legend.maximumHeight() + pixels - frame) // row
+        height = frame + row * min(max(fitting, _MIN_ROWS), _MAX_ROWS, count)
+        if height != self.legend.maximumHeight():
+            self.legend.setFixedHeight(height)
+            self._reveal_shown_class()
+
+    def _reveal_shown_class(self) -> None:
+        for item in self.legend.findItems(self._shown_class or "", Qt.MatchFlag.MatchExactly):
+            self.legend.scrollToItem(item)
 
     def _show_areas(self, key: dict[str, str | None], areas: dict[str, float]) -> None:
         count = self.legend.topLevelItemCount()
@@ -71,8 +88,7 @@ class Results(QWidget):
             item.setIcon(0, swatch(colour or "transparent"))
             for number in (1, 2, 3):
                 item.setTextAlignment(number, Qt.AlignmentFlag.AlignRight)
-        rows = self.legend.sizeHintForRow(0) * min(len(key), _LEGEND_ROWS)
-        self.legend.setFixedHeight(rows + self.legend.header().sizeHint().height() + 6)
+        self.grow_table(0)
 
     def _choose_class(self, item: QTreeWidgetItem, _: int) -> None:
         if self._lists_classes:

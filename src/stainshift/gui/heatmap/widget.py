@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import napari
+from qtpy.QtCore import QEvent, QTimer
 
 from stainshift.core.errors import StainShiftError
 from stainshift.core.progress import Progress
@@ -67,7 +68,14 @@ class HeatmapWidget(Dock):
         self.area.currentIndexChanged.connect(self._offer_drawing)
         self.tasks.busy_changed.connect(self._update_buttons)
         self.models.tasks.busy_changed.connect(self._update_buttons)
+        self.models.changed.connect(self._follow_model)
         self._follow_slide()
+        self._follow_model()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize):
+            QTimer.singleShot(0, self, self._fit_table)
+        return bool(super().event(event))
 
     def on_enter(self) -> None:
         self.display.set_in_front(True)
@@ -107,8 +115,20 @@ class HeatmapWidget(Dock):
             self.hint.say(f"Still scoring {self._scored.name}. Wait for it, or press Cancel.")
         elif entry is None:
             self.hint.say("Open a slide, then press Run.")
+        elif self.current.slide and not self.current.slide.mpp:
+            self.hint.say("Enter this slide’s resolution below the list, then press Run.")
         else:
             self.hint.say("" if is_busy or entry.maps else "Press Run to map this slide.")
+
+    def _fit_table(self) -> None:
+        """The table of classes scrolls, sooner than the whole tab."""
+        room = self.maximumViewportSize()
+        needed = self.widget().layout().totalHeightForWidth(room.width())
+        if needed > 0 and self.display.results.isVisible():
+            self.display.results.grow_table(room.height() - needed)
+
+    def _follow_model(self) -> None:
+        self.display.set_chosen_model(self.models.box.currentText())
 
     def _compare(self) -> None:
         open_widget(self.current.viewer, "Compare stains").offer(self.models)
@@ -128,18 +148,23 @@ class HeatmapWidget(Dock):
     def _keep(self) -> None:
         """However the run has ended. A map of a part never replaces one of the whole slide."""
         entry, heatmap, self._scored, self._heatmap = self._scored, self._heatmap, None, None
-        if entry and heatmap:
+        if entry and heatmap and self._is_listed(entry):
             name = heatmap.provenance["model"]["name"]
             name += PART if heatmap.is_of_part or heatmap.count(PENDING) else ""
             self.current.workspace.keep_map(entry, heatmap, name)
         self.display.show_run(None)
 
+    def _is_listed(self, entry: SlideEntry) -> bool:
+        """Another workspace may have been opened, with its own maps of the same slide."""
+        return self.current.workspace.entries.get(entry.path) is entry
+
     def _stop_if_closed(self) -> None:
-        is_listed = self._scored and self._scored.path in self.current.workspace.entries
-        if self.current.slide is None or not is_listed:
+        if self.current.slide is None or not (self._scored and self._is_listed(self._scored)):
             self.tasks.cancel()
 
     def _follow_slide(self) -> None:
+        if not self.tasks.is_busy:
+            self.tasks.note.say("")
         self._stop_if_closed()
         self._update_buttons()
         self.quality.follow(self.current.slide)
