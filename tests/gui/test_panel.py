@@ -1,5 +1,7 @@
 """The panel around the tabs: its one dock, the slide list, the view and the outlines."""
 
+import shutil
+
 import numpy as np
 import pytest
 import shapely
@@ -10,6 +12,8 @@ from qtpy.QtCore import QPoint, Qt
 from support import PINK, PURPLE, darkness_model, filled, write_tiff
 
 import stainshift
+from stainshift.core.bundled import bundled_classifiers
+from stainshift.core.user_folders import results_folder
 from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.handover import PLUGIN
 from stainshift.gui.panel.panel import STEPS
@@ -113,6 +117,14 @@ def test_outlines_are_drawn_erased_imported_and_exported(
     middle = np.array(plain.shape[:2]) / 2
     assert (y.min(), x.min()) == pytest.approx(middle, abs=5)
     assert (y.max(), x.max()) == pytest.approx(middle + np.array([50, 100]), abs=5)
+
+    tools.tools["edit"].click()
+    drag((50, 25), (50, 20))
+    assert entry.outlines == [drawn]
+    drag((100, 25), (110, 25), (120, 25))
+    assert entry.outlines[0].area.bounds == pytest.approx((1050, 750, 1530, 950), abs=8)
+    assert entry.outlines[0].area.area < 1.15 * drawn.area.area  # The corners stay.
+    tools.undo_button.click()
 
     tools.tools["erase"].click()
     drag((50, 25))
@@ -230,3 +242,27 @@ def test_a_switch_shows_the_profiles_colours_and_leaves_the_slide_as_stored(
         panel.settings.profile.click()
         assert colour_at(picture()) == pytest.approx(colour, abs=2)
         assert (panel.current.slide.thumbnail() == PINK).all()
+
+
+def test_the_chosen_model_goes_to_the_other_tabs_and_saved_ones_are_offered(panel, folder):
+    models, saved = panel.steps["Heatmap"].models, results_folder() / "mine"
+    shutil.copytree(bundled_classifiers()["demo"], saved)
+    (results_folder() / "other").mkdir()
+    (results_folder() / "other" / "config.json").write_text("{}")
+    models.select("lymph-node")
+    assert panel.show_tab("Adapt").models.chosen == "lymph-node"
+    assert panel.show_tab("Compare stains").predictions.models.chosen == "lymph-node"
+    panel.show_tab("Cohort").models.select("demo")
+    models.list_saved()
+    (action,) = models.saved.actions()
+    action.trigger()
+    assert panel.show_tab("Adapt").models.chosen == models.chosen == saved
+    assert panel.show_tab("Cohort").models.chosen == "demo"
+
+
+def test_the_current_slide_stays_in_sight_when_the_list_shrinks(panel, folder, settle):
+    panel.current.workspace.add(folder / f"t{number}.tiff" for number in range(20))
+    panel.current.open(write_tiff(folder / "z.tiff", filled(90, 90, PINK), mpp=None))
+    settle()
+    view = panel.slides.view
+    assert view.viewport().rect().contains(view.visualRect(view.currentIndex()).center())

@@ -1,6 +1,8 @@
 """Choosing a classifier, or a HistAuGAN."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,10 +10,13 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog, QMenu, QPushButton, QWidget
 
 from stainshift.core.bundled import bundled_classifiers, bundled_gans
+from stainshift.core.errors import StainShiftError
+from stainshift.core.user_folders import results_folder
 from stainshift.gui.parts import Note, button, choice, column, form, row
 from stainshift.gui.tasks import TaskBar, single_step
 from stainshift.models.catalogue import WSINFER_ZOO, find_classifier
 from stainshift.models.config import ModelConfig
+from stainshift.models.folders import CONFIG
 from stainshift.samples.cohort import DEMO_MODEL, is_sample
 from stainshift.slides.slide import Slide
 
@@ -28,12 +33,15 @@ class ModelPicker(QWidget):
         super().__init__()
         self._models: list[tuple[str | Path, ModelConfig]] = []
         self._is_users_choice = False
+        self._followed: str | Path | None = None
         self.box = choice(tip="The model that calls each patch of tissue.")
         self.notice, self.tasks = Note(), TaskBar(interval_ms=20)
         self.trust = QCheckBox("Trust this model’s code")
         self.trust.setToolTip("A TorchScript model is a program. Run one only if you trust it.")
-        other = QPushButton("Other", toolTip="Use a model from a folder, or download one.")
+        other = QPushButton("Other", toolTip="Use a model of your own, or download one.")
         other.setMenu(menu := QMenu(other))
+        self.saved = menu.addMenu("My models")
+        menu.aboutToShow.connect(self.list_saved)
         menu.addAction("From a folder…", self._browse)
         menu.addAction("From Hugging Face…", self._ask_name)
         self.setLayout(column(form({title: row(self.box, other)}), self.notice, self.tasks))
@@ -78,6 +86,24 @@ class ModelPicker(QWidget):
         self.select(other.chosen, other.config)
         self._is_users_choice = other._is_users_choice
         self.trust.setChecked(other.trust.isChecked())
+
+    def follow(self, other: "ModelPicker") -> None:
+        """Takes the user's choice there, unless the user has made a different one here."""
+        is_in_step = not self._is_users_choice or self.chosen == self._followed
+        if is_in_step and other._is_users_choice:
+            self._is_users_choice = True
+            if other.chosen != self.chosen:
+                self.take_over(other)
+        self._followed = other.chosen
+
+    def list_saved(self) -> None:
+        """Those that were painted, trained or adapted, the latest first."""
+        self.saved.clear()
+        for path in sorted(results_folder().glob(f"*/{CONFIG}"), key=lambda p: -p.stat().st_mtime):
+            with suppress(StainShiftError):
+                select = partial(self.select, folder := path.parent, find_classifier(folder)[1])
+                self.saved.addAction(folder.name.replace("&", "&&"), select)
+        self.saved.setEnabled(not self.saved.isEmpty())
 
     def suggest_for(self, data: Slide | Path | None) -> None:
         """Until the user picks a model, the samples get theirs and real slides get the first."""

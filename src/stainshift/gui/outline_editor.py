@@ -1,4 +1,4 @@
-"""Showing, drawing and erasing the current slide's outlines."""
+"""Showing, drawing, editing and erasing the current slide's outlines."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,18 +8,19 @@ import shapely
 from napari import Viewer
 from napari.layers import Image, Layer, Shapes
 from napari.utils.events import Event
+from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
-from stainshift.data.annotations.outlines import Outline, ellipse_in, polygon
+from stainshift.data.annotations.outlines import Outline, ellipse_in, enclosed, polygon
 from stainshift.gui import slide_layers
 from stainshift.gui.lines import Lines, Segments
 from stainshift.gui.workspace.state import SlideEntry, Workspace
 from stainshift.heatmaps.palette import class_colours
 
-DRAW, ERASE = "draw", "erase"
+DRAW, EDIT, ERASE = "draw", "edit", "erase"
 ENTRY_KEY = "stainshift.entry"  # of a layer that shows another slide than the current one
 _NO_CLASS_COLOUR = "#00b050"
-_REACH, _TOLERANCE = 6, 0.5  # screen pixels
+_REACH, _TOLERANCE, _PULLED = 6, 0.5, 30  # screen pixels
 _OPEN_SHAPES = "line", "path"
 
 
@@ -164,6 +165,9 @@ class OutlineEditor(QObject):
                 smallest = min(hit, key=lambda each: each.area.area)
                 self.replace([each for each in entry.outlines if each is not smallest])
             return
+        if self.tool == EDIT:
+            yield from self._pull_edge(entry, layer, event, pixel)
+            return
         blank = Outline(self.class_name, shapely.Polygon())
         colour = outline_colours([*entry.outlines, blank])[self.class_name]
         yield
@@ -177,6 +181,42 @@ class OutlineEditor(QObject):
         area = polygon(np.array(points)).simplify(_TOLERANCE * pixel)
         if area.area > (_REACH * pixel) ** 2 and entry is self._workspace.current:
             self.replace([*entry.outlines, blank._replace(area=area)])
+
+    def _pull_edge(
+        self, entry: SlideEntry, layer: Image, event: Event, pixel: float
+    ) -> Iterator[None]:
+        self._absorb_shapes()
+        (start,) = slide_layers.to_pixels(layer, [event.position])
+        gaps = shapely.distance([o.area.boundary for o in entry.outlines], shapely.Point(start))
+        if not (gaps <= 2 * _REACH * pixel).any():
+            return
+        held = entry.outlines[int(np.nanargmin(gaps))]
+        area, colour = held.area, outline_colours(entry.outlines)[held.name]
+        yield
+        while event.type == "mouse_move":
+            (end,) = slide_layers.to_pixels(layer, [event.position])
+            area = _pulled(held.area, start, end, _PULLED * pixel)
+            self._stroke = Segments.of([(area, colour)])
+            self._lines.redraw()
+            yield
+        self._stroke = None
+        self._lines.redraw()
+        if area is not held.area and area.area and entry is self._workspace.current:
+            self.replace([o._replace(area=area) if o is held else o for o in entry.outlines])
+
+
+def _pulled(
+    area: shapely.Geometry, start: NDArray[np.float64], end: NDArray[np.float64], reach: float
+) -> shapely.Geometry:
+    """The edge at `start` goes to `end`. Its neighbours follow, or it would become a spike."""
+    reach = max(reach, float(np.linalg.norm(end - start)))
+
+    def move(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        nearness = 1 - (np.linalg.norm(points - start, axis=1, keepdims=True) / reach) ** 2
+        return points + nearness.clip(0) ** 2 * (end - start)
+
+    moved = shapely.transform(shapely.segmentize(area, reach / 8), move)
+    return enclosed(moved).simplify(reach * 1e-6)
 
 
 def _outlines_in(shapes: Shapes, slide_layer: Image) -> Iterator[Outline]:

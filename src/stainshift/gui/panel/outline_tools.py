@@ -8,7 +8,7 @@ from stainshift.core.errors import DataError, OptionError
 from stainshift.data.annotations import annotations_beside, geojson, outlines_on
 from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.current_slide import CurrentSlide
-from stainshift.gui.outline_editor import DRAW, ERASE, outline_colours
+from stainshift.gui.outline_editor import DRAW, EDIT, ERASE, outline_colours
 from stainshift.gui.parts import column, confirm, grid, ignoring_wheel, row, small_button, swatch
 from stainshift.gui.tasks import TaskBar, single_step
 
@@ -29,6 +29,7 @@ class OutlineTools(QWidget):
         self.classes.setToolTip("What the next outline is, such as tumour. It may stay empty.")
         self.tools = {
             DRAW: small_button("Draw", "Drag around an area. Esc ends drawing.", checkable=True),
+            EDIT: small_button("Edit", "Drag an outline’s edge to move it.", checkable=True),
             ERASE: small_button("Erase", "Click an outline to remove it.", checkable=True),
         }
         self.undo_button = small_button("Undo", "Take back the last change to the outlines.")
@@ -39,7 +40,7 @@ class OutlineTools(QWidget):
             menu.addAction("Export for QuPath…", self._browse_export),
             menu.addAction("Erase all of this slide’s outlines", lambda: self._editor.replace([])),
         ]
-        buttons = grid([*self.tools.values(), self.undo_button, files], 4)
+        buttons = grid([*self.tools.values(), self.undo_button, files], 5)
         self.setLayout(column(row(self.shown, self.classes), buttons, self.tasks))
         self.classes.parentWidget().layout().setStretch(1, 2)
 
@@ -126,7 +127,7 @@ class OutlineTools(QWidget):
         self.shown.setText(f"Outlines: {len(outlines)}")
         self.shown.setChecked(self._editor.is_shown)
         self.undo_button.setEnabled(self._editor.can_undo)
-        for part in (self.tools[ERASE], *self._need_outlines):
+        for part in (self.tools[EDIT], self.tools[ERASE], *self._need_outlines):
             part.setEnabled(bool(outlines) or part.isChecked())
         self.classes.blockSignals(True)
         self.classes.clear()

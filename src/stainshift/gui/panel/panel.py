@@ -24,6 +24,7 @@ from stainshift.gui.compare.widget import CompareWidget
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.handover import DOCK_NAME
 from stainshift.gui.heatmap.widget import HeatmapWidget
+from stainshift.gui.model_picker import ModelPicker
 from stainshift.gui.paint.widget import PaintWidget
 from stainshift.gui.panel.header import Header
 from stainshift.gui.panel.navigator import Magnification, Navigator
@@ -169,7 +170,13 @@ class Panel(QWidget):
         self.current.canvas_wanted.emit()
         self.current.outlines.use(None)
         self._front = self.tabs.currentWidget()
+        self._share_model()
         self._front.on_enter()
+
+    def _share_model(self) -> None:
+        """A warning on the map sends the user to Adapt, which must not hold another model."""
+        if isinstance(self._front, CompareWidget | AdaptWidget | CohortWidget):
+            self._front.findChild(ModelPicker).follow(self.steps["Heatmap"].models)
 
     def _follow_tool(self) -> None:
         self._escape.setEnabled(self.current.outlines.tool is not None)

@@ -250,5 +250,9 @@ class SlideList(QWidget):
                 self.model.icons[path] = None if rgb is None else as_icon(rgb)
         self._repaint()
 
+    def resizeEvent(self, _: object) -> None:
+        """The parts below the list change with the slide, and could push its row out of sight."""
+        self.view.scrollTo(self.view.currentIndex())
+
     def showEvent(self, _: object) -> None:
         self._settling.start()
