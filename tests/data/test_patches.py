@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from support import PINK, filled, write_tiff
 
 from stainshift import LabelRules, StainShiftError
 from stainshift.data.annotations import geojson
-from stainshift.data.cache import CHUNK, Extraction
+from stainshift.data.cache import CHUNK, Extraction, prune
 from stainshift.data.items import Item
 from stainshift.data.patch_sets import cut_patches
 from stainshift.data.sampling import PatchShape, find_patches
@@ -92,3 +93,11 @@ def test_patches_are_cut_once_and_again_after_any_change(spotted, monkeypatch):
     assert set(cut([item], LabelRules(groups={"b": ["a"]})).labels) == {"b"}
     write_tiff(spotted, repainted := filled(270, 330, (200, 120, 190), grain=6))
     assert np.array_equal(cut([item]).all()[0], repainted[:32, :32])
+
+
+def test_pruning_bears_a_draft_that_another_run_moves_meanwhile(tmp_path, monkeypatch):
+    (abandoned := tmp_path / "abandoned.zarr").mkdir()
+    os.utime(abandoned, (0, 0))
+    monkeypatch.setattr(type(tmp_path), "iterdir", lambda _: iter([tmp_path / "gone", abandoned]))
+    prune(tmp_path)
+    assert not abandoned.exists()

@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
@@ -157,10 +157,13 @@ class Extraction:
 
 def prune(cache: Path) -> None:
     """Past the size limit, drop the oldest stores. One used in the last week may be in a run."""
-    stores = sorted(((p.stat().st_mtime, p) for p in cache.iterdir()), reverse=True)
-    total = 0
-    for used, store in stores:
-        is_whole = (store / CHUNK).is_file()
-        total += (store / CHUNK).stat().st_size if is_whole else 0
+    stores, total = [], 0
+    for store in cache.iterdir():
+        with suppress(FileNotFoundError):  # Another run's draft has just been moved into place.
+            stores.append((store.stat().st_mtime, store))
+    for used, store in sorted(stores, reverse=True):
+        is_whole = False
+        with suppress(OSError):
+            total, is_whole = total + (store / CHUNK).stat().st_size, True
         if (total > MAX_BYTES or not is_whole) and time.time() - used > _KEPT_SECONDS:
             shutil.rmtree(store, ignore_errors=True)
