@@ -59,7 +59,7 @@ def restain(spec: RestainSpec) -> None:
     rows = run(iter_restain(spec), spec)
     if spec.fit_per == "slide" and any(row.get("fitted_with", 1) != 1 for row in rows):
         echo(f"Tiles of one (or an unknown) slide were fitted together. See {option('fit_per')}.")
-    _end(rows, f"to {spec.out}.", spec.out)
+    _end(rows, f"images to {spec.out}.", spec.out)
 
 
 def shift(spec: ShiftSpec) -> None:
@@ -71,7 +71,11 @@ def shift(spec: ShiftSpec) -> None:
         result = run(iter_shift(spec), spec)
     assert result and spec.out
     rows = [slide.row for slide in result.triage.slides]
-    for row in [row for row in rows if not row["error"]][:_PRINTED_SLIDES]:
+    measured = [row for row in rows if not row["error"]]
+    unlike = sum(bool(row["unlike_in"]) for row in measured)
+    usual = "the model's training data" if spec.model else "the cohort's typical slide"
+    echo(f"{unlike} of {len(measured)} slides are unlike {usual}. The highest shifts:")
+    for row in measured[:_PRINTED_SLIDES]:
         echo(f"{row['shift']:5.2f}  {row['slide']}  {row['unlike_in']}".rstrip())
     for name, variant in result.labs.variants.items() if result.labs else ():
         echo(f"{name:<16} mixing {variant.mixing.diversity:.3f} of {variant.mixing.ceiling:.3f}")

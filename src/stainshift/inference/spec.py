@@ -46,7 +46,7 @@ class EncodingSpec(Spec):
         list[str | Path],
         Option(
             "Reference",
-            "The stain to aim for. Default: that of the model's training data.",
+            "The stain to aim for. With a model, the default is its own.",
             metavar="REF",
         ),
     ] = Field(default=[])
