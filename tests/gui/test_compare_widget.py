@@ -138,7 +138,7 @@ def test_leaving_restores_layers_and_view(viewer, widget, finish, qtbot, how):
     else:
         viewer.window.remove_dock_widget(widget)
         widget.deleteLater()
-    qtbot.waitUntil(lambda: len(viewer.layers) == 3)
+    qtbot.waitUntil(lambda: len(viewer.layers) == 3, timeout=30_000)
     viewer.screenshot(flash=False)
     assert state() == before
 

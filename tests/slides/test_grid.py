@@ -69,7 +69,7 @@ def test_a_fine_pattern_is_averaged_not_aliased(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mpp", "stride", "message"), [(None, 1, "--mpp"), (0.1, 1, "resolution"), (1, 0, "stride")]
+    ("mpp", "stride", "message"), [(None, 1, "`mpp`"), (0.1, 1, "resolution"), (1, 0, "stride")]
 )
 def test_an_impossible_grid_says_why(tmp_path, mpp, stride, message):
     slide = open_slide(write_tiff(tmp_path / "a.tiff", filled(200, 200, PINK), mpp=mpp))

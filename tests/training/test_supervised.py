@@ -58,7 +58,7 @@ def test_the_seed_alone_decides_the_weights(tmp_path, tiles, no_figures):
 
 def test_bad_training_input_fails_before_any_work(tmp_path, tiles):
     for data, options, message in (
-        (tiles, QUICK | {"mpp": None}, "--mpp"),
+        (tiles, QUICK | {"mpp": None}, "`mpp`"),
         (tiles / "Pink", QUICK, "no label"),
         (tiles, QUICK | {"arch": "resnet19"}, "timm"),
         (tiles, QUICK | {"augment": "wild"}, "Choose from"),
