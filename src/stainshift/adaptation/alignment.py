@@ -109,7 +109,8 @@ class Alignment:
         return self._feeder.score(network, patches, [colours])
 
     def _estimate_shares(self) -> None:
-        """Until this is done, the classes are taken to be equally common."""
+        """Until this is done, the classes are taken to be equally common. It also finds how
+        credible the colours are without new statistics."""
         # A model that goes by colour confirms whatever shares it starts from, so texture decides.
         if self._rows is not None and self._found.layers:
             self._expected = min(self._expected, self._nearest_mixture(), key=self._misfit)
