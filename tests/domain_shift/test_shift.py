@@ -3,13 +3,17 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import ndimage
-from support import PINK, REAL, filled, needs_real_data, write_tiff
+from skimage import color
+from support import PINK, REAL, filled, needs_real_data, noise, write_tiff
 
 import stainshift
 from stainshift.data.items import Item
 from stainshift.domain_shift.diversity import colour_features, local_diversity, mixing
+from stainshift.histaugan.transform import RandomStyle
 from stainshift.samples.cohort import sample_slide
+from stainshift.stains.augment.pipeline import Augmentation
 
 
 def test_local_diversity_is_shannons_equitability():
@@ -24,9 +28,28 @@ def test_five_labs_that_mix_perfectly_reach_the_ceiling_of_0_85():
     assert result.diversity == pytest.approx(result.ceiling, abs=0.03)
 
 
-def test_there_are_thirteen_features():
-    (features,) = colour_features(filled(96, 96, PINK)[None])
-    assert len(features) == 13 and np.allclose(features[:3] * 255, PINK)
+def test_the_features_are_the_means_in_scikit_images_colour_spaces():
+    plain = [filled(32, 32, each) for each in (PINK, (0, 0, 0), (255, 255, 255), (9, 200, 200))]
+    tiles = np.stack([noise(32, 32), *plain])
+    rgb = tiles / 255
+    spaces = [rgb, color.rgb2hsv(rgb), color.rgb2lab(rgb), color.rgb2hed(rgb)]
+    means = np.concatenate([*spaces, color.rgb2gray(rgb)[..., None]], -1).mean(axis=(1, 2))
+    tolerance = [1e-5] * 6 + [0.01] * 3 + [1e-5] * 4
+    assert (np.abs(colour_features(tiles) - means) < tolerance).all()
+
+
+def test_restyling_only_the_measured_pixels_gives_them_the_same_colours(labs):
+    gan, tiles = stainshift.load_histaugan(), labs["lab-a"][:384, :96].reshape(4, 96, 96, 3)
+    images = torch.tensor(tiles).permute(0, 3, 1, 2) / 255
+    whole, some = (
+        Augmentation([RandomStyle(gan.config, gan.translator, 1.0, stride=stride)])(images)
+        for stride in (1, 3)
+    )
+    assert torch.allclose(whole[..., ::3, ::3], some, atol=1e-4)
+
+
+def test_the_fewest_tiles_still_give_a_score():
+    assert 0 <= mixing(np.random.default_rng(0).random((22, 13)), np.arange(22) % 2).diversity <= 1
 
 
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):

@@ -34,7 +34,7 @@ class Augmentation(torch.nn.Module):
                 batch = step(batch, draws)
         if images.dtype == torch.uint8:
             batch = (batch * 255).round()
-        return batch.to(images.dtype).reshape(images.shape)
+        return (batch if images.ndim == 4 else batch[0]).to(images.dtype)
 
     def _next_generator(self) -> torch.Generator:
         worker = torch.utils.data.get_worker_info()
