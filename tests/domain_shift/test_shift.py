@@ -112,3 +112,14 @@ def test_triage_separates_the_two_colour_families_of_camelyon16(options):
     blue = {"normal_101", "normal_102", "normal_103", "normal_130"}
     assert {slide.name for slide in by_stain[:4]} == blue
     assert by_stain[3].distances["stain"] > 1.5 * by_stain[4].distances["stain"]
+
+
+@pytest.mark.filterwarnings("ignore::stainshift.DamagedSlideWarning")
+def test_a_slide_that_cannot_be_read_is_called_damaged_and_has_no_shift(tmp_path):
+    whole = sample_slide("lab-a").read_bytes()
+    (cut := tmp_path / "cut.tiff").write_bytes(whole[: len(whole) // 20])
+    heatmap = stainshift.heatmap(cut, "demo")
+    (remark,) = heatmap.remarks()
+    assert "damaged" in remark and "shift" not in heatmap.measures()
+    sound, damaged = stainshift.shift([Item(cut), Item(sample_slide("lab-a"))]).triage.slides
+    assert "could not be read" in damaged.error and "shift" not in damaged.row and not sound.error

@@ -15,7 +15,7 @@ from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
 from stainshift.data.patches import tissue_patches
-from stainshift.data.sampling import find_patches
+from stainshift.data.sampling import find_patches, usable_patches
 from stainshift.heatmaps.heatmap import shift_columns
 from stainshift.inference.domain_distance import (
     PATCHES,
@@ -28,7 +28,11 @@ from stainshift.inference.domain_distance import (
 from stainshift.models.appearance import Appearance
 from stainshift.parallel.workers import Cluster, open_workers
 from stainshift.reports.pages import embedded
+from stainshift.slides.damage import is_incomplete
+from stainshift.slides.patches import PatchShape
 from stainshift.slides.pixels import RGB, fitted_into
+from stainshift.slides.quality import Status
+from stainshift.slides.slide import Slide
 
 if TYPE_CHECKING:
     from stainshift.models.classifier import Classifier
@@ -130,6 +134,8 @@ def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: 
     except SlideError as error:
         return replace(slide, traits=Traits(None), pictures=(thumbnail,), error=str(error))
     patches = _patches(model, items, quality)
+    if len(items) == 1 and first.damaged:
+        _require_readable(first)
     if not len(patches):  # Its blur or its ink is then what is unusual.
         patches = _patches(model, items, quality=False)
     if not len(patches):
@@ -143,6 +149,18 @@ def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: 
         )
     strip = np.hstack([fitted_into(patch, _THUMBNAIL) for patch in evenly(patches, 3)])
     return replace(slide, traits=traits, pictures=(thumbnail, embedded(strip)))
+
+
+def _require_readable(slide: Slide) -> None:
+    shape = PatchShape(_OWN_SIDE * (slide.mpp or 1.0), _OWN_SIDE, (_OWN_SIDE, _OWN_SIDE))
+    if len(some := usable_patches(slide, shape, quality=False).sample(PATCHES)) and some.grid:
+        is_damaged = some.read(shape).status == Status.DAMAGED
+        corners = some.grid.corners(some.cells[is_damaged])
+        if is_incomplete(float(is_damaged.mean()), corners, some.grid.patch):
+            raise SlideError(
+                f"{slide.path} could not be read: much of it is damaged in the file. "
+                "Copy or scan the slide again."
+            )
 
 
 def _own(device: str) -> str:

@@ -140,8 +140,10 @@ class Heatmap:
 
     @property
     def shift(self) -> dict[str, float]:
-        """The slide's distances from the model's training data, if the model records that."""
-        return self.provenance.get("shift") or {}
+        """The slide's distances from the model's training data, if the model records that.
+        A slide that could not be read has none."""
+        found = self.provenance.get("shift") or {}
+        return {} if UNMEASURABLE in found and self.count(DAMAGED) else found
 
     def remarks(self) -> list[str]:
         """Warnings about this map, such as that it is incomplete."""
