@@ -123,3 +123,13 @@ def test_a_slide_that_cannot_be_read_is_called_damaged_and_has_no_shift(tmp_path
     assert "damaged" in remark and "shift" not in heatmap.measures()
     sound, damaged = stainshift.shift([Item(cut), Item(sample_slide("lab-a"))]).triage.slides
     assert "could not be read" in damaged.error and "shift" not in damaged.row and not sound.error
+
+
+def test_names_tell_slides_apart_and_say_nothing_twice(tmp_path, labs):
+    items = []
+    for name, side in (("a/s", 1100), ("b/s", 1100), ("c/tile", 300)):
+        (path := tmp_path / f"{name}.tiff").parent.mkdir()
+        write_tiff(path, np.tile(labs["lab-a"], (2, 1, 1))[:side, :300])
+        items.append(Item(path, patient="test_079", slide="test_079"))
+    names = {slide.name for slide in stainshift.shift(items).triage.slides}
+    assert names == {"a/s.tiff", "b/s.tiff", "test_079"}

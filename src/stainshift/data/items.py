@@ -33,8 +33,8 @@ class Item:
     @property
     def origin(self) -> str | None:
         """What tiles of one slide share. Slides' names repeat between patients and sites."""
-        named = self.slide or self.patient
-        return " / ".join(filter(None, (self.site, self.patient, self.slide))) if named else None
+        names = self.site, self.patient, self.slide if self.slide != self.patient else None
+        return " / ".join(filter(None, names)) if self.slide or self.patient else None
 
     def is_tile(self) -> bool:
         """Going by its size. A scanner's own format holds none, nor does a broken file."""

@@ -1,11 +1,12 @@
 """Ranking a cohort's slides by their distance from a model's training data, or from each other."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -115,14 +116,22 @@ def _failed(slide: Triaged, error: Exception) -> Triaged:
 
 
 def _slides(items: Sequence[Item]) -> list[Triaged]:
-    """Tiles are grouped by their slide or patient, or else by their folder."""
+    """Tiles are grouped by their slide or patient, or else by their folder.
+    A file's name that repeats is given with its folder."""
     groups = defaultdict(list)
     for item in items:
         is_tile = item.is_tile()
         place = item.path.parent if is_tile else item.path
         name = item.origin if is_tile else None
         groups[name or place.name, name or place].append(item)
-    return [Triaged(name, members) for (name, _), members in groups.items()]
+    uses = Counter(name for name, _ in groups)
+    return [
+        Triaged(
+            f"{key.parent.name}/{name}" if isinstance(key, Path) and uses[name] > 1 else name,
+            members,
+        )
+        for (name, key), members in groups.items()
+    ]
 
 
 def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: bool) -> Triaged:
