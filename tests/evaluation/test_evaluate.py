@@ -127,3 +127,10 @@ def test_a_report_never_replaces_a_users_json_file(tmp_path, items):
         stainshift.evaluate(darkness_model(), items, tmp_path / "r.html", overwrite=True)
     assert outlines.read_text() == "[]"
     assert sorted(path.name for path in tmp_path.glob("r*.json")) == ["r-2.json", "r.json"]
+
+
+def test_an_error_names_the_table_that_was_given(tmp_path, items):
+    (table := tmp_path / "given.csv").write_text("path,label,mpp\np.png,fat,1\nd.png,pink,1\n")
+    with pytest.raises(stainshift.StainShiftError) as caught:
+        stainshift.evaluate(darkness_model(), table)
+    assert str(table) in str(caught.value) and "p.png" not in str(caught.value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from stainshift.core.errors import DataError
 from stainshift.data.annotations import annotations_beside
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.sampling import PatchLocations, find_patches
 from stainshift.slides.patches import PatchShape
@@ -40,7 +40,7 @@ def labels_in(
             kept.append(replace(item, label=label, annotations=outlines))
     if not kept:
         raise DataError(
-            f"The data with {items[0].path} has no label. Put each class in its own sub-folder, "
+            f"{data_name(items)} has no label. Put each class in its own sub-folder, "
             "fill in the table's 'label' column, or keep each slide's outlines beside it."
         )
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stainshift.core.errors import OptionError, SlideError
@@ -29,6 +29,7 @@ class Item:
     annotations: Path | None = None
     folder: str | None = None  # the top sub-folder that it was found in
     fallback_mpp: float | None = None  # used if there is no `mpp`, here or in the file
+    source: Path | None = field(default=None, compare=False, repr=False)  # its table or folder
 
     @property
     def origin(self) -> str | None:
@@ -62,6 +63,12 @@ class Item:
             return slide if slide.mpp else slide.at_mpp(self.fallback_mpp)
         except OptionError as cause:  # One row's resolution is that slide's fault alone.
             raise SlideError(str(cause)) from cause
+
+
+def data_name(items: Sequence[Item]) -> str:
+    """For a message: the table, folder or slide that the user gave."""
+    sources = {item.source or item.path for item in items}
+    return str(*sources) if len(sources) == 1 else f"The data with {items[0].path}"
 
 
 def distinct(items: Sequence[Item]) -> list[Item]:

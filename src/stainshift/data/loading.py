@@ -41,6 +41,7 @@ def load_data(
         replace(
             item,
             path=scene,
+            source=path or item.source,
             **given,  # type: ignore[arg-type]
             **{name: usual[getattr(item, name)] for name, usual in spellings.items()},  # type: ignore[arg-type]
         )

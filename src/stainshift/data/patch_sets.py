@@ -21,7 +21,7 @@ from stainshift.core.identity import digest_of
 from stainshift.core.progress import Progress
 from stainshift.core.user_folders import patch_cache_folder
 from stainshift.data.cache import CHUNK, Contents, Extraction, prune
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.parallel.workers import Cluster, WorkerLostError, open_workers
 from stainshift.slides.formats import PICTURE_SUFFIXES
@@ -143,7 +143,7 @@ def cut_patches(
         stores.append(store)
         digests.append(held.sha256)
         errors += held.errors
-    name = f"The data with {items[0].path}"
+    name = data_name(items)
     if errors and not where:
         raise DataError(errors[0])
     for error in errors:

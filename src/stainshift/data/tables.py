@@ -11,7 +11,8 @@ from stainshift.core.errors import DataError
 from stainshift.data.items import Item
 from stainshift.data.sheets import read_sheet
 
-COLUMNS = [field.name for field in fields(Item) if field.name not in ("folder", "fallback_mpp")]
+_NOT_COLUMNS = "folder", "fallback_mpp", "source"
+COLUMNS = [field.name for field in fields(Item) if field.name not in _NOT_COLUMNS]
 # What R, pandas and Excel write for an empty cell. "none" is left alone, since it can be a label.
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null"}
 _UNIT = re.compile(r"[μu]m(/(px|pixel))?$")

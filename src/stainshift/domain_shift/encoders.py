@@ -14,7 +14,7 @@ from stainshift.core.errors import DataError, NoTissueError, SlideError, StainEr
 from stainshift.core.progress import Progress
 from stainshift.core.spacing import evenly
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.patches import by_domain
 from stainshift.data.sampling import PatchLocations, find_patches
@@ -131,7 +131,7 @@ def _candidates(items: Sequence[Item], shape: PatchShape, spec: ShiftSpec) -> li
     labs = by_domain(items)
     if len(labs) < 2:
         raise DataError(
-            f"The data with {items[0].path} comes from one lab, and encoders are compared between "
+            f"{data_name(items)} comes from one lab, and encoders are compared between "
             "labs. Use a sub-folder, or a 'site', for each lab."
         )
     labelled = [
@@ -180,7 +180,7 @@ def _require_enough(patches: list[_Patch], items: Sequence[Item]) -> None:
     labs = {patch.lab for patch in patches}
     if len(labs) < 2 or len(_design(patches).balanced(len(patches), 0)) <= 2 * NEIGHBOURS:
         raise DataError(
-            f"The data with {items[0].path} is too little to compare encoders on. That takes two "
+            f"{data_name(items)} is too little to compare encoders on. That takes two "
             f"labs with two patients or slides each, and more than {2 * NEIGHBOURS} usable patches "
             "once labs and classes are balanced."
         )

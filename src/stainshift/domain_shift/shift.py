@@ -9,7 +9,7 @@ from stainshift.core.bundled import DEFAULT_GAN
 from stainshift.core.errors import DataError
 from stainshift.core.output import require_free, require_not_input
 from stainshift.core.progress import Progress, finish
-from stainshift.data.items import Item, distinct, output_stems
+from stainshift.data.items import Item, data_name, distinct, output_stems
 from stainshift.data.loading import Data, input_paths
 from stainshift.data.patches import by_domain
 from stainshift.domain_shift.report import table_beside, write_shift_report
@@ -87,7 +87,7 @@ def _labs(items: Sequence[Item]) -> dict[str, list[Item]]:
             groups.setdefault(item.origin or stem, []).append(item)
     if not 2 <= len(groups) <= MAX_DOMAINS:
         raise DataError(
-            f"The data with {items[0].path} has {len(groups)} labs or slides, and 2 to "
+            f"{data_name(items)} has {len(groups)} labs or slides, and 2 to "
             f"{MAX_DOMAINS} can be compared. Use a sub-folder, or a 'site', for each lab."
         )
     return groups

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stainshift.core.output import atomic_output, side_file
 from stainshift.core.progress import Progress, finish
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import numbered
@@ -41,7 +41,7 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
     models = [load_classifier(each, spec.trust) for each in (spec.model, spec.against) if each]
     rules = spec.label_rules or models[0].config.context.labels
     classes, joining = _joined(models[0].classes, rules)
-    owner = f"The data with {items[0].path}"
+    owner = data_name(items)
     # Before the long work, where the labels are known by then.
     given = {i.label for i in items if i.label and (rules.slide_labels or not i.annotations)}
     call_indices(classes, [rules.class_of(label) for label in given], owner)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stainshift.core.errors import DataError, ModelError, NoTissueError
 from stainshift.core.progress import Progress
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
 from stainshift.data.labelled import LabelledPatches
 from stainshift.data.sampling import PatchLocations, find_patches
@@ -101,12 +101,12 @@ def score_patches(
     scored.left_out = left_out
     if not scored.items and left_out:
         raise DataError(
-            f"The data with {items[0].path} has only patches whose labels a model has learned "
+            f"{data_name(items)} has only patches whose labels a model has learned "
             "from. Give other data."
         )
     if not scored.items:
         kind = "labelled tissue" if rules else "tissue"
-        raise NoTissueError(f"The data with {items[0].path} has no usable {kind} patch.")
+        raise NoTissueError(f"{data_name(items)} has no usable {kind} patch.")
 
 
 def score_located(

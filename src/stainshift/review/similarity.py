@@ -12,7 +12,7 @@ import numpy as np
 from stainshift.core.errors import NoTissueError
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
-from stainshift.data.items import Item, distinct
+from stainshift.data.items import Item, data_name, distinct
 from stainshift.data.loading import Data
 from stainshift.evaluation.ssim import structure_scores
 from stainshift.methods import fitter
@@ -66,7 +66,7 @@ def iter_new_review(spec: ReviewSpec) -> Iterator[Progress[Study | None]]:
             break
     if not tiles:
         raise NoTissueError(
-            f"The data with {items[0].path} has no tile of {source.side} pixels that is half "
+            f"{data_name(items)} has no tile of {source.side} pixels that is half "
             "tissue. Choose a larger area, or a smaller side."
         )
     # On tiles of their own if there are enough, so that they do not stand out as seen before.

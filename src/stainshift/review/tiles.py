@@ -12,7 +12,7 @@ from stainshift.core.errors import DataError
 from stainshift.core.spacing import evenly
 from stainshift.data.annotations import annotations_beside, read_annotations
 from stainshift.data.groups import fitted_together
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.sampling import usable_patches
 from stainshift.data.tiles import common_mpp
 from stainshift.evaluation.ssim import MIN_SIDE
@@ -62,7 +62,7 @@ class TileSource:
         mpp = common_mpp(slides)
         sides = sorted(min(s.width, s.height) * (s.mpp or 1) / (mpp or 1) for s in slides)
         if (side := min(side, round(sides[len(sides) // 10]))) < MIN_SIDE:
-            raise DataError(f"The images with {items[0].path} are too small to review.")
+            raise DataError(f"{data_name(items)} has only images too small to review.")
         return cls(items, side, mpp, area, outlined, quality)
 
     def in_turn(self, rng: np.random.Generator) -> Iterator[Tile]:

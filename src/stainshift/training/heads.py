@@ -9,7 +9,7 @@ import numpy as np
 from stainshift.core.errors import DataError, ModelError, NoTissueError, option
 from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.metrics import Scores
@@ -43,7 +43,7 @@ def iter_train_head(items: Sequence[Item], spec: TrainSpec) -> Iterator[Progress
         raise ModelError(f"{encoder.name} hides its layers, so no new head can be put on it.")
     require_not_input([spec.out], [Path(encoder.origin.source)])
     data = LabelledData(items, encoder, spec)
-    rules, owner = spec.rules, f"The data with {items[0].path}"
+    rules, owner = spec.rules, data_name(items)
     unit: Group = "patients" if any(item.patient for item in items) else "slides"
     if rules.slide_labels:
         class_indices([rules.class_of(item.label or "") for item in items], rules, owner)
