@@ -140,6 +140,8 @@ def test_qupath_names_count_only_without_classes_and_cells_never(tmp_path):
         (qupath(feature("a", square(0, 0, 10**12))), "not a number within"),
         (qupath(feature("a", square(0, 0, 10**400))), "not a valid annotation file"),
         (qupath(feature("a", square(2000, 0, 9))), "outside a.svs"),
+        (asap(("a", square(0, 0, 99)), ("a", square(5000, 0, 99))), "1 of its 2 outlines"),
+        (asap(("a", square(900, 900, 4000))), "another slide's file"),
         (qupath(feature("a", square(0, 0, 9), objectType="detection")), "only detections"),
     ],
     ids=lambda value: value[:20],
@@ -148,6 +150,11 @@ def test_qupath_names_count_only_without_classes_and_cells_never(tmp_path):
 def test_a_bad_file_is_refused_with_its_fault(tmp_path, text, message):
     with pytest.raises(StainShiftError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("other", [(900, 900, 250), (-2000, -2000, 5000), (5000, 0, 20)])
+def test_an_outline_may_cross_the_edge_enclose_the_slide_or_be_a_small_stray(tmp_path, other):
+    assert {*read(tmp_path, asap(("a", square(0, 0, 99)), ("b", square(*other))))} == {"a", "b"}
 
 
 def test_drawn_outlines_add_up_in_a_table_for_training(tmp_path, spotted):

@@ -18,6 +18,7 @@ from stainshift.slides.slide import Slide
 __all__ = [
     "annotations_beside",
     "areas_by_class",
+    "far_outside",
     "outlines_on",
     "read_annotations",
     "read_outlines",
@@ -26,6 +27,8 @@ __all__ = [
 UNNAMED = "annotated"
 # The names under which CAMELYON16 and QuPath mark what is to be cut out of another outline.
 _HOLES = {"_2", "exclusion", "ignore*"}
+# Hands slip over a slide's edge, and a stray outline is common.
+_MARGIN, _MAX_FAR_SHARE = 0.1, 0.25
 _FAULTS = (
     ValueError,
     LookupError,
@@ -46,7 +49,29 @@ def outlines_on(path: Path, slide: Slide) -> list[Outline]:
     outlines, extent = read_outlines(path, slide.bounds), slide.levels[0].extent.polygon()
     if outlines and not any(extent.intersects(outline.area) for outline in outlines):
         raise DataError(f"Every outline of {path} lies outside {slide.path}. Is it another's file?")
+    far = far_outside(outlines, slide)
+    if sum(o.area.area for o in far) > _MAX_FAR_SHARE * sum(o.area.area for o in outlines):
+        raise DataError(
+            f"{path} seems to be another slide's file: {len(far)} of its {len(outlines)} outlines "
+            f"reach far outside {slide.path}. If it is this slide's, remove those."
+        )
     return outlines
+
+
+def far_outside(outlines: Sequence[Outline], slide: Slide) -> list[Outline]:
+    """Those that lie mostly well beyond the slide's edges. One drawn around all of it does not."""
+    extent = slide.levels[0].extent
+    near, middle = (
+        extent.grown(round(_MARGIN * max(extent.width, extent.height))).polygon(),
+        extent.polygon().centroid,
+    )
+    return [
+        each
+        for each in outlines
+        if not near.covers(each.area)
+        and (each.area & near).area < each.area.area / 2
+        and not (each.area.contains(middle) and extent.polygon().contains(each.area.centroid))
+    ]
 
 
 def read_outlines(path: Path, bounds: Box) -> list[Outline]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMenu, QWidget
 
 from stainshift.core.errors import DataError, OptionError
-from stainshift.data.annotations import annotations_beside, geojson, outlines_on
+from stainshift.data.annotations import annotations_beside, far_outside, geojson, outlines_on
 from stainshift.data.annotations.outlines import Outline
 from stainshift.gui.current_slide import CurrentSlide
 from stainshift.gui.outline_editor import DRAW, EDIT, ERASE, outline_colours
@@ -73,6 +73,11 @@ class OutlineTools(QWidget):
             if entry is self._current.entry:
                 self._editor.replace(outlines)
                 self._editor.show(True)
+                if far := far_outside(found, slide):
+                    self.tasks.note.say(
+                        f"Far outside this slide: {len(far)} of the {len(found)} outlines. "
+                        f"Check that {path.name} belongs to it."
+                    )
             else:
                 self._current.workspace.set_outlines(entry, outlines)
 
