@@ -213,3 +213,19 @@ def test_the_comparison_goes_on_with_the_next_slide(widget, panes, qtbot, finish
     assert np.array_equal(
         shown, stainshift.open_slide(sample_slide("lab-c")).read(900, 700, 64, 64)
     )
+
+
+def test_the_panes_keep_the_magnification_or_else_the_whole_slide(widget, finish):
+    current = widget.current
+    current.look_at(Box(600, 500, 300, 200))
+    before = current.camera
+    widget.start_button.click()
+    finish(widget.tasks)
+    widget.controls.ticks["reinhard"].click()
+    finish(widget.tasks)
+    assert len(widget.session.panes.shown) == 5 and current.camera == pytest.approx(before)
+    widget.leave()
+    current.fit()
+    widget.start_button.click()
+    finish(widget.tasks)
+    assert current.view.grown(1).overlap(current.slide.bounds) == current.slide.bounds

@@ -5,8 +5,8 @@ from dataclasses import replace
 from stainshift.compare.targets import Target, tissue_centre
 from stainshift.gui.compare.predictions import ALL_CLASSES
 from stainshift.gui.compare.widget import CompareWidget
+from stainshift.gui.workspace.state import Camera
 from stainshift.samples.cohort import SHIFTED_MODEL, sample_slide
-from stainshift.slides.geometry import Box
 
 _HINT = (
     "The model has never seen this synthetic lab. Restained like its own lab, the slide gets other "
@@ -24,7 +24,5 @@ def show_demo(compare: CompareWidget) -> None:
     controls.ticks["reinhard"].setChecked(True)
     compare.model_box.header.setChecked(True)
     compare.hint.say(_HINT)
-    x, y = map(round, tissue_centre(slide))
-    side = round(compare.current.viewer.canvas.size[0] / 3 / slide.require_mpp())  # 10x in a pane
-    compare.current.look_at(Box(x, y, 0, 0).grown(side // 2))
+    compare.current.camera = Camera(*tissue_centre(slide), zoom=slide.require_mpp())  # 10x
     compare.toggle()

@@ -54,7 +54,6 @@ class PaneLayers:
         backdrops: Mapping[str, RGB] | None = None,
     ) -> None:
         """Without its `backdrop`, a pane's restainer must be a quick one."""
-        field = self.field
         for pane, restainer in restainers.items():
             if pane in self._slides and restainer == self._slides[pane].restainer:
                 continue
@@ -66,7 +65,7 @@ class PaneLayers:
                 self._add(pane, restainer, rgb)
         self.label(labels)
         if list(restainers) != self.shown:
-            self._arrange(list(restainers), field)
+            self._arrange(list(restainers))
 
     def add_one(
         self, restainers: Mapping[str, Restainer], backdrops: Mapping[str, RGB] | None = None
@@ -146,8 +145,18 @@ class PaneLayers:
         insert_unselected(self._viewer, order.index(pane), picture)
         workarounds.quieten(picture)
 
-    def _arrange(self, panes: list[str], field: Box) -> None:
-        viewer, grid = self._viewer, self._viewer.canvas.grid
+    def _arrange(self, panes: list[str]) -> None:
+        """The magnification stays, unless the whole slide was in view: then it still is."""
+        viewer, grid, bounds = self._viewer, self._viewer.canvas.grid, self._source.bounds
+        camera = slide_layers.camera_on(viewer, self._slide_layer)
+        is_overview = self.field.grown(1).overlap(bounds) == bounds
+
+        def look() -> None:
+            if is_overview:
+                slide_layers.look_at(viewer, self._slide_layer, bounds)
+            else:
+                slide_layers.point_camera(viewer, self._slide_layer, *camera)
+
         self.shown = panes
         self.show_overlays({})
         with scene_paused(viewer):
@@ -158,8 +167,8 @@ class PaneLayers:
             grid.stride, grid.spacing = 1, 4
             grid.shape = _best_shape(len(panes), viewer.canvas.size)
             grid.enabled = True
-            slide_layers.look_at(viewer, self._slide_layer, field)
-        slide_layers.look_at(viewer, self._slide_layer, field)
+            look()
+        look()
 
 
 def _best_shape(count: int, canvas: tuple[int, int]) -> tuple[int, int]:
