@@ -134,3 +134,20 @@ def test_an_error_names_the_table_that_was_given(tmp_path, items):
     with pytest.raises(stainshift.StainShiftError) as caught:
         stainshift.evaluate(darkness_model(), table)
     assert str(table) in str(caught.value) and "p.png" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "how", [{"encoder": "demo"}, {"arch": "test_resnet", "steps": 1, "pretrained": False}]
+)
+def test_training_data_is_recognised_under_any_name(tmp_path, how, no_figures):
+    items = []
+    for number in range(6):
+        name, colour = [("pink", PINK), ("purple", PURPLE)][number % 2]
+        Image.fromarray(filled(96, 96, colour, 3 + number)).save(path := tmp_path / f"{number}.png")
+        items.append(Item(path, name, mpp=1))
+    model = stainshift.train(items[:4], tmp_path / "m", **how)
+    assert not stainshift.evaluate(model, items[4:]).warnings
+    items[3] = replace(items[3], path=items[3].path.rename(tmp_path / "new.png"))
+    result = stainshift.evaluate(model, items[2:], page := tmp_path / "r.html")
+    for text in (result.lines()[0], result.plain_lines()[0], page.read_text("utf-8")):
+        assert "m was trained on at least 2 of these 4" in text

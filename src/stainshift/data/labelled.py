@@ -11,11 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from stainshift.core.fingerprints import fingerprint
+from stainshift.core.spacing import evenly
+from stainshift.data.items import Item
 from stainshift.slides.geometry import Box
 from stainshift.slides.slide import Slide
 
 _WINDOW, _WINDOWS_ACROSS = 64, 5
 _MAX_BOXES = 256
+_MAX_IMAGES, _DIGITS = 2000, 16
+
+
+def file_fingerprint(item: Item) -> str:
+    return fingerprint([item.path])[:_DIGITS]
+
+
+def training_images(items: Sequence[Item]) -> list[str]:
+    """What a model records of its training files. It tells nothing about them or their order."""
+    return sorted({*map(file_fingerprint, evenly(items, _MAX_IMAGES))})
 
 
 def image_digest(slide: Slide) -> str:

@@ -1,7 +1,7 @@
 """Scoring a model on labelled tiles or slides."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from stainshift.core.output import atomic_output, side_file
 from stainshift.core.progress import Progress, finish
 from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules, name_key
+from stainshift.data.labelled import file_fingerprint
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import numbered
 from stainshift.data.tiles import read_tile
@@ -28,7 +29,7 @@ from stainshift.evaluation.results import (
 from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.inference.cohort import score_patches
 from stainshift.models.calls import call_indices, call_names
-from stainshift.models.classifier import ClassifierLike, load_classifier
+from stainshift.models.classifier import Classifier, ClassifierLike, load_classifier
 from stainshift.reports.pages import embedded, require_report_path, write_report
 from stainshift.slides.patches import read_field
 from stainshift.slides.pixels import RGB
@@ -67,10 +68,23 @@ def iter_evaluate(spec: EvaluateSpec) -> Iterator[Progress[Evaluation | None]]:
         return read_tile(slide, models[0].patch_shape.microns, (side, side))
 
     mistakes = mistakes_picture(patches.scores[0], read) if out else None
-    result = Evaluation(described, patches, slides, scored.left_out, mistakes)
+    warnings = _training_data_warnings(models, [items[index] for index in {*scored.items}])
+    result = Evaluation(described, patches, slides, scored.left_out, mistakes, warnings)
     if out:
         write_evaluation(result, out, overwrite)
     yield Progress(step.stage, step.total, step.total, result)
+
+
+def _training_data_warnings(models: Sequence[Classifier], items: Sequence[Item]) -> list[str]:
+    known = [{*model.config.context.training_images} for model in models]
+    given = [file_fingerprint(item) for item in items] if any(known) else []
+    return [
+        f"{model.name} was trained on {'all' if count == len(given) else f'at least {count}'} of "
+        f"these {len(given)} slides or tiles, so its accuracy here is too high. "
+        "Test it on other patients."
+        for model, images in zip(models, known, strict=True)
+        if (count := sum(each in images for each in given))
+    ]
 
 
 def _joined(classes: list[str], rules: LabelRules) -> tuple[list[str], NDArray[np.float32]]:

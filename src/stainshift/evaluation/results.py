@@ -57,6 +57,7 @@ class Summary(LevelSummary):
     classes: list[str]
     positive: str | None
     left_out: int
+    warnings: list[str]
     slides: LevelSummary | None
 
 
@@ -160,6 +161,7 @@ class Evaluation:
     slides: Level | None
     left_out: int = 0
     mistakes: bytes | None = None  # a picture of the model's, made for a report
+    warnings: Sequence[str] = ()  # that a model was trained on this data
 
     @property
     def scores(self) -> Scores:
@@ -176,12 +178,13 @@ class Evaluation:
             "classes": list(self.scores.classes),
             "positive": self.scores.positive,
             "left_out": self.left_out,
+            "warnings": list(self.warnings),
             **self.patches.to_dict(),
             "slides": self.slides.to_dict() if self.slides else None,
         }
 
     def plain_lines(self) -> list[str]:
-        """For a pathologist. Only the user knows whether a model has seen these patients."""
+        """For a pathologist. A model knows its training files, but not their patients."""
         found = self.summary
         line = f"On these {found['count']} patches, averaged over the classes: "
         line += f"{100 * found['balanced_accuracy']:.0f} % right"
@@ -192,11 +195,11 @@ class Evaluation:
                 line += f" (difference {100 * ends[0]:.0f} to {100 * ends[1]:.0f} points)"
         caveat = "It holds for new patients only if no model has learned from these ones’ labels."
         notes = [found["note"]] if found["note"] else []
-        return [f"{line}.", caveat, *notes, *left_out_lines(self.left_out)]
+        return [*self.warnings, f"{line}.", caveat, *notes, *left_out_lines(self.left_out)]
 
     def lines(self) -> list[str]:
         """The main figures in words."""
-        lines = []
+        lines = [f"Warning: {warning}" for warning in self.warnings]
         for unit, level in (("patches", self.summary), ("slides", self.summary["slides"])):
             if not level:
                 continue

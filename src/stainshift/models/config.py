@@ -80,6 +80,7 @@ class ModelContext(BaseModel):
     class_moments: ClassMoments | None = None
     labels: LabelRules = LabelRules()
     labelled: LabelledPatches = LabelledPatches()
+    training_images: list[str] = []  # fingerprints of the files, or of a sample of very many
     ensemble: Ensemble | None = None
     encoder: EncoderReference | None = None
     # Records for people to read, whose fields depend on the method and the release.

@@ -13,6 +13,7 @@ from stainshift.core.errors import NoTissueError, OutputExistsError, SlideError,
 from stainshift.core.progress import returned
 from stainshift.core.spacing import evenly
 from stainshift.data.items import Item
+from stainshift.data.labelled import training_images
 from stainshift.data.loading import Data, load_data
 from stainshift.data.patch_sets import PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
@@ -92,5 +93,6 @@ def update_context(
     patches = returned(cut_patches(items, PatchShape.of(config), None, _FEATURE_PATCHES))
     if "stain_profile" not in (found := data_context(items, patches, network, feeder)):
         raise StainError(f"{data} has no tissue in which haematoxylin and eosin can be told apart.")
+    found["training_images"] = training_images(items)
     config.stainshift = config.context.model_copy(update=found)
     write_document(path, config, overwrite=True)

@@ -11,6 +11,7 @@ from stainshift.core.output import require_not_input
 from stainshift.core.progress import Progress
 from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules
+from stainshift.data.labelled import training_images
 from stainshift.data.patch_sets import numbered
 from stainshift.evaluation.metrics import Scores
 from stainshift.evaluation.mistakes import mistakes_picture
@@ -60,6 +61,7 @@ def iter_train_head(items: Sequence[Item], spec: TrainSpec) -> Iterator[Progress
     tissues = sorted({item.tissue for item in items if item.tissue})
     context = ModelContext(
         labels=rules,
+        training_images=training_images(items),
         label_level="slide" if is_by_slide else "patch",
         tissue=spec.tissue or " and ".join(tissues) or None,
     )

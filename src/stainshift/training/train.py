@@ -16,6 +16,7 @@ from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.data.items import Item
 from stainshift.data.label_rules import LabelRules
+from stainshift.data.labelled import training_images
 from stainshift.data.loading import Data
 from stainshift.data.patch_sets import UNKNOWN, PatchSet, cut_patches
 from stainshift.data.sampling import PatchShape
@@ -93,6 +94,7 @@ def iter_train(
             patients=len(np.setdiff1d(fitted.patients, [UNKNOWN])) or None,
         )
         found = data_context(items, patches, network, feeder) | {"training": facts}
+        found["training_images"] = training_images([items[i] for i in np.unique(fitted.items)])
         config.stainshift = config.context.model_copy(update=found)
         save_model(out, config, network, classifier_card(out.name, config), overwrite=overwrite)
         run.finish()
