@@ -143,7 +143,7 @@ def _measured(model: "Classifier | None", slide: Triaged, device: str, quality: 
     except SlideError as error:
         return replace(slide, traits=Traits(None), pictures=(thumbnail,), error=str(error))
     patches = _patches(model, items, quality)
-    if len(items) == 1 and first.damaged:
+    if len(items) == 1 and len(patches) < PATCHES:
         _require_readable(first)
     if not len(patches):  # Its blur or its ink is then what is unusual.
         patches = _patches(model, items, quality=False)
