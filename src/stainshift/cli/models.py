@@ -14,13 +14,17 @@ from stainshift.core.options import Encoding, ForceMpp, Mpp, Option, Overwrite, 
 from stainshift.data.spec import DataArgument
 from stainshift.evaluation.spec import EvaluateSpec
 from stainshift.models.spec import ModelArgument
+from stainshift.parallel.start_up import keep_freed_memory
 from stainshift.training.run_files import run_path
 from stainshift.training.spec import GanSpec, TrainSpec
 
+_CUTTING = "stainshift.data.patch_sets"  # Workers only cut the patches, and need no torch.
+
 
 def train(spec: TrainSpec) -> None:
+    keep_freed_memory()
     # A head's slides are encoded in this process.
-    with nullcontext() if spec.encoder else worker_for(spec.data, spec.scheduler, "torch"):
+    with nullcontext() if spec.encoder else worker_for(spec.data, spec.scheduler, _CUTTING):
         from stainshift.models.catalogue import find_classifier
         from stainshift.training.held_out import trained_lines
         from stainshift.training.train import iter_train
@@ -33,12 +37,14 @@ def train(spec: TrainSpec) -> None:
 def train_gan(spec: GanSpec) -> None:
     from stainshift.training.gan import iter_train_gan
 
+    keep_freed_memory()
     run(iter_train_gan(spec), spec)
     echo(f"Wrote the model to {spec.out}, and its samples and curves to {run_path(spec.out)}.")
 
 
 def adapt(spec: AdaptSpec) -> None:
-    with worker_for(spec.target, spec.scheduler, "torch"):
+    keep_freed_memory()
+    with worker_for(spec.target, spec.scheduler, _CUTTING):
         from stainshift.adaptation.adapt import iter_adapt
         from stainshift.models.catalogue import find_classifier
         from stainshift.training.cards import outcome_lines

@@ -29,7 +29,7 @@ _early: list[Process] = []
 
 @contextmanager
 def early_worker(module: str) -> Iterator[None]:
-    """Start a worker that imports `module`, and so torch, while this process does the same.
+    """Start a worker that imports `module` while this process imports its own libraries.
     The next run takes it over."""
     _early.append(_start(module))
     try:
