@@ -5,7 +5,7 @@ xvfb-run -a python benchmarks/interfaces.py CAMELYON17_FOLDER [FEATURE ...] [--s
 
 A command's time includes its start-up. The calls are made in turn by one process that has loaded a
 model, and so are the tabs' runs by one window. A job that a tab starts is a command of its own, so
-its CPU time and memory are not the window's.
+its CPU time and memory are not the window's. A feature that no tab offers has no such row.
 """
 
 import argparse
@@ -31,6 +31,7 @@ def features(table, slide, out):
     model = {"model": MODEL}
     data, one = {"data": table, "out": out}, {"slide": slide, "out": f"{out}.png"}
     page, study = {"data": table, "out": f"{out}.html"}, data | {"key": f"{out}.json"}
+    labs = {"data": table.replace(".csv", "-labs.csv")}
     return {
         "info": ("info", "open_slide", {"path": slide}),
         "heatmap, one slide": ("heatmap", "heatmap_cohort", data | model | {"data": slide}),
@@ -42,12 +43,14 @@ def features(table, slide, out):
         "gallery": ("gallery", "gallery", one),
         "restain": ("restain", "restain", data | {"reference": "centre-2"}),
         "shift --model": ("shift", "shift", page | model),
+        "shift --encoder": ("shift", "shift", page | labs | {"encoders": [MODEL]}),
         "shift": ("shift", "shift", page),
         "train": ("train", "train", data | {"steps": 20}),
         "train --encoder": ("train", "train", data | {"encoder": MODEL}),
         "train-gan": ("train-gan", "train_gan", data | {"steps": 20}),
         "adapt": ("adapt", "adapt", model | {"target": table, "out": out, "steps": 20}),
         "evaluate": ("evaluate", "evaluate", model | page),
+        "evaluate --against": ("evaluate", "evaluate", model | page | {"against": MODEL}),
         "export": ("export", "export_model", model | {"out": out}),
         "review new": ("review new", "new_review", study | {"methods": ["spcn"]}),
         "review audit": ("review audit", "new_audit", study | model | {"against": MODEL}),
@@ -58,10 +61,13 @@ def features(table, slide, out):
 def cohort(folder, size):
     """A table of slides, each paved with one hospital's tissue. The labels are arbitrary."""
     count, side = SIZES[size]
-    slides = [inputs.real_slide(folder / f"centre-{n}", side, 0.5) for n in range(count)]
+    slides = [inputs.real_slide(folder / f"centre-{n}", side, 0.5) for n in range(4)]
+    # Encoders are compared between labs of two slides or more.
+    labs = "".join(f"{path},{n // 2}\n" for n, path in enumerate(slides))
+    (WORK / f"interfaces-{size}-labs.csv").write_text(f"path,site\n{labs}")
     rows = [f"{path},{n},{n},{['stroma', 'tumour'][n % 2]}\n" for n, path in enumerate(slides)]
     (table := WORK / f"interfaces-{size}.csv").write_text(
-        f"path,patient,site,label\n{''.join(rows)}"
+        f"path,patient,site,label\n{''.join(rows[:count])}"
     )
     return str(table), str(slides[0])
 
@@ -71,7 +77,7 @@ def command_words(command, options):
     words = [*command.split(), *(options[name] for name in by_position)]
     for name, value in options.items():
         if name not in by_position:
-            flag = "--method" if name == "methods" else f"--{name}"
+            flag = f"--{name[:-1] if name in ('methods', 'encoders') else name}"
             words += [flag, *(value if isinstance(value, list) else [value])]
     return [str(word) for word in words]
 
