@@ -10,7 +10,7 @@ import numpy as np
 
 from stainshift.compare.targets import ReferenceView, Target
 from stainshift.core.errors import require_choice
-from stainshift.histaugan.config import GanConfig
+from stainshift.histaugan.config import GanConfig, TissueColour
 from stainshift.histaugan.styles import TYPICAL, Style
 from stainshift.methods import COLOUR_AUGMENTATIONS, NORMALISERS, colour_steps
 from stainshift.slides.geometry import Box
@@ -175,7 +175,12 @@ class Comparison:
         styles = [self._style_of(target, gan) for target in targets]
         mix = np.dot(shares, [style.weights for style in styles])
         attribute = np.dot(shares, [style.attribute for style in styles]) + gan.attribute
-        return Style(tuple(mix.tolist()), tuple(attribute.tolist()))
+        tissue = None
+        if (known := gan.config.tissue_colours) and any(style.tissue for style in styles):
+            # A lab that it was not trained on keeps its own colour and contrast.
+            colours = [style.tissue or np.dot(style.weights, known) for style in styles]
+            tissue = TissueColour(*np.dot(shares, np.array(colours)).tolist())
+        return Style(tuple(mix.tolist()), tuple(attribute.tolist()), tissue, gan.attribute)
 
     def nearest_domains(self, settings: PaneSettings) -> list[str]:
         """Of the two targets."""

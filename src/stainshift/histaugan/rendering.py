@@ -11,7 +11,7 @@ from stainshift.histaugan.calibration import Calibration, SlideColours, wanted_c
 from stainshift.histaugan.config import GanConfig, TissueColour
 from stainshift.histaugan.fast import Expanded, FastTranslator
 from stainshift.histaugan.networks import Translator
-from stainshift.histaugan.styles import TYPICAL, Style, attribute_spread
+from stainshift.histaugan.styles import Style, attribute_spread
 from stainshift.parallel.devices import using
 from stainshift.slides.colours import PURE_WHITE, White
 from stainshift.slides.pixels import RGB
@@ -110,9 +110,12 @@ class FittedFast(Fitted):
             return self._relative(self._generated(self._thinned, self._thinned, style))
 
         generated = tissue_in(style)
-        typical = generated if style.attribute == TYPICAL else tissue_in(Style(style.weights))
+        variation = style.variation if style.tissue else style.attribute
+        unvaried = tuple(np.subtract(style.attribute, variation).tolist())
+        typical = tissue_in(Style(style.weights, unvaried)) if any(variation) else generated
         styled, usual = (self._tissue.tissue_colour(each)[:3] for each in (generated, typical))
-        wanted = style.tissue or wanted_colour(domains, style.weights, np.subtract(styled, usual))
+        known, weights = ([style.tissue], [1.0]) if style.tissue else (domains, style.weights)
+        wanted = wanted_colour(known, weights, np.subtract(styled, usual))
         return Calibration.fitted(self._tissue, generated, wanted)
 
     @torch.inference_mode()

@@ -22,11 +22,12 @@ TYPICAL = (0.0,) * ATTRIBUTES
 class Style:
     """`weights` has one entry for each domain, and sums to 1. `attribute` is in standard deviations
     from that mix's mean, so zeros give its typical look. `tissue` is that of the image, if any,
-    from which the style was taken."""
+    from which the style was taken, and `variation` is how far the attribute has moved since."""
 
     weights: tuple[float, ...]
     attribute: tuple[float, ...] = TYPICAL
     tissue: TissueColour | None = None
+    variation: tuple[float, ...] = TYPICAL
 
     @classmethod
     def of(cls, config: GanConfig, domain: Domain, attribute: Sequence[float] = TYPICAL) -> "Style":
