@@ -22,7 +22,6 @@ _CUTTING = "stainshift.data.patch_sets"  # Workers only cut the patches, and nee
 
 
 def train(spec: TrainSpec) -> None:
-    keep_freed_memory()
     # A head's slides are encoded in this process.
     with nullcontext() if spec.encoder else worker_for(spec.data, spec.scheduler, _CUTTING):
         from stainshift.models.catalogue import find_classifier
@@ -37,7 +36,6 @@ def train(spec: TrainSpec) -> None:
 def train_gan(spec: GanSpec) -> None:
     from stainshift.training.gan import iter_train_gan
 
-    keep_freed_memory()
     run(iter_train_gan(spec), spec)
     echo(f"Wrote the model to {spec.out}, and its samples and curves to {run_path(spec.out)}.")
 

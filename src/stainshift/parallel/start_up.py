@@ -20,7 +20,7 @@ def shorten_start_and_exit() -> None:
 
 
 def keep_freed_memory() -> None:
-    """For training in a terminal, whose process did not start with `ALLOCATOR` as a job's does."""
+    """For adapting in a terminal, whose process did not start with `ALLOCATOR` as a job's does."""
     if platform.libc_ver()[0] == "glibc":
         for name, value in ALLOCATOR.items():
             if name not in os.environ:
