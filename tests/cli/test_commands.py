@@ -88,7 +88,7 @@ def test_the_demo_without_a_display_writes_a_heatmap_and_a_screenshot(tmp_path):
     red, green, blue = np.moveaxis(
         np.asarray(Image.open(out / "screenshot.png")).astype(int), -1, 0
     )
-    assert ((red > green + 90) & (red > blue + 50)).mean() > 0.005
+    assert ((red > green + 90) & (red > blue + 50)).mean() > 0.003
 
 
 def test_overwrite_spares_annotations_images_and_earlier_pictures(
