@@ -15,7 +15,7 @@ from stainshift.adaptation.spec import AdaptSpec
 from stainshift.core.errors import DataError, ModelError
 from stainshift.core.progress import Progress
 from stainshift.data.given_labels import GivenLabels, labels_in
-from stainshift.data.items import Item
+from stainshift.data.items import Item, data_name
 from stainshift.data.label_rules import LabelRules
 from stainshift.data.labelled import LabelledPatches
 from stainshift.data.patch_sets import Indices
@@ -58,7 +58,7 @@ def read_labels(spec: AdaptSpec, model: Classifier, rules: LabelRules) -> GivenL
     else:
         no_class = {*WORDS.values()} - {*model.classes}
         labels = labels_in(spec.load_labels(), model.patch_shape, rules, spec.quality, no_class)
-    owner = f"The data with {labels.items[0].path}"
+    owner = data_name(labels.items)
     if not (names := {name for item in labels.items for name in labels.locate(item).labels}):
         raise DataError(f"{owner} has no outline that covers most of a patch of tissue.")
     call_indices(model.classes, list(names), owner)
@@ -87,7 +87,7 @@ def with_labels(
     for step in score_located([model], labels.items, locate, device, keeps_features=True):
         scored = step.result
         yield Progress("Learning from the labels", step.done, step.total, {})
-    owner = f"The data with {labels.items[0].path}"
+    owner = data_name(labels.items)
     if not scored.items:
         raise DataError(f"{owner} has no usable labelled patch.")
     calls = call_indices(model.classes, scored.labels, owner)

@@ -15,6 +15,7 @@ from stainshift.core.output import require_free
 from stainshift.core.progress import Progress, finish
 from stainshift.core.provenance import provenance
 from stainshift.core.spacing import evenly
+from stainshift.data.items import data_name
 from stainshift.data.loading import Data
 from stainshift.data.patches import by_domain
 from stainshift.data.tiles import common_mpp
@@ -142,7 +143,7 @@ def iter_train_gan(spec: GanSpec) -> Iterator[Progress[Losses]]:
     domains, preset = by_domain(items), spec.resolved()
     if not 2 <= len(domains) <= MAX_DOMAINS:
         raise DataError(
-            f"HistAuGAN learns from 2 to {MAX_DOMAINS} labs, but the data with {items[0].path} "
+            f"HistAuGAN learns from 2 to {MAX_DOMAINS} labs, but {data_name(items)} "
             f"has {len(domains)}."
         )
     mpp = common_mpp([item.open() for each in domains.values() for item in evenly(each, 20)])
