@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -107,6 +108,22 @@ def test_a_drift_towards_one_class_is_undone(tmp_path, model, tiles):
     unchecked = stainshift.adapt(model, tiles[1], tmp_path / "a", method="self-training", **options)
     adapted = stainshift.adapt(model, tiles[1], tmp_path / "b", **options)
     assert recalls(unchecked, tiles[1]).min() < 0.5 and recalls(adapted, tiles[1]).min() > 0.85
+
+
+def test_small_weights_move_no_further_than_large_ones(tmp_path, model, tiles):
+    def relative_change(scale):
+        network = copy.deepcopy(model.network)
+        block = network.layer4[0]  # Its batch norm undoes the scale, so the answers are the same.
+        block.conv1.weight.data *= scale
+        block.bn1.running_mean *= scale
+        block.bn1.running_var *= scale**2
+        scaled = Classifier(model.name, model.config, network, model.digest)
+        out = tmp_path / str(scale)
+        adapted = stainshift.adapt(scaled, tiles[1], out, method="self-training", **QUICK)
+        change = adapted.network.layer4[0].conv1.weight - block.conv1.weight
+        return (change.norm() / block.conv1.weight.norm()).item()
+
+    assert 0 < relative_change(1 / 4) < 1.5 * relative_change(1)
 
 
 def uncertain_answers(share):

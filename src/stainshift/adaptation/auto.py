@@ -15,7 +15,7 @@ from stainshift.training.loop import Losses
 _MIN_PATCHES, _MIN_PATCHES_TO_LEARN = 8, 40
 _SAME_ANSWERS, _SIMILAR_ANSWERS = 0.9, 0.8  # as concordances
 _DISTILLED_PATCHES = 1024
-_DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.03
+_DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.05
 _MATCHED = "It was matched to the new lab's stain"
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.

@@ -1,9 +1,11 @@
 """Alignment, then learning the model's own answers on strongly restained target patches."""
 
 import copy
+import math
+from collections import defaultdict
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from stainshift.adaptation.alignment import Alignment
@@ -16,7 +18,9 @@ from stainshift.training.loop import Losses, cosine
 from stainshift.training.supervised import targets_of
 
 _STEPS, _STEPS_WITH_SOURCE, _BATCH, _ROUNDS = 100, 180, 32, 4
-_RATE = 4e-4
+_RATE, _RATE_WITH_SOURCE = 2.5e-4, 4e-4
+_USUAL_WEIGHT, _SMALLEST_WEIGHT = 0.1, 0.005  # as root mean squares
+_CONFIDENT = 0.85
 _RESTAINED_SHARE = 0.7
 _MEMORY, _SMOOTHING = 0.3, 0.05
 
@@ -33,7 +37,10 @@ class SelfTraining(Method):
         self._count = (settings.batch_size or _BATCH) // (2 if source else 1)
         self._targets = targets_of(source, self.feeder) if source else None
         self._strong, self._plain = augmentation("stain-strong"), augmentation("geometric")
-        first = propagated(*alignment.teacher_scores(problem.target))
+        # Each of the two ways to align makes mistakes of its own.
+        features, logits = alignment.teacher_scores(problem.target)
+        logits = logits.lerp(self.feeder.score(self.network, problem.target)[1], 0.5)
+        first = propagated(features, logits)
         self.networks.register_buffer("probabilities", first)
         self._trust, (self._anchors, self._anchor_calls) = trust(first), most_confident(first)
         steps = settings.steps or (_STEPS_WITH_SOURCE if source else _STEPS)
@@ -53,10 +60,8 @@ class SelfTraining(Method):
             if values.requires_grad and name not in self._of_source
         ]
         # Adam undoes the weight of a loss that stands alone, so there the rate must fall instead.
-        rate = (settings.learning_rate or _RATE) * (1 if source else self._trust)
-        self.optimisers = {
-            "network": torch.optim.AdamW(trained, rate, weight_decay=0.02, fused=True)
-        }
+        rate = settings.learning_rate or (_RATE_WITH_SOURCE if source else _RATE)
+        self.optimisers = {"network": _optimiser(trained, rate * (1 if source else self._trust))}
 
     def rate_factor(self, share_done: float) -> float:
         return cosine(share_done)
@@ -69,7 +74,10 @@ class SelfTraining(Method):
         pseudo_labels = PseudoLabels.of(probabilities)
         chosen = draw(pseudo_labels.chances, self._count)
         logits = self.feeder.forward(self.network, self._images(target, chosen))[1]
-        loss = self._trust * cross_entropy(logits, pseudo_labels.labels[chosen].to(self.device))
+        labels = pseudo_labels.labels[chosen]
+        if self._targets is not None:  # True labels place the boundary better than doubtful calls.
+            labels = labels * (probabilities[chosen].amax(1, keepdim=True) > _CONFIDENT)
+        loss = self._trust * cross_entropy(logits, labels.to(self.device))
         if self._targets is not None:
             chosen = draw(balanced(self._targets), self._count)
             images = self._images(self.problem.required_source(), chosen)
@@ -98,3 +106,14 @@ class SelfTraining(Method):
         parts = chosen.tensor_split([int(_RESTAINED_SHARE * len(chosen))])
         pairs = zip(parts, (self._strong, self._plain), strict=True)
         return torch.cat([self.feeder.images(patches, *pair) for pair in pairs])
+
+
+def _optimiser(trained: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
+    """Each layer's rate follows the size of its weights (You et al. 2020), to a power of two.
+    The sizes differ tenfold between networks: one rate would wreck some and not move others."""
+    groups = defaultdict(list)
+    for values in trained:
+        size = values.detach().square().mean().sqrt().item() if values.ndim > 1 else _USUAL_WEIGHT
+        groups[round(math.log2(max(size, _SMALLEST_WEIGHT) / _USUAL_WEIGHT))].append(values)
+    rates = [{"params": group, "lr": rate * 2**power} for power, group in groups.items()]
+    return torch.optim.AdamW(rates, weight_decay=0.02, fused=True)
