@@ -9,7 +9,13 @@ from PIL import Image
 import stainshift
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
 from stainshift.adaptation.concordance import concordance, credibility
-from stainshift.adaptation.pseudo_labels import PseudoLabels, class_shares, most_confident, trust
+from stainshift.adaptation.pseudo_labels import (
+    PseudoLabels,
+    class_shares,
+    most_confident,
+    offset_towards,
+    trust,
+)
 from stainshift.models.class_moments import ClassMoments
 from stainshift.models.classifier import Classifier
 from stainshift.models.networks import standardised
@@ -144,6 +150,15 @@ def test_pseudo_labels_teach_even_shares(share):
     pseudo_labels = PseudoLabels.of(probabilities := uncertain_answers(share))
     taught = pseudo_labels.chances @ pseudo_labels.labels / pseudo_labels.chances.sum()
     assert taught[0] == pytest.approx(0.5, abs=0.02) and trust(probabilities) == 1
+
+
+@pytest.mark.parametrize("drift", [-6, 2])
+def test_an_offset_undoes_a_drift_in_the_shares_of_the_calls(drift):
+    wanted = uncertain_answers(0.1)[:2000].log()
+    drifted = 2 * wanted + torch.tensor([drift, 0])
+    held = drifted + offset_towards(drifted, wanted)
+    assert (held.argmax(1) != wanted.argmax(1)).float().mean() < 0.02
+    assert (drifted.argmax(1) != wanted.argmax(1)).float().mean() > 0.1
 
 
 def test_false_calls_of_an_absent_class_earn_no_trust():

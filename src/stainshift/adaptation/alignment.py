@@ -31,6 +31,8 @@ from stainshift.training.moments import (
 )
 from stainshift.training.supervised import targets_of
 
+# Beside the student's answers. Each of the two alignments makes mistakes of its own.
+TEACHER_WEIGHT = 0.5
 _FITTED_PATCHES, _SHARE_PATCHES = 256, 512
 _EVEN_WEIGHT = 0.15  # Estimated shares are drawn so far towards even ones.
 _CAUTIOUS_STRENGTH, _CREDIBLE_WEIGHT = 0.25, 0.6
@@ -52,6 +54,11 @@ class Alignment:
         self._expected = (
             self._without_classes() if self._rows is None else self._found.like(self._rows.mean(0))
         )
+
+    @property
+    def knows_classes(self) -> bool:
+        """If not, it has to assume even shares, and so calls a rare class too often."""
+        return self._rows is not None
 
     def distance(self) -> float | None:
         """From the nearest mixture of the old lab's classes. None with nothing to compare with."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from torch import nn
 
-from stainshift.adaptation.alignment import Alignment
+from stainshift.adaptation.alignment import TEACHER_WEIGHT, Alignment
 from stainshift.adaptation.head import distil_head
 from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.self_training import SelfTraining
@@ -55,7 +55,7 @@ class Auto(Method):
                 remark="Matching the new lab's stain to its own hardly changes its predictions."
             )
         if is_frozen:
-            network = self._distilled(problem.network(), alignment)
+            network = self._distilled(problem.network(), alignment, 1)
             return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
         if concordance >= _SIMILAR_ANSWERS:
             reason = "the model copes with this lab fairly well, and training could harm it"
@@ -68,14 +68,14 @@ class Auto(Method):
             return Adapted(training.network, remark=f"{_MATCHED}, and then trained.")
         else:
             reason = "a class seems absent, and would be forgotten"
-        network = self._distilled(alignment.student(), alignment)
+        network = self._distilled(alignment.student(), alignment, TEACHER_WEIGHT)
         return Adapted(network, remark=f"{_MATCHED}, but not trained: {reason}.")
 
-    def _distilled(self, network: nn.Module, alignment: Alignment) -> nn.Module:
+    def _distilled(self, network: nn.Module, alignment: Alignment, weight: float) -> nn.Module:
         if self.problem.model.head.weight is not None:
             some = self.problem.target.sample(_DISTILLED_PATCHES)
             features, logits = self.feeder.score(network, some)
-            distil_head(network, features, alignment.teacher_scores(some)[1] - logits)
+            distil_head(network, features, weight * (alignment.teacher_scores(some)[1] - logits))
         return network
 
     def rate_factor(self, share_done: float) -> float:

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 _NEIGHBOURS, _NEIGHBOUR_WEIGHT, _PROPAGATIONS = 10, 0.6, 3
-_EM_STEPS = 50
+_EM_STEPS, _OFFSET_STEPS = 50, 200
 _MIN_SHARE = 0.01
 _ABSENT, _PRESENT = 0.03, 0.15  # as parts of an even share
-_TEMPERATURE = 0.5
+_TEMPERATURE, _CALL_TEMPERATURE = 0.5, 0.25
 _CONFIDENT_SHARE, _MIN_CONFIDENT = 0.5, 5
 
 
@@ -33,6 +33,18 @@ def class_shares(probabilities: Tensor) -> Tensor:
     for _ in range(_EM_STEPS):
         shares = normalize(probabilities * shares, 1).mean(0)
     return shares
+
+
+def offset_towards(logits: Tensor, wanted: Tensor) -> Tensor:
+    """What to add to each class's logits, so that it is called about as often as by `wanted`."""
+
+    def shares(given: Tensor) -> Tensor:
+        return (given / _CALL_TEMPERATURE).softmax(1).mean(0) + 1 / len(given)
+
+    offset = torch.zeros(logits.shape[1])
+    for _ in range(_OFFSET_STEPS):
+        offset += _CALL_TEMPERATURE * (shares(wanted) / shares(logits + offset)).log()
+    return offset
 
 
 def trust(probabilities: Tensor) -> float:

@@ -8,9 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from stainshift.adaptation.alignment import Alignment
+from stainshift.adaptation.alignment import TEACHER_WEIGHT, Alignment
+from stainshift.adaptation.head import distil_head
 from stainshift.adaptation.method import Adapted, Method, Problem
-from stainshift.adaptation.pseudo_labels import PseudoLabels, most_confident, propagated, trust
+from stainshift.adaptation.pseudo_labels import (
+    PseudoLabels,
+    most_confident,
+    offset_towards,
+    propagated,
+    trust,
+)
 from stainshift.data.patch_sets import PatchSet
 from stainshift.methods import augmentation
 from stainshift.training.batches import balanced, draw, last_layer, optimiser_step
@@ -37,10 +44,12 @@ class SelfTraining(Method):
         self._count = (settings.batch_size or _BATCH) // (2 if source else 1)
         self._targets = targets_of(source, self.feeder) if source else None
         self._strong, self._plain = augmentation("stain-strong"), augmentation("geometric")
-        # Each of the two ways to align makes mistakes of its own.
         features, logits = alignment.teacher_scores(problem.target)
-        logits = logits.lerp(self.feeder.score(self.network, problem.target)[1], 0.5)
+        logits = self.feeder.score(self.network, problem.target)[1].lerp(logits, TEACHER_WEIGHT)
         first = propagated(features, logits)
+        # Training would add to the false calls of a rare class that such an alignment begins with.
+        is_held = not alignment.knows_classes and problem.model.head.weight is not None
+        self._held_logits = logits if is_held else None
         self.networks.register_buffer("probabilities", first)
         self._trust, (self._anchors, self._anchor_calls) = trust(first), most_confident(first)
         steps = settings.steps or (_STEPS_WITH_SOURCE if source else _STEPS)
@@ -91,6 +100,10 @@ class SelfTraining(Method):
         """Halfway back to where it began, which steadies it (Wortsman et al. 2022)."""
         for name, values in self.network.named_parameters():
             values.lerp_(self.aligned[name], 0.5)
+        if self._held_logits is not None:
+            features, logits = self.feeder.score(self.network, self.problem.target)
+            offset = offset_towards(logits, self._held_logits)
+            distil_head(self.network, features, offset.expand_as(logits))
         return super().result()
 
     def agreement(self) -> float:
