@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from support import REAL, needs_real_data
 
 import stainshift
 from stainshift.adaptation.colour_maps import DensityMap, fold, transport
@@ -16,6 +17,8 @@ from stainshift.adaptation.pseudo_labels import (
     offset_towards,
     trust,
 )
+from stainshift.core.spacing import evenly
+from stainshift.data.items import Item
 from stainshift.models.class_moments import ClassMoments
 from stainshift.models.classifier import Classifier
 from stainshift.models.networks import standardised
@@ -105,7 +108,7 @@ def test_a_few_patches_of_one_slide_are_not_refused(tmp_path, model, tiles, coun
 
 def test_divergence_leaves_the_aligned_network(tmp_path, model, tiles):
     adapted = stainshift.adapt(model, tiles[1], tmp_path / "m", learning_rate=1e30, **QUICK)
-    assert "diverged" in remark(adapted) and recalls(adapted, tiles[1]).min() > 0.85
+    assert "undone" in remark(adapted) and recalls(adapted, tiles[1]).min() > 0.85
 
 
 def test_a_drift_towards_one_class_is_undone(tmp_path, model, tiles):
@@ -114,6 +117,15 @@ def test_a_drift_towards_one_class_is_undone(tmp_path, model, tiles):
     unchecked = stainshift.adapt(model, tiles[1], tmp_path / "a", method="self-training", **options)
     adapted = stainshift.adapt(model, tiles[1], tmp_path / "b", **options)
     assert recalls(unchecked, tiles[1]).min() < 0.5 and recalls(adapted, tiles[1]).min() > 0.85
+
+
+@needs_real_data
+@pytest.mark.parametrize(("data", "is_unfamiliar"), [("pcam/test", True), ("kather2016", False)])
+def test_the_wrong_organ_is_named(tmp_path, data, is_unfamiliar):
+    files = sorted((REAL / data).rglob("*.jpg"))
+    target = [Item(path, mpp=0.772 if is_unfamiliar else 0.495) for path in evenly(files, 32)]
+    adapted = stainshift.adapt("colon-tissue", target, tmp_path / "m", **QUICK)
+    assert ("Check the organ" in remark(adapted)) == is_unfamiliar
 
 
 def test_small_weights_move_no_further_than_large_ones(tmp_path, model, tiles):

@@ -18,6 +18,7 @@ from stainshift.adaptation.method import Problem
 from stainshift.adaptation.pseudo_labels import class_shares
 from stainshift.core.errors import NoTissueError, StainError
 from stainshift.data.patch_sets import PatchSet
+from stainshift.inference.domain_distance import Traits
 from stainshift.methods import fit_stain
 from stainshift.stains.augment.draws import as_pictures
 from stainshift.training.moments import (
@@ -49,7 +50,7 @@ class Alignment:
         if self._rows is not None:  # Batch norms have seen the emptier patches too.
             self._target = self._target.subset(well_filled(self._target))
         self._some = problem.target.sample(_SHARE_PATCHES)
-        self._colours_alone = self._credibility = 0.0
+        self._colours_alone = self._credibility = self.feature_distance = 0.0
         self._found = measure(self._target, problem.feeder, self._original)
         self._expected = (
             self._without_classes() if self._rows is None else self._found.like(self._rows.mean(0))
@@ -68,13 +69,16 @@ class Alignment:
         return None if expected.rgb is found.rgb else _distance(replace(found, layers=[]), expected)
 
     def calibrate(self) -> float:
-        """Estimates the shares and the original's credibility. Returns the concordance of its
-        answers with the aligned ones."""
+        """Estimates the shares, the original's credibility, and the `feature_distance` that is left
+        after alignment. Returns the concordance of the original's answers with the aligned ones."""
         unaligned = self._feeder.score(self._original, self._some)[1]
         if self._rows is None:
             self._even_out(unaligned)
         self._estimate_shares()
-        aligned = self._scores(self._some, renormalised=True)[1]
+        features, aligned = self._scores(self._some, renormalised=True)
+        known = self._feeder.config.context.appearance
+        traits = Traits(None).with_features(features.numpy(), known)
+        self.feature_distance = traits.feature_distance or 0.0
         self._credibility = credibility(unaligned, aligned)
         return concordance(unaligned, aligned)
 

@@ -17,6 +17,10 @@ _SAME_ANSWERS, _SIMILAR_ANSWERS = 0.9, 0.8  # as concordances
 _DISTILLED_PATCHES = 1024
 _DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.05
 _MATCHED = "It was matched to the new lab's stain"
+_UNFAMILIAR = (
+    " Even in the old lab's stain, this tissue looks unlike the model's training data. "
+    "Check the organ and the resolution, because adapting cannot make up for those."
+)
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
 _LARGEST_TRAINED_ON_A_CPU = 150e9
@@ -35,7 +39,7 @@ class Auto(Method):
             problem = replace(problem, target=problem.target.sample(count))
         super().__init__(problem, problem.model.network)
         self._training: SelfTraining | None = None
-        self._has_diverged = False
+        self._has_diverged = self._is_unfamiliar = False
         self._adapted = self._prepare(is_slow)
         if training := self._training:
             self.steps, self.network = training.steps, training.network
@@ -50,6 +54,7 @@ class Auto(Method):
             return Adapted(remark="The new lab looks like the one that the model knows.")
         is_frozen = problem.model.config.context.encoder is not None
         concordance = alignment.calibrate()
+        self._is_unfamiliar = alignment.feature_distance > 1
         if concordance >= (_SIMILAR_ANSWERS if is_frozen else _SAME_ANSWERS):
             return Adapted(
                 remark="Matching the new lab's stain to its own hardly changes its predictions."
@@ -94,11 +99,10 @@ class Auto(Method):
         return self._has_diverged
 
     def result(self) -> Adapted:
-        if not self._training:
-            return self._adapted
-        if self._has_diverged or not self._finish(self._training):
-            return replace(self._adapted, remark=f"{_MATCHED}. Training diverged, and was undone.")
-        return self._adapted
+        remark = self._adapted.remark
+        if self._training and (self._has_diverged or not self._finish(self._training)):
+            remark = f"{_MATCHED}. Training went astray, and was undone."
+        return replace(self._adapted, remark=remark + _UNFAMILIAR * self._is_unfamiliar)
 
     def _finish(self, training: SelfTraining) -> bool:
         """Leaves the trained or the aligned weights in the network, and says if the trained.
