@@ -82,6 +82,16 @@ def test_without_context_other_shares_alone_do_no_harm(tmp_path, model, tiles):
     assert (recalls(adapted, tiles[0]) >= recalls(model, tiles[0]) - 0.03).all()
 
 
+def test_batch_norms_that_never_saw_a_stain_are_not_matched(tmp_path, model, tiles):
+    network = copy.deepcopy(model.network).train()
+    with seeded(0), torch.no_grad():
+        for _ in range(50):
+            network(standardised(torch.rand(4, 3, 32, 32), model.config))
+    frozen = with_context(Classifier("frozen", model.config, network.eval(), model.digest))
+    adapted = stainshift.adapt(frozen, tiles[1], tmp_path / "m", **QUICK)
+    assert "no record" in remark(adapted) and not adapted.config.context.adaptation["is_changed"]
+
+
 def test_a_network_without_batch_norm_is_adapted(tmp_path, train, tiles):
     model = train("test_convnext")
     adapted = stainshift.adapt(model, tiles[1], tmp_path / "m", **QUICK)

@@ -27,6 +27,7 @@ from stainshift.training.moments import (
     early_norms,
     mean_and_variance,
     measure,
+    norms_know_stain,
     row_width,
     well_filled,
 )
@@ -202,7 +203,8 @@ class Alignment:
                     return torch.from_numpy(stain(as_pictures(images))).permute(0, 3, 1, 2) / 255
 
                 colours = measure(target, self._feeder, None, restained)
-        if self._feeder.config.context.encoder:  # Its batch norms never saw the old lab.
+        is_frozen = self._feeder.config.context.encoder is not None
+        if is_frozen or not norms_know_stain(self._original, self._feeder):
             return replace(colours, layers=[])
         statistics = map(_statistics, early_norms(self._original, self._feeder))
         return replace(colours, layers=[torch.stack([m, v + m**2]).cpu() for m, v in statistics])

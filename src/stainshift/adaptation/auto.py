@@ -18,8 +18,12 @@ _DISTILLED_PATCHES = 1024
 _DIVERGED_LOSS, _MAX_LOST_AGREEMENT = 100, 0.05
 _MATCHED = "It was matched to the new lab's stain"
 _UNFAMILIAR = (
-    " Even in the old lab's stain, this tissue looks unlike the model's training data. "
-    "Check the organ and the resolution, because adapting cannot make up for those."
+    "Check the organ and the resolution. Even in the old lab's stain, this tissue looks unlike "
+    "the model's training data, and adapting corrects only the stain. "
+)
+_NO_RECORD = (
+    "It holds no record of the old lab's stain, so there is nothing to match the new lab to. "
+    "Adapt it again with some of its training data as the source."
 )
 _SHIFT = 0.1  # in standard deviations; slides of one lab differ by less
 # In parameters times pixels. The default network has 70 billion, and ResNet-18 at 224 px has 560.
@@ -50,7 +54,9 @@ class Auto(Method):
         if count < _MIN_PATCHES:
             return Adapted(remark=f"The new lab has only {count} patch(es).")
         alignment = Alignment(problem)
-        if (distance := alignment.distance()) is not None and distance < _SHIFT:
+        if (distance := alignment.distance()) is None:
+            return Adapted(remark=_NO_RECORD)
+        if distance < _SHIFT:
             return Adapted(remark="The new lab looks like the one that the model knows.")
         is_frozen = problem.model.config.context.encoder is not None
         concordance = alignment.calibrate()
@@ -65,14 +71,16 @@ class Auto(Method):
         if concordance >= _SIMILAR_ANSWERS:
             reason = "the model copes with this lab fairly well, and training could harm it"
         elif is_slow:
-            reason = "the network is too large for a CPU"
+            reason = "so large a network takes long on a CPU. To train it anyway, set the steps"
         elif count < _MIN_PATCHES_TO_LEARN:
             reason = f"that takes {_MIN_PATCHES_TO_LEARN} patches, and there are {count}"
         elif (training := SelfTraining(problem, alignment)).steps:
             self._training = training
             return Adapted(training.network, remark=f"{_MATCHED}, and then trained.")
         else:
-            reason = "a class seems absent, and would be forgotten"
+            reason = (
+                f"the new lab seems to have too little {training.rarest_class()} to learn it from"
+            )
         network = self._distilled(alignment.student(), alignment, TEACHER_WEIGHT)
         return Adapted(network, remark=f"{_MATCHED}, but not trained: {reason}.")
 
@@ -102,7 +110,7 @@ class Auto(Method):
         remark = self._adapted.remark
         if self._training and (self._has_diverged or not self._finish(self._training)):
             remark = f"{_MATCHED}. Training went astray, and was undone."
-        return replace(self._adapted, remark=remark + _UNFAMILIAR * self._is_unfamiliar)
+        return replace(self._adapted, remark=_UNFAMILIAR * self._is_unfamiliar + remark)
 
     def _finish(self, training: SelfTraining) -> bool:
         """Leaves the trained or the aligned weights in the network, and says if the trained.

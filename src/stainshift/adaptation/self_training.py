@@ -13,6 +13,7 @@ from stainshift.adaptation.head import distil_head
 from stainshift.adaptation.method import Adapted, Method, Problem
 from stainshift.adaptation.pseudo_labels import (
     PseudoLabels,
+    class_shares,
     most_confident,
     offset_towards,
     propagated,
@@ -27,7 +28,7 @@ from stainshift.training.supervised import targets_of
 _STEPS, _STEPS_WITH_SOURCE, _BATCH, _ROUNDS = 100, 180, 32, 4
 _RATE, _RATE_WITH_SOURCE = 2.5e-4, 4e-4
 _USUAL_WEIGHT, _SMALLEST_WEIGHT = 0.1, 0.005  # as root mean squares
-_CONFIDENT = 0.85
+_CONFIDENT, _MAX_OFFSET = 0.85, 0.6
 _RESTAINED_SHARE = 0.7
 _MEMORY, _SMOOTHING = 0.3, 0.05
 
@@ -47,9 +48,8 @@ class SelfTraining(Method):
         features, logits = alignment.teacher_scores(problem.target)
         logits = self.feeder.score(self.network, problem.target)[1].lerp(logits, TEACHER_WEIGHT)
         first = propagated(features, logits)
-        # Training would add to the false calls of a rare class that such an alignment begins with.
-        is_held = not alignment.knows_classes and problem.model.head.weight is not None
-        self._held_logits = logits if is_held else None
+        self._first_logits = logits
+        self._offset_weight = 0.5 if alignment.knows_classes else 1
         self.networks.register_buffer("probabilities", first)
         self._trust, (self._anchors, self._anchor_calls) = trust(first), most_confident(first)
         steps = settings.steps or (_STEPS_WITH_SOURCE if source else _STEPS)
@@ -97,14 +97,21 @@ class SelfTraining(Method):
 
     @torch.no_grad()
     def result(self) -> Adapted:
-        """Halfway back to where it began, which steadies it (Wortsman et al. 2022)."""
+        """Halfway back to where it began, which steadies it (Wortsman et al. 2022). Training drifts
+        towards a rare class, whose pseudo-labels are often false, so the bias goes back too. The
+        offset is small: it must not undo what a model has learned and is now confident of."""
         for name, values in self.network.named_parameters():
             values.lerp_(self.aligned[name], 0.5)
-        if self._held_logits is not None:
+        if self.problem.model.head.weight is not None:
             features, logits = self.feeder.score(self.network, self.problem.target)
-            offset = offset_towards(logits, self._held_logits)
-            distil_head(self.network, features, offset.expand_as(logits))
+            offset = offset_towards(logits, self._first_logits)
+            offset = (offset - offset.mean()).clamp(-_MAX_OFFSET, _MAX_OFFSET)
+            distil_head(self.network, features, self._offset_weight * offset.expand_as(logits))
         return super().result()
+
+    def rarest_class(self) -> str:
+        shares = class_shares(self.networks.get_buffer("probabilities"))
+        return self.problem.names[int(shares.argmin())]
 
     def agreement(self) -> float:
         """The network's balanced accuracy against the most confident first pseudo-labels. To

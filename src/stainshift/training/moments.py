@@ -23,6 +23,7 @@ _PIXELS, _BATCH_PIXELS = 512 * 96**2, 64 * 96**2
 _MIN_PATCHES, _PIXEL_STEP = 64, 3
 _SORTED_PATCHES = 4096
 _GLASS = 0.07  # of the way from the palest optical density to the darkest
+_LEAST_PINK = 0.025  # Both stains absorb green. Tissue is at about 0.15, and photographs at 0.
 
 Recolouring = Callable[[Tensor], Tensor]
 
@@ -91,6 +92,22 @@ def early_norms(network: nn.Module, feeder: Feeder) -> list[nn.BatchNorm2d]:
         feeder.forward(network, torch.ones(1, 3, *size, device=feeder.device))
     first = list(heights)[: max(1, int(_MAX_DEPTH * len(heights)))]
     return [norm for norm in first if _MAX_STRIDE * heights[norm] >= size[0]]
+
+
+@torch.no_grad()
+def norms_know_stain(network: nn.Module, feeder: Feeder) -> bool:
+    """Whether the batch norms' statistics come from H&E. If they were frozen in training, they
+    still describe photographs. The first one's mean gives away the mean colour that it has seen."""
+    if not (norms := early_norms(network, feeder)):
+        return False
+    given, first = list[Tensor](), norms[0]
+    plain = torch.eye(4, 3, device=feeder.device)[..., None, None]  # red, green, blue and black
+    with first.register_forward_pre_hook(lambda _, x: given.append(x[0].float().mean((2, 3)))):
+        feeder.forward(network, plain.repeat(1, 1, *feeder.config.input_size))
+    means = torch.vstack([given[0], first.get_buffer("running_mean")])
+    means = ((means - given[0][3]) / (first.get_buffer("running_var") + first.eps).sqrt()).cpu()
+    red, green, blue = torch.linalg.lstsq(means[:3].T, means[4]).solution.tolist()
+    return (red + blue) / 2 - green > _LEAST_PINK
 
 
 @torch.no_grad()
