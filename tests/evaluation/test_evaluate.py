@@ -10,7 +10,7 @@ from support import PINK, PURPLE, Darkness, darkness_model, filled
 import stainshift
 from stainshift.data.items import Item
 from stainshift.evaluation.metrics import Scores
-from stainshift.evaluation.results import Level
+from stainshift.evaluation.results import Evaluation, Level
 
 
 @pytest.fixture
@@ -51,6 +51,8 @@ def test_a_tied_vote_is_wrong_and_a_mixed_slide_has_none():
     votes = Level([Scores("ab", truth, np.eye(2)[calls])], slides).voted(slides)
     assert votes.scores[0].is_right.tolist() == [True, False]
     assert "several labels: 1 of the 3 slides." in votes.to_dict()["note"]
+    lines = Evaluation([{"name": "m"}], votes, votes).lines()
+    assert "On 2 slides:" not in lines and "no fair sample" in lines[-1]
 
 
 def test_two_patients_give_no_number_but_their_slides_keep_the_papers_test(tmp_path, items):

@@ -78,7 +78,8 @@ def shift(spec: ShiftSpec) -> None:
     for row in measured[:_PRINTED_SLIDES]:
         echo(f"{row['shift']:5.2f}  {row['slide']}  {row['unlike_in']}".rstrip())
     for name, variant in result.labs.variants.items() if result.labs else ():
-        echo(f"{name:<16} mixing {variant.mixing.diversity:.3f} of {variant.mixing.ceiling:.3f}")
+        found, best = variant.mixing.diversity, variant.mixing.ceiling
+        echo(f"{name:<16} mixing {found:.3f} (0 if the labs look apart, {best:.3f} if alike)")
     if result.encoders:
         echo(" ".join(verdict(result.encoders)))
     _end(rows, f"slides to {spec.out} and {table_beside(spec.out)}.", spec.out)

@@ -62,9 +62,11 @@ def evaluate(spec: EvaluateSpec, as_json: Json = False) -> None:
     if as_json:
         echo(json.dumps(result.summary))
         return
-    echo("\n".join([*result.lines(), "Recall by patch:"]))
-    for name, recall in result.scores.recall.items():
-        echo(f"  {recall:.3f}  {name}")
+    names = ", and then of ".join(str(model["name"]) for model in result.models)
+    echo("\n".join([*result.lines(), f"Recall by patch, of {names}:"]))
+    for name in result.scores.recall:
+        recalls = "  ".join(f"{each.recall[name]:.3f}" for each in result.patches.scores)
+        echo(f"  {recalls}  {name}")
     echo("\n".join(confusion_lines(result.scores.classes, result.scores.confusion.tolist())))
     if spec.out:
         echo(f"Wrote {spec.out} and {spec.out.with_suffix('.json')}.")

@@ -45,7 +45,7 @@ def write_shift_report(
 
 def _map(triage: Triage) -> Figure:
     figure = Figure(figsize=(7, 4.6), dpi=100, layout="constrained")
-    axes = figure.add_subplot(xlabel="Paler ← a* → redder", ylabel="Bluer ← b* → more orange")
+    axes = figure.add_subplot(xlabel="Paler ← a* → more magenta", ylabel="Bluer ← b* → more orange")
     ranked = {
         n: s.traits.colour for n, s in enumerate(triage.slides, 1) if s.traits and s.traits.colour
     }
@@ -53,8 +53,8 @@ def _map(triage: Triage) -> Figure:
         return figure
     colours = np.array(list(ranked.values()))
     known = "Training slides" if triage.model else "The typical slide"
-    axes.scatter(*np.array(triage.baseline.colours).T[1:], marker="+", c="black", s=90, label=known)
     axes.scatter(*colours.T[1:], c=lab2rgb(colours), s=90, edgecolors="#444", label="This cohort")
+    axes.scatter(*np.array(triage.baseline.colours).T[1:], marker="+", c="black", s=90, label=known)
     for rank, (_, a, b) in list(ranked.items())[:_NUMBERED_SLIDES]:
         axes.annotate(str(rank), (a, b), (6, 4), textcoords="offset points", fontsize=8)
     axes.legend()

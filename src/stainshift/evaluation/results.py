@@ -12,6 +12,8 @@ from stainshift.evaluation.by_patient import Interval, Mask, Patients, sign_flip
 from stainshift.evaluation.metrics import METRICS, Scores
 from stainshift.models.attention import pooled
 
+_MAX_MIXED_SHARE = 0.25
+
 
 class ModelSummary(TypedDict):
     balanced_accuracy: float
@@ -95,6 +97,11 @@ class Level:
         scores = [each.subset(kept) for each in scores]
         return Level(scores, self.patients[firsts][kept], True, mixed)
 
+    @property
+    def is_biased(self) -> bool:
+        """Slides with tumour nearly always have normal tissue too, so few of them are left."""
+        return self.mixed_slides > _MAX_MIXED_SHARE * (self.mixed_slides + len(self.patients))
+
     def to_dict(self) -> LevelSummary:
         patients, own = Patients(self.patients), self._summary(self.scores[0])
         note = None
@@ -105,6 +112,7 @@ class Level:
         if mixed := self.mixed_slides:
             total = mixed + len(self.patients)
             reason = f"Not voted on, for having several labels: {mixed} of the {total} slides."
+            reason += " The rest are no fair sample, so go by the patches." * self.is_biased
             note = f"{reason} {note}" if note else reason
         counts = {"count": len(self.patients), "patients": patients.count, "note": note}
         found = cast(LevelSummary, counts | own)
@@ -200,8 +208,12 @@ class Evaluation:
     def lines(self) -> list[str]:
         """The main figures in words."""
         lines = [f"Warning: {warning}" for warning in self.warnings]
+        is_biased = self.slides is not None and self.slides.is_biased
         for unit, level in (("patches", self.summary), ("slides", self.summary["slides"])):
             if not level:
+                continue
+            if unit == "slides" and is_biased:
+                lines.append(str(level["note"]))
                 continue
             lines.append(f"On {level['count']} {unit}:")
             results = [level, level["against"]] if "against" in level else [level]
@@ -223,7 +235,7 @@ class Evaluation:
             patients, voted = self.summary["patients"], self.summary["slides"]
             fewer = (
                 f" ({voted['patients']} by slide)"
-                if voted and voted["patients"] != patients
+                if voted and voted["patients"] != patients and not is_biased
                 else ""
             )
             lines.append(f"In brackets: 95 % intervals over {patients} patients{fewer}.")
