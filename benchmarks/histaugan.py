@@ -30,7 +30,7 @@ DATA = Path(sys.argv.pop(1))
 CENTRES = by_domain(stainshift.load_data(DATA / "camelyon17", mpp=0.25))
 TRAINING = [item for items in CENTRES.values() for item in items[:-2]]
 HELD_OUT = [item for items in CENTRES.values() for item in items[-2:]]
-CROP, DRAWS, PAPER_STEPS = TILE_SIDE, 10, 4000
+CROP, DRAWS = TILE_SIDE, 10
 
 
 def held_out_model():
@@ -153,20 +153,23 @@ def structure():
         )
 
 
-def full_width(steps=PAPER_STEPS):
-    """The paper preset, for a small part of the paper's steps. It needs a GPU."""
-    if not (folder := WORK / f"paper-{steps}").exists():
-        start = time.perf_counter()
-        stainshift.train_gan(TRAINING, folder, preset="paper", steps=steps)
-        report(f"Training paper, {steps} steps", f"{(time.perf_counter() - start) / 60:.1f} min")
-    gan, (crops, images, centres) = stainshift.load_histaugan(folder), crops_of(HELD_OUT)
-    fits, rng = [gan.fitted_to(item.path) for item in HELD_OUT], np.random.default_rng(0)
-    made, asked = restyled(gan, fits, crops, images, rng, mix=False)
-    mixed = mixing(features := colour_features(made), centres)
-    report("Mean local diversity", f"{mixed.diversity:.3f}", f"ceiling {mixed.ceiling:.3f}")
-    report("Assigned to the requested centre", f"{centre_classifier().score(features, asked):.1%}")
-    median, fifth = np.percentile(list(map(grey_correlation, crops, made)), (50, 5))
-    report("Grey correlation: median; 5th percentile", f"{median:.3f}; {fifth:.3f}")
+def narrowed():
+    """The paper preset at an eighth of its width, after one step and after a few minutes."""
+    crops, forest = crops_of(HELD_OUT)[0], centre_classifier()
+    options = {"preset": "paper", "width": 8, "crop": 64, "batch_size": 4, "learning_rate": 5e-4}
+    for steps in (1, 2000):
+        if not (folder := WORK / f"narrowed-{steps}").exists():
+            stainshift.train_gan(TRAINING, folder, steps=steps, **options)
+        gan, hits, correlations = stainshift.load_histaugan(folder), [], []
+        for crop, centre in zip(
+            crops, np.random.default_rng(0).integers(5, size=len(crops)), strict=True
+        ):
+            styled = gan.fit(crop, gan.domains[centre])(crop)
+            hits.append((colour_features(styled[None])[0], centre))
+            correlations.append(grey_correlation(crop, styled))
+        hit = forest.score(*map(np.array, zip(*hits, strict=True)))
+        title = f"Narrowed paper, {steps} steps: assigned to the requested centre; grey correlation"
+        report(title, f"{hit:.1%}; {np.median(correlations):.3f}", "chance 20.0%")
 
 
 def seconds(job, repeats):
@@ -209,4 +212,4 @@ def rendering():
 
 
 if __name__ == "__main__":
-    run_parts(domains, structure, full_width, rendering)
+    run_parts(domains, structure, narrowed, rendering)
