@@ -103,6 +103,8 @@ class Alignment:
         network = self._problem.network()
         fold(network, transport(self._found.rgb, self._expected.rgb), self._feeder.config)
         self._renormalise(network, None)
+        if self._credibility < 0.5:  # Partly aligned weights can be as wrong as the original's.
+            return network
         original = self._original.state_dict()
         for name, values in network.state_dict().items():
             if values.is_floating_point():
