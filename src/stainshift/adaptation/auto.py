@@ -68,6 +68,7 @@ class Auto(Method):
         if is_frozen:
             network = self._distilled(problem.network(), alignment, 1)
             return Adapted(network, remark="The encoder is frozen, so only the head was adapted.")
+        training = None
         if concordance >= _SIMILAR_ANSWERS:
             reason = "the model copes with this lab fairly well, and training could harm it"
         elif is_slow:
@@ -81,7 +82,8 @@ class Auto(Method):
             reason = (
                 f"the new lab seems to have too little {training.rarest_class()} to learn it from"
             )
-        network = self._distilled(alignment.student(), alignment, TEACHER_WEIGHT)
+        student = training.network if training else alignment.student()
+        network = self._distilled(student, alignment, TEACHER_WEIGHT)
         return Adapted(network, remark=f"{_MATCHED}, but not trained: {reason}.")
 
     def _distilled(self, network: nn.Module, alignment: Alignment, weight: float) -> nn.Module:

@@ -41,9 +41,9 @@ def offset_towards(logits: Tensor, wanted: Tensor) -> Tensor:
     def shares(given: Tensor) -> Tensor:
         return (given / _CALL_TEMPERATURE).softmax(1).mean(0) + 1 / len(given)
 
-    offset = torch.zeros(logits.shape[1])
+    offset, wanted_shares = torch.zeros(logits.shape[1]), shares(wanted)
     for _ in range(_OFFSET_STEPS):
-        offset += _CALL_TEMPERATURE * (shares(wanted) / shares(logits + offset)).log()
+        offset += _CALL_TEMPERATURE * (wanted_shares / shares(logits + offset)).log()
     return offset
 
 
